@@ -1,0 +1,1 @@
+"""Equations to numba source to cached machine code. Private to symsim; it knows no block."""

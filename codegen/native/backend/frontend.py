@@ -1,0 +1,172 @@
+"""Runs numba's type inference and lowering on routines, and stops before LLVM optimises.
+
+Left alone, numba optimises and assembles each function again inside each of its callers. Here
+a routine yields bare LLVM IR, and the linker does that work once.
+"""
+
+import functools
+from typing import Any
+
+from llvmlite import ir
+from numba.core import compiler, errors, typed_passes, types, untyped_passes
+from numba.core.compiler_machinery import PassManager
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
+from numba.core.typing.typeof import typeof_impl
+from numba.extending import (
+    lower_builtin,
+    lower_getattr_generic,
+    lower_setattr_generic,
+    models,
+    register_model,
+)
+
+from codegen.native.backend import operations
+from codegen.native.backend.kinds import FunctionType, Native, StructType
+from codegen.native.routine import Primitive, Routine
+
+
+class Unit:
+    """Stands in for numba's code library: it only collects IR and what that calls."""
+
+    def __init__(self) -> None:
+        self.modules: list[str] = []
+        self.needs: list[Any] = []
+        self.descriptor: Any = None
+        self.recorded_timings = None
+        self._reload_init: set[Any] = set()
+
+    def create_ir_module(self, name: str) -> ir.Module:
+        return cpu_target.target_context.codegen()._create_empty_module(name)
+
+    def add_ir_module(self, module: ir.Module) -> None:
+        self.modules.append(str(module))
+
+    def add_linking_library(self, library: Any) -> None:
+        self.needs.append(library)
+
+
+class _Pipeline(compiler.CompilerBase):
+    """Only the passes that routines need: they have no closures, generators or numpy arrays."""
+
+    def define_pipelines(self) -> list[PassManager]:
+        manager = PassManager("routine")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.IRProcessing,
+            untyped_passes.ReconstructSSA,
+            typed_passes.NopythonTypeInference,
+            typed_passes.PreLowerStripPhis,
+            typed_passes.IRLegalization,
+            typed_passes.NativeLowering,
+        ):
+            manager.add_pass(step, step.name())
+        manager.finalize()
+        return [manager]
+
+
+def lower(routine: Routine, args: tuple[types.Type, ...]) -> Unit:
+    """LLVM IR for a routine with these argument types. It is kept with the routine."""
+    units: dict[Any, Unit] = routine.__dict__.setdefault("units", {})
+    if args not in units:
+        flags = compiler.Flags()
+        flags.nrt = False
+        flags.error_model = "numpy"
+        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+        unit = Unit()
+        contexts = cpu_target.typing_context, cpu_target.target_context
+        result = compiler.compile_extra(
+            *contexts, routine.function, args, None, flags, {}, unit, _Pipeline
+        )
+        unit.descriptor = result.fndesc
+        units[args] = unit
+    return units[args]
+
+
+def _match(key: Any, args: tuple[types.Type, ...]) -> operations.Match:
+    if isinstance(key, Primitive) or not isinstance(key, Routine):
+        return operations.RULES[key](*args)
+    unit = lower(key, tuple(map(types.unliteral, args)))
+    signature = unit.descriptor.restype(*unit.descriptor.argtypes)
+
+    def emit(context: Any, builder: Any, *values: ir.Value) -> Any:
+        context.add_linking_libs([unit])
+        return context.call_internal(builder, unit.descriptor, signature, values)
+
+    return signature, emit
+
+
+def _emitter(key: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        match = _match(key, signature.args)
+        assert match, "typing accepted these arguments"
+        return match[1](context, builder, *values)
+
+    return emit
+
+
+class RoutineType(types.Callable, types.Dummy):
+    def __init__(self, routine: Routine) -> None:
+        self.routine = routine
+        super().__init__(f"routine({routine.function.__name__})")
+
+    @property
+    def key(self) -> Any:
+        return id(self.routine)
+
+    def get_call_type(self, context: Any, args: Any, keywords: Any) -> Any:
+        if keywords:
+            raise errors.TypingError(f"{self} takes positional arguments only")
+        match = _match(self.routine, args)
+        return match[0] if match else None
+
+    def get_call_signatures(self) -> Any:
+        return [], True
+
+    def get_impl_key(self, signature: Any) -> Any:
+        return self.routine
+
+
+register_model(RoutineType)(models.OpaqueModel)
+
+
+@typeof_impl.register(Routine)
+def _typeof_routine(routine: Routine, _: Any) -> RoutineType:
+    return _routine_type(routine)
+
+
+@functools.cache
+def _routine_type(routine: Routine) -> RoutineType:
+    lower_builtin(routine, types.VarArg(types.Any))(_emitter(routine))
+    return RoutineType(routine)
+
+
+def _register_operator(key: Any) -> None:
+    class Template(templates.AbstractTemplate):
+        prefer_literal = True
+
+        def generic(self, args: Any, keywords: Any) -> Any:
+            match = any(isinstance(arg, Native) for arg in args) and _match(key, args)
+            return match[0] if match else None
+
+    templates.infer_global(key)(Template)
+    lower_builtin(key, Native, types.VarArg(types.Any))(_emitter(key))
+
+
+for _key in operations.RULES:
+    if not isinstance(_key, Routine):
+        _register_operator(_key)
+
+
+@templates.infer_getattr
+class _StructFields(templates.AttributeTemplate):
+    key = StructType
+
+    def generic_resolve(self, struct: StructType, name: str) -> types.Type | None:
+        return operations.field_type(struct, name)
+
+
+lower_getattr_generic(StructType)(operations.get_field)
+lower_setattr_generic(StructType)(operations.set_field)
+lower_builtin(FunctionType, FunctionType, types.VarArg(types.Any))(operations.call_entry)

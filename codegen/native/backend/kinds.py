@@ -1,0 +1,120 @@
+"""Numba types for lanes and shared memory, and how each lies in registers."""
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import types
+from numba.core.typeconv import Conversion
+from numba.extending import lower_cast, models, register_model
+
+from codegen.native.backend.vector import BIT, DOUBLE, WORD, splat, vector_type
+from codegen.native.memory import Field
+
+POINTER = ir.IntType(8).as_pointer()
+SPAN = ir.LiteralStructType([POINTER, WORD])
+
+
+class Native(types.Type):
+    """A type of ours. `detail` is the element type of an array or the class of a struct."""
+
+    def __init__(self, width: int = 1, detail: Any = None) -> None:
+        self.width, self.detail = width, detail
+        super().__init__(f"{type(self).__name__}({width}, {getattr(detail, '__name__', detail)})")
+
+    @property
+    def key(self) -> Any:
+        return self.width, self.detail
+
+    @property
+    def llvm(self) -> ir.Type:
+        return POINTER
+
+
+class Wide(Native):
+    """A value in each lane. The matching scalars convert to it."""
+
+    scalars: tuple[type, ...]
+    scalar: types.Type
+    element: ir.Type
+
+    @property
+    def llvm(self) -> ir.Type:
+        return vector_type(self.element, self.width)
+
+    def can_convert_from(self, context: Any, other: types.Type) -> Any:
+        return Conversion.safe if isinstance(other, self.scalars) else None
+
+    def unify(self, context: Any, other: types.Type) -> Any:
+        return self if isinstance(other, self.scalars) else None
+
+
+class LanesType(Wide):
+    scalars, scalar, element = (types.Float, types.Integer), types.float64, DOUBLE
+
+
+class MaskType(Wide):
+    scalars, scalar, element = (types.Boolean,), types.boolean, BIT
+
+
+class Span(Native):
+    """A pointer and a length."""
+
+    @property
+    def llvm(self) -> ir.Type:
+        return SPAN
+
+
+class RowsType(Span):
+    pass
+
+
+class ArrayType(Span):
+    pass
+
+
+class StructType(Native):
+    pass
+
+
+class FunctionType(Native, types.Callable):
+    """A pointer to an entry. The arguments of the call fix its C signature."""
+
+    def get_call_type(self, context: Any, args: Any, keywords: Any) -> Any:
+        return types.none(*map(types.unliteral, args)).replace(recvr=self)
+
+    def get_call_signatures(self) -> Any:
+        return [], True
+
+    def get_impl_key(self, signature: Any) -> Any:
+        return FunctionType
+
+
+class NativeModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, native: Native) -> None:
+        super().__init__(manager, native, native.llvm)
+
+
+for _type in (LanesType, MaskType, RowsType, ArrayType, StructType, FunctionType):
+    register_model(_type)(NativeModel)
+
+
+@lower_cast(types.Float, LanesType)
+@lower_cast(types.Integer, LanesType)
+@lower_cast(types.Boolean, MaskType)
+def _widen(context: Any, builder: Any, source: types.Type, target: Wide, value: Any) -> Any:
+    return splat(builder, context.cast(builder, value, source, target.scalar), target.width)
+
+
+def numba_type(field: Field, width: int) -> types.Type:
+    match field.kind:
+        case "int":
+            return types.int64
+        case "float":
+            return types.float64
+        case "array":
+            return ArrayType(1, numba.from_dtype(field.detail))
+        case "function":
+            return FunctionType()
+    wide = {"lanes": LanesType, "mask": MaskType, "rows": RowsType, "struct": StructType}
+    return wide[field.kind](width, field.detail)

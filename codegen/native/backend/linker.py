@@ -1,0 +1,96 @@
+"""Joins the IR of routines, gives each entry a C signature, and makes one object file."""
+
+import typing
+from collections.abc import Sequence
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+
+from codegen.native import cpu, memory
+from codegen.native.backend import frontend
+from codegen.native.backend.kinds import SPAN, numba_type
+from codegen.native.backend.vector import INDEX
+
+
+def install_numba_helpers() -> None:
+    """Register the C functions that numba's own code calls."""
+    with global_compiler_lock:
+        cpu_target.target_context.refresh()
+
+
+def object_code(routines: Sequence[Any], width: int) -> tuple[list[str], bytes]:
+    """The symbols that the code imports, and the code. Routine i is the symbol ``entry_i``."""
+    with global_compiler_lock:
+        module, machine = _optimised(routines, width)
+        declared = [f.name for f in module.functions if f.is_declaration]
+        imports = [name for name in declared if not name.startswith("llvm.")]
+        return imports, machine.emit_object(module)
+
+
+def assembly(routines: Sequence[Any], width: int) -> str:
+    with global_compiler_lock:
+        module, machine = _optimised(routines, width)
+        return str(machine.emit_assembly(module))
+
+
+def _optimised(routines: Sequence[Any], width: int) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
+    root = frontend.Unit()
+    entries = root.create_ir_module("entries")
+    for number, routine in enumerate(routines):
+        hints = typing.get_type_hints(routine.function, include_extras=True)
+        hints.pop("return", None)
+        args = tuple(numba_type(memory.classify(hint), width) for hint in hints.values())
+        root.needs.append(frontend.lower(routine, args))
+        _add_entry(entries, f"entry_{number}", root.needs[-1].descriptor)
+    root.add_ir_module(entries)
+
+    module = _linked(root)
+    for value in (*module.functions, *module.global_variables):
+        if not value.is_declaration and not value.name.startswith("entry_"):
+            value.linkage = "internal"
+    machine = cpu.target_machine()
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
+    passes = llvm.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    return module, machine
+
+
+def _linked(root: frontend.Unit) -> llvm.ModuleRef:
+    parts, seen, waiting = [], set(), [root]
+    while waiting:
+        unit = waiting.pop()
+        if unit in seen:
+            continue
+        seen.add(unit)
+        if isinstance(unit, frontend.Unit):
+            parts += map(llvm.parse_assembly, unit.modules)
+            waiting += unit.needs
+        else:
+            parts.append(unit._get_module_for_linking().clone())
+    for part in parts[1:]:
+        parts[0].link_in(part)
+    return parts[0]
+
+
+def _add_entry(module: ir.Module, name: str, descriptor: Any) -> None:
+    context = cpu_target.target_context
+    kinds = [context.get_value_type(arg) for arg in descriptor.argtypes]
+    flat = [part for kind in kinds for part in (kind.elements if kind == SPAN else [kind])]
+    entry = ir.Function(module, ir.FunctionType(INDEX, flat), name)
+    builder = ir.IRBuilder(entry.append_basic_block())
+    incoming, values = iter(entry.args), []
+    for kind in kinds:
+        value = next(incoming)
+        if kind == SPAN:
+            value = builder.insert_value(SPAN(ir.Undefined), value, 0)
+            value = builder.insert_value(value, next(incoming), 1)
+        values.append(value)
+    callee = context.declare_function(module, descriptor)
+    status, _ = context.call_conv.call_function(
+        builder, callee, descriptor.restype, descriptor.argtypes, values
+    )
+    builder.ret(builder.zext(status.is_error, INDEX))

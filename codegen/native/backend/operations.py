@@ -1,0 +1,288 @@
+"""The machine code behind each operator and primitive.
+
+A rule takes the types of the arguments. It returns the signature and a function that emits
+the code from the builder and the values, or None if it does not apply.
+"""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from codegen.native import cpu, lanes, memory
+from codegen.native.backend import elementary
+from codegen.native.backend.kinds import (
+    POINTER,
+    SPAN,
+    ArrayType,
+    LanesType,
+    MaskType,
+    RowsType,
+    Span,
+    StructType,
+    Wide,
+    numba_type,
+)
+from codegen.native.backend.vector import BIT, DOUBLE, INDEX, WORD, Vector, vector_type
+
+Match: TypeAlias = tuple[Any, Callable[..., Any]] | None
+RULES: dict[Any, Callable[..., Match]] = {}
+
+
+def rule(*keys: Any) -> Callable[[Any], Any]:
+    def register(function: Any) -> Any:
+        RULES.update(dict.fromkeys(keys, function))
+        return function
+
+    return register
+
+
+def _formula(key: Any, result: str, arguments: str, formula: Callable[..., Vector]) -> None:
+    """A rule for lanes ("l") and masks ("m"). Scalars widen; scalars alone stay scalar."""
+
+    def match(*args: types.Type) -> Match:
+        widths = {arg.width for arg in args if isinstance(arg, Wide)}
+        wide = {"l": LanesType(*widths), "m": MaskType(*widths)}
+        if len(args) != len(arguments) or not all(
+            arg == wide[letter] or isinstance(arg, wide[letter].scalars)
+            for arg, letter in zip(args, arguments, strict=True)
+        ):
+            return None
+        kinds = [wide[letter] if widths else wide[letter].scalar for letter in result + arguments]
+
+        def emit(context: Any, builder: Any, *values: ir.Value) -> ir.Value:
+            return formula(*(Vector(builder, value) for value in values)).value
+
+        return kinds[0](*kinds[1:]), emit
+
+    RULES[key] = match
+
+
+def _whole_power(base: Any, exponent: Any) -> Match:
+    if not isinstance(exponent, types.IntegerLiteral) or exponent.literal_value < 1:
+        return None
+
+    def emit(context: Any, builder: Any, value: ir.Value, _: Any) -> ir.Value:
+        total = value
+        for bit in f"{exponent.literal_value:b}"[1:]:
+            total = builder.fmul(total, total)
+            total = builder.fmul(total, value) if bit == "1" else total
+        return total
+
+    return base(base, exponent), emit
+
+
+RULES[operator.pow] = _whole_power
+for _name, _result, _arguments in [
+    *[(name, "l", "ll") for name in ("add", "sub", "mul", "truediv")],
+    *[(name, "m", "ll") for name in ("lt", "le", "gt", "ge", "eq", "ne")],
+    *[(name, "m", "mm") for name in ("and", "or", "xor")],
+    ("neg", "l", "l"),
+    ("invert", "m", "m"),
+]:
+    _plain = getattr(operator, f"__{_name}__")
+    _formula(_plain, _result, _arguments, _plain)
+    if _in_place := getattr(operator, f"__i{_name}__", None):
+        _formula(_in_place, _result, _arguments, _plain)
+
+_formula(abs, "l", "l", abs)
+_formula(lanes.where, "l", "mll", Vector.select)
+_formula(lanes.multiply_add, "l", "lll", Vector.multiply_add)
+_formula(lanes.minimum, "l", "ll", lambda a, b: ((a < b) | (a != a)).select(a, b))
+_formula(lanes.maximum, "l", "ll", lambda a, b: ((a > b) | (a != a)).select(a, b))
+_formula(lanes.sign, "l", "l", lambda x: (x > 0.0).select(1.0, (x < 0.0).select(-1.0, abs(x))))
+_formula(lanes.sqrt, "l", "l", lambda x: x.intrinsic("sqrt"))
+_formula(lanes.floor, "l", "l", lambda x: x.intrinsic("floor"))
+_ARGUMENTS = {"power": "ll", "atan2": "ll", "uniform": "lll"}
+for _name in ("sin", "cos", "tan", "exp", "log", "tanh", "power", "uniform"):
+    _body = functools.partial(elementary.outlined, _name, getattr(elementary, _name))
+    _formula(getattr(lanes, _name), "l", _ARGUMENTS.get(_name, "l"), _body)
+for _name in lanes.LANE_BY_LANE:
+    _body = functools.partial(elementary.c_library, _name)
+    _formula(getattr(lanes, _name), "l", _ARGUMENTS.get(_name, "l"), _body)
+
+
+@rule(lanes.any_lane)
+def _any_lane(mask: Any) -> Match:
+    return types.boolean(mask), lambda context, builder, value: Vector(builder, value).any()
+
+
+@rule(lanes.pick)
+def _pick(wide: Any, lane: Any) -> Match:
+    def emit(context: Any, builder: Any, value: ir.Value, number: ir.Value) -> ir.Value:
+        return Vector(builder, value).lane(number)
+
+    return wide.scalar(wide, types.int64), emit
+
+
+@rule(lanes.spread)
+def _spread(value: Any, like: Any) -> Match:
+    is_mask = isinstance(value, types.Boolean | MaskType)
+    wide = (MaskType if is_mask else LanesType)(getattr(like, "width", 1))
+    return wide(wide, like), lambda context, builder, widened, _: widened
+
+
+@rule(lanes.lane_count)
+def _lane_count(like: Any) -> Match:
+    return types.int64(like), lambda *_: WORD(like.width)
+
+
+def _span(builder: Any, pointer: ir.Value, length: ir.Value) -> ir.Value:
+    pointer = builder.bitcast(pointer, POINTER)
+    return builder.insert_value(builder.insert_value(SPAN(ir.Undefined), pointer, 0), length, 1)
+
+
+def _check(context: Any, builder: Any, index: ir.Value, length: ir.Value) -> None:
+    if cpu.checks_bounds():
+        with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, length)):
+            context.call_conv.return_exc(builder)
+
+
+def _offset(builder: Any, pointer: ir.Value, count: ir.Value, size: int, kind: Any) -> ir.Value:
+    moved = builder.gep(pointer, [builder.mul(count, WORD(size))], inbounds=True)
+    return builder.bitcast(moved, kind.as_pointer())
+
+
+def _element(span: Any, index: Any) -> tuple[Any, Any, Callable[..., ir.Value]]:
+    """The type of an element and of its index, and a function that emits its address."""
+    in_one_lane = isinstance(index, types.BaseTuple)
+    if isinstance(span, ArrayType):
+        kind, size = span.detail, getattr(span.detail, "size", 8)
+    else:
+        kind, size = types.float64 if in_one_lane else LanesType(span.width), 8 * span.width
+
+    def address(context: Any, builder: Any, value: ir.Value, position: ir.Value) -> ir.Value:
+        row = builder.extract_value(position, 0) if in_one_lane else position
+        _check(context, builder, row, builder.extract_value(value, 1))
+        start = builder.extract_value(value, 0)
+        pointer = _offset(builder, start, row, size, context.get_data_type(kind))
+        if not in_one_lane:
+            return pointer
+        lane = builder.extract_value(position, 1)
+        _check(context, builder, lane, WORD(span.width))
+        return builder.gep(pointer, [lane], inbounds=True)
+
+    return kind, types.UniTuple(types.int64, 2) if in_one_lane else types.int64, address
+
+
+@rule(operator.getitem)
+def _getitem(span: Any, index: Any) -> Match:
+    if not isinstance(span, Span):
+        return None
+    kind, index, address = _element(span, index)
+
+    def emit(context: Any, builder: Any, value: ir.Value, position: ir.Value) -> ir.Value:
+        pointer = address(context, builder, value, position)
+        return pointer if isinstance(kind, types.Record) else builder.load(pointer, align=8)
+
+    return kind(span, index), emit
+
+
+@rule(operator.setitem)
+def _setitem(span: Any, index: Any, item: Any) -> Match:
+    if not isinstance(span, Span):
+        return None
+    kind, index, address = _element(span, index)
+
+    def emit(context: Any, builder: Any, value: ir.Value, position: ir.Value, new: Any) -> Any:
+        builder.store(new, address(context, builder, value, position), align=8)
+        return context.get_dummy_value()
+
+    return types.none(span, index, kind), emit
+
+
+@rule(len)
+def _len(span: Any) -> Match:
+    return types.int64(span), lambda context, builder, value: builder.extract_value(value, 1)
+
+
+@rule(memory.block)
+def _block(rows: Any, number: Any, size: Any) -> Match:
+    def emit(context: Any, builder: Any, value: ir.Value, which: Any, count: Any) -> ir.Value:
+        first = builder.mul(which, count)
+        limit = builder.add(builder.extract_value(value, 1), WORD(1))
+        _check(context, builder, builder.add(first, count), limit)
+        start = _offset(builder, builder.extract_value(value, 0), first, 8 * rows.width, DOUBLE)
+        return _span(builder, start, count)
+
+    return rows(rows, types.int64, types.int64), emit
+
+
+@rule(memory.scratch)
+def _scratch(count: Any, like: Any) -> Match:
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+
+    def emit(context: Any, builder: Any, length: ir.Value, _: Any) -> ir.Value:
+        return _span(builder, cgutils.alloca_once(builder, like.llvm, count.literal_value), length)
+
+    return RowsType(like.width)(count, like), emit
+
+
+@rule(memory.gather)
+def _gather(table: Any, index: Any) -> Match:
+    def emit(context: Any, builder: Any, value: ir.Value, positions: ir.Value) -> ir.Value:
+        last = builder.sitofp(builder.sub(builder.extract_value(value, 1), WORD(1)), DOUBLE)
+
+        def load(position: ir.Value) -> ir.Value:
+            inside = Vector(builder, position)
+            inside = (inside >= 0.0).select(inside, 0.0)
+            inside = (inside < inside.wrap(last)).select(inside, inside.wrap(last))
+            row = builder.fptosi(inside.value, WORD)
+            return builder.load(_offset(builder, builder.extract_value(value, 0), row, 8, DOUBLE))
+
+        return Vector(builder, positions).map(load).value
+
+    kind = index if isinstance(index, LanesType) else types.float64
+    return kind(table, kind), emit
+
+
+def field_type(struct: StructType, name: str) -> types.Type | None:
+    field = memory.layout(struct.detail, struct.width)[0].get(name)
+    return numba_type(field, struct.width) if field else None
+
+
+def _field_address(context: Any, builder: Any, struct: StructType, base: Any, name: str) -> Any:
+    kind = field_type(struct, name)
+    # A mask is stored as a word per lane, the form that comparisons produce.
+    stored = vector_type(WORD, struct.width) if isinstance(kind, MaskType) else None
+    word = memory.layout(struct.detail, struct.width)[0][name].word
+    return _offset(builder, base, WORD(word), 8, stored or context.get_value_type(kind))
+
+
+def get_field(context: Any, builder: Any, struct: StructType, base: Any, name: str) -> Any:
+    kind = field_type(struct, name)
+    value = builder.load(_field_address(context, builder, struct, base, name), align=8)
+    if isinstance(kind, MaskType):
+        return builder.icmp_signed("<", value, value.type(None))
+    if not isinstance(kind, LanesType | types.Number):
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return value
+
+
+def set_field(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
+    struct, given = signature.args
+    kind = field_type(struct, name)
+    if not isinstance(kind, Wide | types.Number):
+        raise TypeError(f"only Python may assign {struct.detail.__name__}.{name}")
+    value = context.cast(builder, values[1], given, kind)
+    if isinstance(kind, MaskType):
+        value = builder.sext(value, vector_type(WORD, struct.width))
+    builder.store(value, _field_address(context, builder, struct, values[0], name), align=8)
+
+
+def call_entry(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Call through a function pointer. Spans go as two arguments; non-zero means failure."""
+    flat = []
+    for value in values[1:]:
+        is_span = value.type == SPAN
+        flat += [builder.extract_value(value, i) for i in (0, 1)] if is_span else [value]
+    kind = ir.FunctionType(INDEX, [value.type for value in flat])
+    status = builder.call(builder.bitcast(values[0], kind.as_pointer()), flat)
+    if cpu.checks_bounds():
+        with cgutils.if_unlikely(builder, builder.trunc(status, BIT)):
+            context.call_conv.return_exc(builder)
+    return context.get_dummy_value()

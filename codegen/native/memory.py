@@ -1,0 +1,201 @@
+"""Plain memory that Python and compiled code share: rows of lanes, arrays and structs.
+
+Compiled code sees a struct as one pointer and an array as a pointer and a length. Nothing is
+reference counted: the Python objects here keep the memory alive.
+"""
+
+import collections.abc
+import functools
+import typing
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeAlias, TypeVar
+
+import numpy as np
+
+from codegen.native.lanes import Lanes, Mask
+from codegen.native.routine import primitive
+
+Floats: TypeAlias = Annotated[np.ndarray, np.dtype(np.float64)]
+Ints: TypeAlias = Annotated[np.ndarray, np.dtype(np.int64)]
+
+CACHE_LINE = 64
+
+
+def _aligned_zeros(size: int) -> np.ndarray:
+    """Bytes on cache lines of their own, so that threads never share one."""
+    raw = np.zeros(size + 2 * CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % CACHE_LINE
+    return raw[start : start + size]
+
+
+class Rows:
+    """A row of lanes for each variable: ``rows[i]`` is `Lanes`, ``rows[i, lane]`` a float."""
+
+    def __init__(self, values: np.ndarray) -> None:
+        self.values = values
+
+    @classmethod
+    def zeros(cls, count: int, width: int) -> "Rows":
+        return cls(_aligned_zeros(8 * count * width).view(np.float64).reshape(count, width))
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, index: int | tuple[int, int]) -> Lanes:
+        return self.values[index if isinstance(index, tuple) else (index, 0)]
+
+    def __setitem__(self, index: int | tuple[int, int], value: Lanes) -> None:
+        self.values[index] = value
+
+
+@primitive
+def block(rows: Rows, number: int, size: int) -> Rows:
+    """One of the equal blocks of `size` rows that `rows` is made of."""
+    return Rows(rows.values[number * size : (number + 1) * size])
+
+
+@primitive
+def scratch(count: int, like: Lanes) -> Rows:
+    """Rows on the stack of the calling function. `count` is a literal."""
+    return Rows.zeros(count, 1)
+
+
+@primitive
+def gather(table: Floats, index: Lanes) -> Lanes:
+    """``table[index]`` in each lane, with the index kept inside the table."""
+    return table[int(min(index, len(table) - 1)) if index >= 0 else 0]
+
+
+R = TypeVar("R", bound="Record")
+
+
+class Record:
+    """Declares the `int` and `float` fields of the elements of a `Records` array."""
+
+    @classmethod
+    @functools.cache
+    def dtype(cls) -> np.dtype:
+        fields = typing.get_type_hints(cls).items()
+        return np.dtype((np.record, [(name, np.dtype(kind)) for name, kind in fields]))
+
+    @classmethod
+    def zeros(cls: type[R], count: int) -> "Records[R]":
+        return typing.cast(
+            Records[R], _aligned_zeros(count * cls.dtype().itemsize).view(cls.dtype())
+        )
+
+
+class Records(Generic[R], typing.Protocol):
+    """A numpy array of records. An element is a view, so its fields can be assigned."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, index: Any) -> R: ...
+
+
+@dataclass(frozen=True)
+class Field:
+    """What a struct's field or a compiled function's argument holds, and where it lies."""
+
+    kind: str
+    detail: Any = None
+    word: int = 0
+
+
+def classify(annotation: Any) -> Field:
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if annotation in (int, float):
+        return Field(annotation.__name__)
+    if annotation in (Lanes, Mask):
+        return Field(arguments[1])
+    if annotation is Rows:
+        return Field("rows")
+    if origin is Annotated:
+        return Field("array", arguments[1])
+    if origin is Records:
+        return Field("array", arguments[0].dtype())
+    if origin is collections.abc.Callable:
+        return Field("function")
+    if issubclass(annotation, Struct):
+        return Field("struct", annotation)
+    raise TypeError(f"compiled code cannot hold a {annotation}")
+
+
+@functools.cache
+def layout(struct: type["Struct"], width: int) -> tuple[dict[str, Field], int]:
+    """The fields of a struct, each at its 8-byte word, and the number of words."""
+    hints = typing.get_type_hints(struct, include_extras=True)
+    fields = {name: classify(hint) for name, hint in hints.items()}
+    words = {"lanes": width, "mask": width, "rows": 2, "array": 2}
+    placed, word = {}, 0
+    # Lanes come first, where they are aligned.
+    for name in sorted(fields, key=lambda name: fields[name].kind not in ("lanes", "mask")):
+        placed[name] = Field(fields[name].kind, fields[name].detail, word)
+        word += words.get(fields[name].kind, 1)
+    return placed, word
+
+
+class Struct:
+    """Named fields, declared by annotation, that compiled code reads and writes in place.
+
+    Compiled code may assign numbers, lanes and masks. Only Python assigns the other fields.
+    """
+
+    def __init__(self, width: int, **values: Any) -> None:
+        fields, size = layout(type(self), width)
+        memory = _aligned_zeros(8 * size)
+        self.__dict__.update(
+            _width=width,
+            _fields=fields,
+            _ints=memory.view(np.int64),
+            _floats=memory.view(np.float64),
+            address=memory.ctypes.data,
+        )
+        for name, value in values.items():
+            setattr(self, name, value)
+
+    if not typing.TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            field = self.__dict__.get("_fields", {}).get(name)
+            if field is None or field.kind not in ("int", "float", "lanes", "mask"):
+                raise AttributeError(f"{type(self).__name__}.{name} is not set")
+            if field.kind == "int":
+                return int(self._ints[field.word])
+            if field.kind == "mask":
+                return self._ints[field.word] != 0
+            return self._floats[field.word]
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            field = self._fields[name]
+            word = field.word
+            if field.kind == "int":
+                self._ints[word] = value
+            elif field.kind == "float":
+                self._floats[word] = value
+            elif field.kind == "lanes":
+                self._floats[word : word + self._width] = value
+            elif field.kind == "mask":
+                self._ints[word : word + self._width] = -int(value)
+            else:
+                self._point(field, value)
+                self.__dict__[name] = value
+
+    def _point(self, field: Field, value: Any) -> None:
+        words = self.__dict__["_ints"]
+        if field.kind in ("function", "struct"):
+            # A plain Python function has no address, and then nothing compiled runs.
+            words[field.word] = getattr(value, "address", 0)
+            return
+        array = value.values if field.kind == "rows" else value
+        if not array.flags.c_contiguous or array.dtype != (field.detail or np.float64):
+            raise TypeError(f"expected a contiguous array of {field.detail or 'floats'}")
+        words[field.word] = array.ctypes.data
+        words[field.word + 1] = len(array)
+
+
+def all_lanes(struct: Struct, name: str) -> np.ndarray:
+    """A view of every lane of a `Lanes` field. From Python the attribute gives the first."""
+    inner = struct.__dict__
+    word = inner["_fields"][name].word
+    return typing.cast(np.ndarray, inner["_floats"][word : word + inner["_width"]])

@@ -1,0 +1,43 @@
+"""Block diagrams as equations that you can read, and as compiled, vectorised simulations."""
+
+from symsim import blocks
+from symsim.compiler.equations import Equations
+from symsim.errors import ModelError, OptionError, SimulationError, SymsimError, UnknownNameError
+from symsim.model.block import Block, Input, Output, Parameter, State
+from symsim.model.expressions import der, t
+from symsim.model.metrics import final, integral, maximum, mean, minimum
+from symsim.model.triggers import crosses, every, falls, rises
+from symsim.study.model import Model
+from symsim.study.result import Result
+from symsim.study.simulator import Simulator
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "Block",
+    "Equations",
+    "Input",
+    "Model",
+    "ModelError",
+    "OptionError",
+    "Output",
+    "Parameter",
+    "Result",
+    "SimulationError",
+    "Simulator",
+    "State",
+    "SymsimError",
+    "UnknownNameError",
+    "blocks",
+    "crosses",
+    "der",
+    "every",
+    "falls",
+    "final",
+    "integral",
+    "maximum",
+    "mean",
+    "minimum",
+    "rises",
+    "t",
+]

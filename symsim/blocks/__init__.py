@@ -1,0 +1,89 @@
+"""The block library. Every block is written with the interface that users have: `Block`."""
+
+from symsim.blocks.arithmetic import Function, Gain, Join, Max, Min, Product, Split, Sum
+from symsim.blocks.continuous import (
+    PID,
+    Delay,
+    Derivative,
+    Integrator,
+    LeadLag,
+    StateSpace,
+    TransferFunction,
+)
+from symsim.blocks.filters import Butterworth, ZeroPoleGain
+from symsim.blocks.logic import Compare, Logic, Switch
+from symsim.blocks.noise import RandomNormal, RandomUniform, WhiteNoise
+from symsim.blocks.nonlinear import (
+    Backlash,
+    DeadZone,
+    Friction,
+    Quantiser,
+    RateLimiter,
+    Relay,
+    Saturation,
+)
+from symsim.blocks.sampled import (
+    FIR,
+    Counter,
+    DiscreteIntegrator,
+    DiscretePID,
+    DiscreteStateSpace,
+    DiscreteTransferFunction,
+    SampleHold,
+    UnitDelay,
+)
+from symsim.blocks.sources import Chirp, Constant, Pulse, Ramp, Sine, Source, Square, Step, Triangle
+from symsim.blocks.tables import Lookup, Lookup2D, Table
+
+__all__ = [
+    "Backlash",
+    "Butterworth",
+    "Chirp",
+    "Compare",
+    "Constant",
+    "Counter",
+    "DeadZone",
+    "Delay",
+    "Derivative",
+    "DiscreteIntegrator",
+    "DiscretePID",
+    "DiscreteStateSpace",
+    "DiscreteTransferFunction",
+    "FIR",
+    "Friction",
+    "Function",
+    "Gain",
+    "Integrator",
+    "Join",
+    "LeadLag",
+    "Logic",
+    "Lookup",
+    "Lookup2D",
+    "Max",
+    "Min",
+    "PID",
+    "Product",
+    "Pulse",
+    "Quantiser",
+    "Ramp",
+    "RandomNormal",
+    "RandomUniform",
+    "RateLimiter",
+    "Relay",
+    "SampleHold",
+    "Saturation",
+    "Sine",
+    "Source",
+    "Split",
+    "Square",
+    "StateSpace",
+    "Step",
+    "Sum",
+    "Switch",
+    "Table",
+    "TransferFunction",
+    "Triangle",
+    "UnitDelay",
+    "WhiteNoise",
+    "ZeroPoleGain",
+]

@@ -1,0 +1,186 @@
+"""Systems given by their poles. They run as chains of sections of order one and two, which stay
+accurate where the coefficients of one long polynomial would not."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from symsim.blocks.continuous import DERIVATIVE_FILTER
+from symsim.blocks.realisation import HIGHEST_ORDER, observer_form, refuse_improper
+from symsim.errors import mistake, unknown
+from symsim.model.block import Block, Input, Output, Parameter, State
+from symsim.model.expressions import Expression, Join, constant, der, expression
+
+_KINDS = ("lowpass", "highpass", "bandpass", "bandstop")
+
+
+class Section(NamedTuple):
+    num: list[sp.Expr]
+    den: list[sp.Expr]  # Monic.
+
+
+def _frequency(polynomial: Sequence[sp.Expr]) -> float:
+    """The size of the roots of a monic factor, or 0 if that is not a plain number."""
+    last = constant(polynomial[-1])
+    return (
+        0.0
+        if last is None or len(polynomial) < 2
+        else float(abs(last) ** (1 / (len(polynomial) - 1)))
+    )
+
+
+def _factors(roots: Sequence[Any], name: str) -> list[list[sp.Expr]]:
+    """Real factors: a quadratic for each complex pair."""
+    is_complex = [isinstance(root, numbers.Complex) and root.imag != 0 for root in roots]
+    upper, lower = (
+        np.sort_complex(
+            [r for r, paired in zip(roots, is_complex, strict=True) if paired and r.imag * sign > 0]
+            or [0]
+        )
+        for sign in (1, -1)
+    )
+    if upper.shape != lower.shape or not np.allclose(
+        upper, np.sort_complex(lower.conj()), rtol=1e-9, atol=0
+    ):
+        raise mistake(f"The complex {name} are not in conjugate pairs", "Give both of each pair.")
+    real = [
+        r.real if isinstance(r, numbers.Complex) else r
+        for r, paired in zip(roots, is_complex, strict=True)
+        if not paired
+    ]
+    factors = [[1, -2 * r.real, r.real**2 + r.imag**2] for r in upper if r] + [
+        [1, -r] for r in real
+    ]
+    return sorted(
+        ([expression(c, f"One of the {name}") for c in f] for f in factors), key=_frequency
+    )
+
+
+def _times(a: Sequence[sp.Expr], b: Sequence[sp.Expr]) -> list[sp.Expr]:
+    return list(np.convolve(np.array(a, object), np.array(b, object)))
+
+
+def _sections(zeros: Sequence[Any], poles: Sequence[Any]) -> list[Section]:
+    """Each zero goes with the nearest poles that have room for it."""
+    sections = [Section([sp.S.One], den) for den in _factors(poles, "poles")]
+    for factor in sorted(_factors(zeros, "zeros"), key=len, reverse=True):
+        size = math.log(_frequency(factor) or 1e-300)
+        sections.sort(key=lambda each: abs(math.log(_frequency(each.den) or 1e-300) - size))
+        roomy = [each for each in sections if len(each.den) - len(each.num) >= len(factor) - 1]
+        if roomy:
+            sections.remove(chosen := roomy[0])
+        else:
+            first, second = [each for each in sections if len(each.den) == 2][:2]
+            sections.remove(first)
+            sections.remove(second)
+            chosen = Section(first.num, _times(first.den, second.den))
+        sections.append(Section(_times(chosen.num, factor), chosen.den))
+    return sections
+
+
+def _chain(sections: Sequence[Section], x: Any, u: sp.Expr) -> tuple[list[sp.Expr], sp.Expr]:
+    rates: list[sp.Expr] = []
+    for num, den in sections:
+        states = [x[len(rates) + k] for k in range(len(den) - 1)]
+        own, u = observer_form(num, den, states, u, [1, _frequency(den) or 1][: len(states)])
+        rates += own
+    return rates, u
+
+
+class ZeroPoleGain(Block):
+    """``y = gain (s - zeros[0]) (s - zeros[1]) ... / ((s - poles[0]) ...) u``.
+
+    Real zeros and poles may be parameters.
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> y = m.add("y", blocks.ZeroPoleGain([], [-1 + 1j, -1 - 1j], gain=6))
+    >>> m.connect(1, y)
+    >>> m.compile().run(50, every=50)[y]
+    array([0., 3.])
+    """
+
+    gain = Parameter()
+    u = Input(size=1)
+    y = Output()
+
+    def __init__(self, zeros: Sequence[Any], poles: Sequence[Any], gain: Expression = 1.0) -> None:
+        super().__init__(gain=gain)
+        if np.ndim(zeros) != 1 or np.ndim(poles) != 1 or len(poles) > HIGHEST_ORDER:
+            raise mistake(
+                "The zeros and poles are not two lists", f"Give up to {HIGHEST_ORDER} of each."
+            )
+        refuse_improper(len(zeros), len(poles), DERIVATIVE_FILTER)
+        # Each section gets a gain near 1, so that no state is lost below the tolerance.
+        self._sections, self._remainder = [], 1.0
+        for num, den in _sections(list(zeros), list(poles)):
+            pole = _frequency(den) or 1.0
+            factor = pole ** (len(den) - 1) / max(_frequency(num), pole) ** (len(num) - 1)
+            self._sections.append(Section([factor * c for c in num], den))
+            self._remainder /= factor
+        if len(poles):
+            self.x = State(np.zeros(len(poles)))
+
+    def equations(self) -> dict[Any, Any]:
+        if not self._sections:
+            return {self.y: self.gain * self.u}
+        rates, output = _chain(self._sections, self.x, self.gain * self._remainder * self.u)
+        return {der(self.x): Join(*rates), self.y: output}
+
+
+class Butterworth(Block):
+    """The filter with ``|H|² = 1 / (1 + (f / cutoff)^(2 order))``, or its high-pass mirror.
+
+    `cutoff` is in hertz. For ``kind="bandpass"`` and ``"bandstop"`` it is a pair.
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> y = m.add("y", blocks.Butterworth(order=4, cutoff=1))
+    >>> m.connect(sp.sin(2 * sp.pi * ss.t), y)
+    >>> m.compile().run(20, times=np.linspace(19, 20, 101))[y].max().round(4)
+    np.float64(0.7071)
+    """
+
+    cutoff = Parameter()
+    u = Input(size=1)
+    y = Output()
+
+    def __init__(self, order: int, cutoff: Expression, kind: str = "lowpass") -> None:
+        super().__init__(cutoff=cutoff)
+        if kind not in _KINDS:
+            raise unknown("kind of filter", kind, _KINDS)
+        if not isinstance(order, numbers.Integral) or not 1 <= order <= HIGHEST_ORDER // 2:
+            raise mistake(
+                f"The order is {order!r}", f"Give a whole number up to {HIGHEST_ORDER // 2}."
+            )
+        self._order, self._is_band, self._is_mirrored = order, "band" in kind, kind in _KINDS[1::2]
+        if np.shape(cutoff) != (2,) * self._is_band:
+            expected = "a lower and an upper frequency" if self._is_band else "one frequency"
+            raise mistake(f"A {kind} filter has the cutoff {cutoff!r:.60}", f"Give {expected}.")
+        self.x = State(np.zeros(order * (1 + self._is_band)))
+
+    def equations(self) -> dict[Any, Any]:
+        n = self._order
+        dampings = [2 * math.sin(math.pi * (2 * k + 1) / (2 * n)) for k in reversed(range(n // 2))]
+        dens = [
+            list(map(expression, den)) for den in [[1, 1]] * (n % 2) + [[1, d, 1] for d in dampings]
+        ]
+        nums = [[sp.S.One] + [sp.S.Zero] * (len(den) - 1) * self._is_mirrored for den in dens]
+        rates, output = _chain(list(map(Section, nums, dens)), self.x, expression(self.u))
+        if not self._is_band:
+            return {der(self.x): 2 * sp.pi * self.cutoff * Join(*rates), self.y: output}
+        # Each integrator of the prototype becomes a resonator.
+        low, high = 2 * sp.pi * self.cutoff[0], 2 * sp.pi * self.cutoff[1]
+        centre = sp.sqrt(low * high)
+        driven = [(high - low) * rate - centre * self.x[n + k] for k, rate in enumerate(rates)]
+        return {der(self.x): Join(*driven, *(centre * self.x[k] for k in range(n))), self.y: output}
+
+    def requirements(self) -> dict[str, Any]:
+        rising = {"cutoffs must rise": self.cutoff[0] < self.cutoff[1]} if self._is_band else {}
+        return {"cutoff must be positive": self.cutoff > 0, **rising}

@@ -1,0 +1,297 @@
+"""Blocks that act at the ticks ``offset + k * period``, and hold their outputs in between.
+
+In a triggered subsystem they act when it does, and `period` may be None unless their equations
+use it.
+"""
+
+import math
+from typing import Any
+
+import sympy as sp
+
+from symsim.blocks.continuous import PID
+from symsim.blocks.nonlinear import Limited, clip
+from symsim.blocks.realisation import Matrices, Rational
+from symsim.errors import mistake, unknown
+from symsim.model.block import Block, Input, Output, Parameter, State
+from symsim.model.expressions import Expression, Join, expression
+from symsim.model.triggers import Trigger, every
+
+_SHARE_OF_NEW_INPUT = {"forward": 0.0, "backward": 1.0, "trapezoidal": 0.5}
+
+
+class Sampled(Block):
+    """A block with a clock."""
+
+    def __init__(
+        self,
+        period: Expression,
+        offset: Expression,
+        needs_period: bool = False,
+        **values: Expression,
+    ) -> None:
+        Block.__init__(self, **values)
+        self._has_clock = period is not None
+        if self._has_clock:
+            self.period, self.offset = Parameter(period), Parameter(offset)
+        elif needs_period:
+            raise mistake(f"{type(self).__name__} has no period", "Its equations need one.")
+
+    def _clock(self) -> Trigger:
+        return every(self.period, self.offset) if self._has_clock else every(None)
+
+    def requirements(self) -> dict[str, Any]:
+        own = {"period must be positive": self.period > 0} if self._has_clock else {}
+        return {**super().requirements(), **own}
+
+
+class SampleHold(Sampled):
+    """``y[k] = u[k]``. Before the first tick the output is 0.
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> y = m.add("y", blocks.SampleHold(period=2))
+    >>> m.connect(ss.t, y)
+    >>> m.compile().run(4, every=1)[y]
+    array([0., 0., 2., 2., 4.])
+    """
+
+    u = Input()
+    y = Output()
+
+    def __init__(self, period: Expression, offset: Expression = 0.0) -> None:
+        super().__init__(period, offset)
+
+    def equations(self) -> dict[Any, Any]:
+        return {self._clock(): {self.y: self.u}}
+
+
+class UnitDelay(Sampled):
+    """``y[k] = u[k - 1]``, from ``y[0] = x0``.
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> y = m.add("y", blocks.UnitDelay(period=1, x0=1))
+    >>> m.connect(2 * y, y)
+    >>> m.compile().run(3, every=1)[y]
+    array([1., 2., 4., 8.])
+    """
+
+    x0 = Parameter()
+    u = Input()
+    y = Output(x0)
+    x = State(x0)
+
+    def __init__(self, period: Expression, x0: Expression = 0.0, offset: Expression = 0.0) -> None:
+        super().__init__(period, offset, x0=x0)
+
+    def equations(self) -> dict[Any, Any]:
+        return {self._clock(): {self.y: self.x, self.x: self.u}}
+
+
+class Counter(Sampled):
+    """``y[k] = k + 1``: the number of ticks so far, modulo `modulus` if one is given.
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> y = m.add("y", blocks.Counter(period=1, modulus=3))
+    >>> m.compile().run(4, every=1)[y]
+    array([1., 2., 0., 1., 2.])
+    """
+
+    modulus = Parameter()
+    y = Output()
+    count = State()
+
+    def __init__(
+        self, period: Expression, offset: Expression = 0.0, modulus: Expression = math.inf
+    ):
+        super().__init__(period, offset, modulus=modulus)
+
+    def equations(self) -> dict[Any, Any]:
+        following = sp.Piecewise((self.count + 1, self.count + 1 < self.modulus), (0, True))
+        return {self._clock(): {self.y: following, self.count: following}}
+
+    def requirements(self) -> dict[str, Any]:
+        return super().requirements() | {"modulus must be 1 or more": self.modulus >= 1}
+
+
+class DiscreteStateSpace(Sampled, Matrices):
+    """``x[k + 1] = A x[k] + B u[k]`` and ``y[k] = C x[k] + D u[k]``, from ``x[0] = x0``.
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> y = m.add("y", blocks.DiscreteStateSpace(0.5, 1, 1, 0, period=1))
+    >>> m.connect(4, y)
+    >>> m.compile().run(3, every=1)[y]
+    array([0., 4., 6., 7.])
+    """
+
+    def __init__(
+        self,
+        A: Expression,
+        B: Expression,
+        C: Expression,
+        D: Expression,
+        period: Expression,
+        offset: Expression = 0.0,
+        x0: Expression = 0.0,
+    ) -> None:
+        super().__init__(period, offset, x0=x0)
+        self._set_matrices(A, B, C, D)
+
+    def equations(self) -> dict[Any, Any]:
+        following, output = self._next_and_output()
+        return {self._clock(): {self.y: output, self.x: following}}
+
+
+class DiscreteTransferFunction(Sampled, Rational):
+    """``y = num(z) / den(z) u``, with the highest powers of z first.
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> y = m.add("y", blocks.DiscreteTransferFunction([1], [1, -0.5], period=1))
+    >>> m.connect(4, y)
+    >>> m.compile().run(3, every=1)[y]
+    array([0., 4., 6., 7.])
+    """
+
+    def __init__(
+        self, num: Expression, den: Expression, period: Expression, offset: Expression = 0.0
+    ):
+        super().__init__(period, offset)
+        mend = "It would need future inputs. Multiply the denominator by z."
+        order = len(self._set_polynomials(num, den, mend)) - 1
+        self._realise([0] * order, [1] * order)
+
+    def equations(self) -> dict[Any, Any]:
+        following = {self.x: Join(*self._rates)} if self._rates else {}
+        return {self._clock(): {self.y: self._output, **following}}
+
+
+class FIR(Sampled):
+    """``y[k] = taps[0] u[k] + taps[1] u[k - 1] + ...``.
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> y = m.add("y", blocks.FIR([0.5, 0.5], period=1))
+    >>> m.connect(ss.t, y)
+    >>> m.compile().run(3, every=1)[y]
+    array([0. , 0.5, 1.5, 2.5])
+    """
+
+    taps = Parameter()
+    u = Input(size=1)
+    y = Output()
+
+    def __init__(self, taps: Expression, period: Expression, offset: Expression = 0.0) -> None:
+        if not hasattr(taps, "__len__"):
+            raise mistake(f"The taps are {taps!r}", "Give a list of them.")
+        super().__init__(period, offset, taps=taps)
+        self.past = State([0.0] * (len(taps) - 1)) if len(taps) > 1 else None
+
+    def equations(self) -> dict[Any, Any]:
+        if self.past is None:
+            return {self._clock(): {self.y: self.taps * self.u}}
+        output = self.taps @ Join(self.u, self.past)
+        return {self._clock(): {self.y: output, self.past: Join(self.u, self.past[:-1])}}
+
+
+class DiscreteIntegrator(Sampled, Limited):
+    """``y[k] = y[k - 1] + period * u[k - 1]`` within the limits, from ``y[0] = x0``.
+
+    ``method="backward"`` takes ``u[k]`` instead, and ``"trapezoidal"`` the mean of the two.
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> y = m.add("y", blocks.DiscreteIntegrator(period=0.5, upper=2.5))
+    >>> m.connect(2, y)
+    >>> m.compile().run(1.5, every=0.5)[y]
+    array([0. , 1. , 2. , 2.5])
+    """
+
+    x0 = Parameter()
+    u = Input()
+    y = Output(x0)
+    x = State(x0)
+
+    def __init__(
+        self,
+        period: Expression,
+        x0: Expression = 0.0,
+        offset: Expression = 0.0,
+        lower: Expression = -math.inf,
+        upper: Expression = math.inf,
+        method: str = "forward",
+    ) -> None:
+        super().__init__(period, offset, needs_period=True, x0=x0, lower=lower, upper=upper)
+        if method not in _SHARE_OF_NEW_INPUT:
+            raise unknown("method", method, _SHARE_OF_NEW_INPUT)
+        self._share = expression(_SHARE_OF_NEW_INPUT[method])
+
+    def equations(self) -> dict[Any, Any]:
+        area = self.period * self.u
+        output = clip(self.x + self._share * area, self.lower, self.upper)
+        return {self._clock(): {self.y: output, self.x: self.y + (1 - self._share) * area}}
+
+
+class DiscretePID(Sampled, PID):
+    """`PID` with the period h: a forward sum for the integral, a backward difference for `kd`.
+
+    ``d[k] = (tau d[k - 1] + kd (u[k] - u[k - 1])) / (tau + h)``
+
+    ``v[k] = kp u[k] + i[k] + d[k]``, and ``y[k]`` is ``v[k]`` within the limits
+
+    ``i[k + 1] = i[k] + h ki u[k] + min(h / tracking, 1) (y[k] - v[k])``
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> y = m.add("y", blocks.DiscretePID(kp=2, ki=1, period=1, upper=3.5))
+    >>> m.connect(1, y)
+    >>> m.compile().run(2, every=1)[y]
+    array([2. , 3. , 3.5])
+    """
+
+    def __init__(
+        self,
+        kp: Expression,
+        ki: Expression = 0.0,
+        kd: Expression = 0.0,
+        tau: Expression = None,
+        lower: Expression = -math.inf,
+        upper: Expression = math.inf,
+        tracking: Expression = None,
+        *,
+        period: Expression,
+        offset: Expression = 0.0,
+    ) -> None:
+        super().__init__(
+            period, offset, needs_period=True, kp=kp, ki=ki, kd=kd, lower=lower, upper=upper
+        )
+        self._assign(tau=tau, tracking=tracking)
+
+    def equations(self) -> dict[Any, Any]:
+        h = self.period
+        derivative = (self.kd * self.u - self.derivative_lag) / (self.tau + h)
+        wanted = self.kp * self.u + self.integral + derivative
+        unwinding = sp.Min(h / self.tracking, 1) * (self.y - wanted)
+        return {
+            self._clock(): {
+                self.y: clip(wanted, self.lower, self.upper),
+                self.integral: self.integral + h * self.ki * self.u + unwinding,
+                self.derivative_lag: self.derivative_lag + h * derivative,
+            }
+        }
+
+    def requirements(self) -> dict[str, Any]:
+        requirements = super().requirements()
+        del requirements["tau must be positive"]
+        return requirements | {"tau must not be negative": self.tau >= 0}

@@ -1,0 +1,1 @@
+"""From a model to equations, and from equations to a plan and its source."""

@@ -1,0 +1,158 @@
+"""Formulas as lists of scalar values."""
+
+import functools
+import hashlib
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import sympy as sp
+
+from codegen import functions as fn
+from codegen.terms import Term, Value, Variable, compose, formula, is_number, product, total
+from symsim.compiler import shapes
+from symsim.compiler.graph import Delay, Graph, Shape, Source
+from symsim.compiler.hierarchy import Formula, Node, Scope, template_shape
+from symsim.compiler.translate import LONGEST_SUM, Call, Leaf, Template
+from symsim.errors import mistake
+from symsim.model import expressions as ex
+from symsim.model import metrics
+
+_uniform = formula(fn.Uniform)
+_average = formula(lambda area, t, value: fn.Where(fn.Less(0, t), area / t, value))
+_REDUCTIONS = (
+    total,
+    product,
+    formula(lambda *args: functools.reduce(fn.Smaller, args)),
+    formula(lambda *args: functools.reduce(fn.Larger, args)),
+)
+
+
+def element_names(name: str, shape: Shape) -> list[str]:
+    if not shape:
+        return [name]
+    return [f"{name}[{', '.join(map(str, index))}]" for index in np.ndindex(shape)]
+
+
+def reduce(
+    graph: Graph, operation: Callable[..., Value], parts: Sequence[Value], like: Variable
+) -> Value:
+    """Combine many values as a tree of equal pieces, which the emitter can roll into loops."""
+    if len(parts) <= LONGEST_SUM:
+        return operation(*parts)
+    named = [graph.define(like.derived("part"), p) if isinstance(p, Term) else p for p in parts]
+    pieces = [operation(*named[i : i + LONGEST_SUM]) for i in range(0, len(named), LONGEST_SUM)]
+    return reduce(graph, operation, pieces, like)
+
+
+class Expander:
+    """Expands the formulas of one named thing. Delays and the like add variables to the graph."""
+
+    def __init__(
+        self, graph: Graph, values: Mapping[Node, Sequence[Value]], name: str, source: Source
+    ) -> None:
+        self._graph, self._values, self._name, self._source = graph, values, name, source
+
+    def __call__(self, formula: Formula, shape: Shape, exact: bool = False) -> list[Value]:
+        """A value for each element of `shape`. A scalar is repeated, unless `exact`."""
+        try:
+            found = formula.shape(strict=True)
+            if found != shape and (found or exact):
+                raise shapes.ShapeError(f"{shapes.words(found)} stands for {shapes.words(shape)}")
+            if not math.prod(shape):
+                raise shapes.ShapeError("a slice is empty")
+            return self._template(formula.template, formula.scope, math.prod(shape))
+        except shapes.ShapeError as error:
+            mend = "Join, split or index the signals so that their sizes agree."
+            what = f"Shapes do not match in {self._name!r}: {error}"
+            raise mistake(what, mend, formula.line) from None
+
+    def _template(self, template: Template, scope: Scope, count: int | None = None) -> list[Value]:
+        if count is None:
+            count = math.prod(template_shape(template, scope, False))
+        columns = [self._leaf(leaf, scope, count) for leaf in template.leaves]
+        if all(len(column) == 1 for column in columns):
+            return [compose(template.form, [column[0] for column in columns])] * count
+        rows = ([column[i if len(column) > 1 else 0] for column in columns] for i in range(count))
+        return [compose(template.form, row) for row in rows]
+
+    def _leaf(self, leaf: Leaf, scope: Scope, count: int) -> Sequence[Value]:
+        if isinstance(leaf, Call):
+            return self._call(leaf, scope, count)
+        if isinstance(leaf, ex.Numbers):
+            return list(leaf.values.ravel().tolist())
+        if not isinstance(leaf, sp.Symbol):
+            return [leaf]
+        if leaf == ex.t:
+            return [self._graph.time]
+        return [self._graph.resolution] if leaf is ex.resolution else self._values[scope.node(leaf)]
+
+    def _call(self, call: Call, scope: Scope, count: int) -> Sequence[Value]:
+        node = call.node
+        sizes = [template_shape(arg, scope, False) for arg in call.args]
+        is_product = shapes.is_matrix_product(node, sizes)
+        if not (is_product or isinstance(node, ex.Join | ex.Stack | ex.Select | ex.Reduce)):
+            # Each element of a vector of noise is a stream of its own.
+            size = count if isinstance(node, ex.Draw) else math.prod(shapes.broadcast(sizes, False))
+            columns = [self._template(arg, scope, size) for arg in call.args]
+            return [self._scalar(node, i, *row) for i, row in enumerate(zip(*columns, strict=True))]
+        args = [self._template(arg, scope) for arg in call.args]
+        if isinstance(node, ex.Select):
+            width = math.prod(sizes[0][1:])
+            rows = shapes.selected(node, sizes[0], True)
+            return [args[0][row * width + i] for row in rows for i in range(width)]
+        if is_product:
+            return self._dot(args[0], args[1], *shapes.product_sizes(sizes[0], sizes[1], True))
+        if isinstance(node, ex.Reduce):
+            return [reduce(self._graph, _REDUCTIONS[int(node.args[0])], args[1], self._new(""))]
+        return [value for arg in args[isinstance(node, ex.Stack) :] for value in arg]
+
+    def _dot(
+        self, left: list[Value], right: list[Value], rows: int, inner: int, columns: int
+    ) -> list[Value]:
+        right = [
+            self._held_in(v, "factor") if isinstance(v, Term) and rows > 1 else v for v in right
+        ]
+        sums = []
+        for row, column in np.ndindex(rows, columns):
+            pairs = zip(left[row * inner : (row + 1) * inner], right[column::columns], strict=True)
+            parts = [product(a, b) for a, b in pairs if not (is_number(a) and a == 0)]
+            sums.append(reduce(self._graph, total, parts, self._new("")))
+        return sums
+
+    def _new(self, suffix: str) -> Variable:
+        return self._source.variable(f"{self._name} {suffix}".rstrip())
+
+    def _held_in(self, value: Value, suffix: str) -> Variable:
+        return self._graph.define(self._new(suffix), value)
+
+    def _scalar(self, node: sp.Expr, element: int, *args: Value) -> Value:
+        graph = self._graph
+        if node.is_Add:
+            return reduce(graph, total, args, self._new(""))
+        if isinstance(node, ex.Scale):
+            return product(*args)
+        if isinstance(node, ex.Draw):
+            key = hashlib.sha256(f"{self._name}\0{element}\0{node.args[1]}".encode()).digest()
+            return _uniform(graph.seed, float(int.from_bytes(key[:6])), args[0])
+        if isinstance(node, metrics.Final):
+            return args[0]
+        result = self._new(type(node).__name__.lower())
+        signal = self._held_in(args[0], "signal")
+        if isinstance(node, ex.Derivative):
+            graph.rates[result] = signal
+        elif isinstance(node, ex.Delayed):
+            lag, history = self._held_in(args[1], "delay"), self._held_in(args[2], "history")
+            graph.delays[result] = Delay(
+                signal, lag, history, *map(result.derived, ("slope", "bend"))
+            )
+        elif isinstance(node, ex.Previous):
+            graph.memories[result] = signal
+            graph.initial[result] = self._held_in(args[1], "initial")
+        elif isinstance(node, metrics.Maximum):
+            graph.peaks[result] = signal
+        else:
+            graph.integrals.add(result)
+            graph.derivatives[result] = signal
+            graph.initial[result] = self._held_in(0.0, "initial")
+        return _average(result, graph.time, signal) if isinstance(node, metrics.Mean) else result

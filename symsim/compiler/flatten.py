@@ -1,0 +1,281 @@
+"""The hierarchy of a model as a graph of scalar equations."""
+
+import math
+from collections.abc import Collection, Sequence
+
+import sympy as sp
+
+from codegen import functions as fn
+from codegen.terms import Value, Variable, formula, is_number, product, substitute, total
+from symsim.compiler.elements import Expander, element_names, reduce
+from symsim.compiler.graph import Clock, Edge, Graph, Named, Requirement, Sample, Source, Update
+from symsim.compiler.hierarchy import Action, Formula, Hierarchy, Node, Scope
+from symsim.errors import mistake
+from symsim.model import expressions as ex
+from symsim.model.definition import Role
+from symsim.model.metrics import Measure
+
+_when = formula(lambda fired, new, old: fn.Where(fn.Less(0, fired), new, old))
+_positive = formula(lambda x: fn.Less(0, x))
+_not_negative = formula(lambda x: fn.LessEqual(0, x))
+_CASTS = {
+    int: formula(lambda x: fn.Sign(x) * fn.Floor(fn.Magnitude(x))),
+    bool: formula(lambda x: fn.Negation(fn.Equal(x, 0))),
+}
+
+
+def flatten(tree: Hierarchy, resolution: float, promoted: Collection[str]) -> Graph:
+    """`promoted` names the block constants that become parameters."""
+    return _Flattener(tree, resolution, promoted).graph
+
+
+class _Flattener:
+    def __init__(self, tree: Hierarchy, resolution: float, promoted: Collection[str]) -> None:
+        top = tree.scopes[0].definition
+        self.graph = Graph(top.kind, top.owner or 0, resolution)
+        self._promoted = promoted
+        self._values: dict[Node, Sequence[Value]] = {}
+        self._fired: dict[Action, list[Variable]] = {}
+        self._enabled: dict[Scope | None, Value] = {None: 1.0}
+        self._trigger: dict[Scope | None, Variable | None] = {None: None}
+        self._resets: dict[Scope | None, list[Variable]] = {None: []}
+        for node in tree.nodes:
+            self._declare(node)
+        for scope in tree.scopes:
+            self._enter(scope)
+        for action in tree.actions:
+            self._fired[action] = self._fire(action)
+        for node in tree.nodes:
+            self._define(node)
+        for action in tree.actions:
+            self._tally(action)
+        for variable, updates in self.graph.updates.items():
+            self._chain(variable, updates)
+        for path, node in tree.by_path.items():
+            if node.port.role not in (Role.PARAMETER, Role.CONSTANT):
+                self.graph.signals[path] = Named(
+                    tuple(self._values[node]), node.shape, node.port.dtype
+                )
+
+    def _expander(self, name: str, source: Source) -> Expander:
+        return Expander(self.graph, self._values, name, source)
+
+    def _scalar(self, expr: sp.Basic, scope: Scope, source: Source, what: str) -> Value:
+        return self._expander(f"{source.block} {what}", source)(
+            Formula.of(expr, scope, source.line), ()
+        )[0]
+
+    @staticmethod
+    def _source(node: Node) -> Source:
+        source = node.scope.source
+        if node.equation:
+            return source._replace(line=node.equation.line)
+        return source if node.scope.parent else source._replace(line=node.port.line)
+
+    def _declare(self, node: Node) -> None:
+        is_setting = node.port.role in (Role.PARAMETER, Role.CONSTANT)
+        if is_setting and node.value and _is_numeric(node.value):
+            self._values[node] = self._setting(node, node.value)
+        else:
+            source = self._source(node)
+            self._values[node] = [
+                source.variable(name) for name in element_names(node.shown, node.shape)
+            ]
+
+    def _setting(self, node: Node, given: Formula) -> list[Value]:
+        """The values of a parameter, a constant or an initial state, some of them parameters."""
+        source = self._source(node)
+        values = self._expander(node.path, source)(given, node.shape)
+        is_parameter = node.port.role is Role.PARAMETER and _is_numeric(given)
+        if is_parameter or self._promoted:
+            for i, name in enumerate(element_names(node.path, node.shape)):
+                if is_parameter or name in self._promoted or node.path in self._promoted:
+                    default = values[i]
+                    values[i] = parameter = source.variable(name)
+                    self.graph.parameters[parameter] = (
+                        float(default) if is_number(default) else math.nan
+                    )  # type: ignore[arg-type]
+        self.graph.settings[node.path] = Named(tuple(values), node.shape, node.port.dtype)
+        return values
+
+    def _enter(self, scope: Scope) -> None:
+        graph, parent, child, source = self.graph, scope.parent, scope.child, scope.source
+        enabled, trigger, resets = (
+            self._enabled[parent],
+            self._trigger[parent],
+            self._resets[parent],
+        )
+        if child and parent and child.enable is not None:
+            own = _positive(self._scalar(child.enable, parent, source, "enable"))
+            enabled = graph.define(
+                source.variable(f"{source.block} enabled"), product(enabled, own)
+            )
+            if child.reset:
+                resets = [*resets, source.variable(f"{source.block} disabled")]
+                graph.edges[resets[-1]] = Edge("falls", enabled)
+        if child and parent and child.trigger:
+            fired = self._fire(Action.of(child.trigger, parent, source, None))
+            if len(fired) > 1:
+                raise mistake(
+                    f"The trigger of {source.block!r} is a vector", "Give a scalar.", source.line
+                )
+            trigger = graph.define(fired[0].derived("runs"), product(fired[0], enabled))
+        self._enabled[scope], self._trigger[scope], self._resets[scope] = enabled, trigger, resets
+
+        for check in scope.definition.checks:
+            condition = Formula.of(check.condition, scope, source.line)
+            for value in self._expander(source.block, source)(condition, condition.shape(False)):
+                if not (is_number(value) and value):
+                    holds = graph.define(source.variable(f"{source.block} valid"), value)
+                    graph.requirements.append(Requirement(holds, f"Its {check.message}."))
+        for name in sorted(scope.definition.metrics):
+            _, expr, line = scope.definition.metrics[name]
+            self._metric(scope, Source(scope.prefix + name, "metric", line), expr)
+
+    def _metric(self, scope: Scope, source: Source, expr: sp.Expr) -> None:
+        measures = expr.atoms(Measure)
+        outside = expr.xreplace({measure: sp.Dummy() for measure in measures})
+        bare = [scope.node(s) for s in outside.free_symbols if isinstance(s, ex.Signal)]
+        if outside.has(ex.t) or any(
+            n.port.role not in (Role.PARAMETER, Role.CONSTANT) for n in bare
+        ):
+            mend = "Put it in ss.final, ss.integral, ss.mean, ss.maximum or ss.minimum."
+            raise mistake(f"Metric {source.block!r} changes with time", mend, source.line)
+        if any(measure.args[0].has(Measure) for measure in measures):
+            mend = "The inner one is not known until the run ends. Combine the two from outside."
+            raise mistake(
+                f"Metric {source.block!r} has one figure inside another", mend, source.line
+            )
+        value = self._expander(source.block, source)(Formula.of(expr, scope, source.line), ())[0]
+        self.graph.metrics[source.block] = self.graph.define(source.variable(source.block), value)
+
+    def _fire(self, action: Action) -> list[Variable]:
+        """The variables that are 1 when a trigger fires: one for each element of its guard."""
+        graph, source, inherited = self.graph, action.source, self._trigger[action.scope]
+        expand, raw = self._expander(source.block, source), []
+        if action.kind != "every":
+            for value in expand(action.args[0], action.args[0].shape(False)):
+                raw.append(source.variable(f"{source.block} {action.kind}"))
+                guard = graph.define(source.variable(f"{source.block} guard"), value)
+                graph.edges[raw[-1]] = Edge(action.kind, guard)
+        elif inherited:
+            raw.append(inherited)
+        elif action.args:
+            raw.append(source.variable(f"{source.block} tick"))
+            timing = zip(("period", "offset"), action.args, strict=True)
+            values = [
+                graph.define(source.variable(f"{source.block} {k}"), expand(v, ())[0])
+                for k, v in timing
+            ]
+            graph.clocks[raw[0]] = Clock(*values)
+            holds = graph.define(raw[0].derived("valid"), _not_negative(values[1]))
+            graph.requirements.append(Requirement(holds, "Its offset must not be negative."))
+        else:
+            mend = "Give it a period, or put it in a subsystem that is added with trigger=."
+            raise mistake(f"{source.block!r} ({source.kind}) has no period", mend, source.line)
+        enabled = self._enabled[action.scope]
+        if is_number(enabled):
+            return raw
+        return [graph.define(fired.derived("if enabled"), product(fired, enabled)) for fired in raw]
+
+    def _define(self, node: Node) -> None:
+        graph, role, source = self.graph, node.port.role, self._source(node)
+        if role in (Role.PARAMETER, Role.CONSTANT) and node.path in graph.settings:
+            return
+        targets: Sequence[Variable] = self._values[node]  # type: ignore[assignment]
+        expand, cast = self._expander(node.shown, source), _CASTS.get(node.port.dtype, _same)
+        if role is Role.OUTPUT:
+            graph.outputs += targets
+        start = self._setting(node, node.value) if node.value and not node.equation else []
+        if node.equation:
+            values = expand(node.equation, node.shape, exact=node.port.size is not None)
+            self._connect(node, targets, [cast(value) for value in values])
+        elif role not in (Role.STATE, Role.OUTPUT):
+            graph.definitions.update(zip(targets, map(cast, start), strict=True))
+        else:
+            for target, value in zip(targets, start, strict=True):
+                self._hold(target, cast(value), is_output=role is Role.OUTPUT)
+
+        if node.derivative:
+            if self._trigger[node.scope]:
+                mend = "Use sampled blocks there, or enable= in place of trigger=."
+                raise mistake(
+                    f"{node.shown!r} is continuous, in a triggered subsystem", mend, source.line
+                )
+            for target, value in zip(targets, expand(node.derivative, node.shape), strict=True):
+                rate = _when(self._enabled[node.scope], value, 0.0)
+                graph.derivatives[target] = graph.define(target.derived("rate"), rate)
+        for action, given in node.updates:
+            fired = self._fired[action]
+            if len(fired) not in (1, len(targets)):
+                expand(action.args[0], node.shape)
+            for i, value in enumerate(expand(given, node.shape)):
+                self._update(targets[i], fired[i % len(fired)], cast(value))
+        for reset in self._resets[node.scope] if role is Role.STATE else ():
+            for target in targets if source.kind != "event" else ():
+                self._update(target, reset, graph.initial[target])
+
+    def _connect(self, node: Node, targets: Sequence[Variable], values: Sequence[Value]) -> None:
+        """At the border of a triggered or enabled subsystem, signals are held."""
+        graph, child, trigger = self.graph, node.scope.child, self._trigger[node.scope]
+        for target, value in zip(targets, values, strict=True):
+            if child and child.trigger and trigger:
+                self._hold(target, 0.0, is_output=True)
+                self._update(target, trigger, value)
+                continue
+            if child and child.enable is not None and node.port.role is Role.OUTPUT:
+                last = target.derived("last")
+                graph.memories[last] = target
+                graph.initial[last] = graph.define(last.derived("initial"), 0.0)
+                value = _when(self._enabled[node.scope], value, last)
+            graph.definitions[target] = value
+
+    def _hold(self, variable: Variable, initial: Value, is_output: bool) -> None:
+        self.graph.initial[variable] = self.graph.define(variable.derived("initial"), initial)
+        if is_output:
+            self.graph.samples[variable] = Sample(variable.derived("new"), variable.derived("old"))
+
+    def _update(self, target: Variable, fired: Variable, value: Value) -> None:
+        update = Update(fired, self.graph.define(target.derived("update"), value))
+        self.graph.updates.setdefault(target, []).append(update)
+
+    def _tally(self, action: Action) -> None:
+        if not (action.rule and action.rule.event):
+            return
+        graph, path = self.graph, action.source.block
+        count, time = (
+            self._values[action.scope.nodes[f"{path}.{name}"]][0] for name in ("count", "time")
+        )
+        assert isinstance(count, Variable) and isinstance(time, Variable)
+        fired = graph.define(
+            count.derived("added"), reduce(graph, total, self._fired[action], count)
+        )
+        self._update(count, fired, total(count, fired))
+        self._update(time, fired, graph.time)
+        graph.events[path] = count
+        if action.rule.stops:
+            if graph.stopped is None:
+                graph.stopped = action.source.variable("stopped")
+                self._hold(graph.stopped, 0.0, is_output=False)
+            self._update(graph.stopped, fired, 1.0)
+
+    def _chain(self, variable: Variable, updates: list[Update]) -> None:
+        """Where several triggers set one variable at once, each sees what the one before gave."""
+        graph, sample = self.graph, self.graph.samples.get(variable)
+        latest = sample.old if sample else variable
+        for fired, update in updates:
+            value = substitute(graph.definitions[update], {variable: latest})
+            step = graph.define(variable.derived("update"), value)
+            latest = graph.define(variable.derived("next"), _when(fired, step, latest))
+        if sample:
+            graph.samples[variable] = Sample(latest, sample.old)
+        else:
+            graph.successors[variable] = latest
+
+
+def _same(value: Value) -> Value:
+    return value
+
+
+def _is_numeric(given: Formula) -> bool:
+    return all(is_number(leaf) or isinstance(leaf, ex.Numbers) for leaf in given.template.leaves)

@@ -1,0 +1,122 @@
+"""A model as scalar equations, with no blocks, subsystems or vectors left."""
+
+import dataclasses
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from codegen.terms import Value, Variable, is_number, resolved
+from symsim.errors import Line
+
+Shape: TypeAlias = tuple[int, ...]
+
+
+class Source(NamedTuple):
+    """The block that a variable belongs to, and the user's line behind it."""
+
+    block: str
+    kind: str
+    line: Line
+
+    def __str__(self) -> str:
+        return f"{self.block!r} ({self.kind}, {self.line})"
+
+    def variable(self, name: str) -> Variable:
+        return Variable(name, f"{self.block}: {self.kind}", self)
+
+
+class Named(NamedTuple):
+    """What users reach under one name."""
+
+    values: tuple[Value, ...]
+    shape: Shape
+    dtype: type
+
+
+class Clock(NamedTuple):
+    period: Variable
+    offset: Variable
+
+
+class Edge(NamedTuple):
+    kind: str
+    guard: Variable
+
+
+class Delay(NamedTuple):
+    signal: Variable
+    lag: Variable
+    history: Variable
+    slope: Variable
+    curvature: Variable
+
+
+class Sample(NamedTuple):
+    """A held variable that takes its new value during an instant, before its readers run."""
+
+    new: Variable
+    old: Variable
+
+
+class Update(NamedTuple):
+    fired: Variable
+    value: Variable
+
+
+class Requirement(NamedTuple):
+    holds: Variable
+    message: str
+
+
+@dataclass
+class Graph:
+    """Every expression is in `definitions`. The other tables only refer to variables."""
+
+    name: str
+    owner: int
+    resolution: float
+    time: Variable = field(default_factory=lambda: Variable("t"))
+    seed: Variable = field(default_factory=lambda: Variable("seed"))
+    definitions: dict[Variable, Value] = field(default_factory=dict)
+    parameters: dict[Variable, float] = field(default_factory=dict)
+    initial: dict[Variable, Variable] = field(default_factory=dict)
+    derivatives: dict[Variable, Variable] = field(default_factory=dict)
+
+    # These two are keyed by a variable that is 1 when the trigger fires.
+    clocks: dict[Variable, Clock] = field(default_factory=dict)
+    edges: dict[Variable, Edge] = field(default_factory=dict)
+    latched: set[Variable] = field(default_factory=set)  # Edges that act one round later.
+    samples: dict[Variable, Sample] = field(default_factory=dict)
+    successors: dict[Variable, Variable] = field(default_factory=dict)  # Of states, after a round.
+    updates: dict[Variable, list[Update]] = field(default_factory=dict)  # Behind those two.
+
+    memories: dict[Variable, Variable] = field(default_factory=dict)
+    delays: dict[Variable, Delay] = field(default_factory=dict)
+    rates: dict[Variable, Variable] = field(default_factory=dict)  # Yet to be differentiated.
+    implicit: dict[Variable, Variable] = field(default_factory=dict)  # Unknowns and their loops.
+    requirements: list[Requirement] = field(default_factory=list)
+
+    integrals: set[Variable] = field(default_factory=set)
+    peaks: dict[Variable, Variable] = field(default_factory=dict)
+    metrics: dict[str, Variable] = field(default_factory=dict)
+    events: dict[str, Variable] = field(default_factory=dict)  # To their counts.
+    stopped: Variable | None = None
+    signals: dict[str, Named] = field(default_factory=dict)
+    outputs: list[Variable] = field(default_factory=list)
+    settings: dict[str, Named] = field(default_factory=dict)  # Parameters and block constants.
+
+    def define(self, variable: Variable, value: Value) -> Variable:
+        self.definitions[variable] = value
+        return variable
+
+    def number(self, variable: Variable) -> float | None:
+        """The value of a variable that is a constant."""
+        value = resolved(variable, self.definitions)
+        return float(value) if is_number(value) else None  # type: ignore[arg-type]
+
+    def at_instants(self) -> dict[Variable, Value]:
+        """The definitions that hold within an instant, where samples are live."""
+        return self.definitions | {held: sample.new for held, sample in self.samples.items()}
+
+    def copy(self) -> "Graph":
+        tables = {k: v.copy() for k, v in vars(self).items() if isinstance(v, dict | list | set)}
+        return dataclasses.replace(self, **tables)  # type: ignore[arg-type]

@@ -1,0 +1,27 @@
+"""The compiler, stage by stage. Each stage returns a new result and leaves its input alone."""
+
+from collections.abc import Collection
+
+from symsim.compiler.flatten import flatten
+from symsim.compiler.graph import Graph
+from symsim.compiler.hierarchy import unfold
+from symsim.compiler.plan import Plan, make_plan
+from symsim.compiler.simplify import simplify
+from symsim.compiler.source import Program, write_program
+from symsim.compiler.switches import extract_switches
+from symsim.errors import users_line
+from symsim.model.definition import Definition
+
+
+def derive(model: Definition, resolution: float, promoted: Collection[str] = ()) -> Graph:
+    """The equations that users read."""
+    hierarchy = unfold(model, users_line())
+    graph = flatten(hierarchy, resolution, promoted)
+    return simplify(graph)
+
+
+def generate(equations: Graph) -> tuple[Plan, Program]:
+    """The code that the engine runs."""
+    hybrid = extract_switches(equations)
+    plan = make_plan(hybrid)
+    return plan, write_program(plan)

@@ -1,0 +1,183 @@
+"""Where each variable lies in the run's arrays, and what the engine must know of the model."""
+
+import collections
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import sympy as sp
+
+from codegen.calculus import Dependence
+from codegen.terms import Form, Slot, Term, Value, Variable, in_order, memoised, resolved, variables
+from symsim.compiler.graph import Clock, Graph, Requirement
+from symsim.compiler.switches import Hybrid
+from symsim.errors import mistake
+
+
+@dataclass
+class Plan:
+    hybrid: Hybrid
+    states: list[Variable]  # Those of the linear part come first.
+    linear_count: int
+    held: list[Variable]  # The sides of the guards come first.
+    clocks: list[Clock]
+    clock_rows: dict[Variable, int]
+    requirements: list[Requirement]
+    signal_rows: dict[Value, int]
+    settles: bool
+    hides_features: bool  # Whether a long step could pass over a smooth pulse unseen.
+
+    @property
+    def graph(self) -> Graph:
+        return self.hybrid.graph
+
+    @property
+    def watched(self) -> list[Variable]:
+        guards = [guard.value for guard in self.hybrid.guards]
+        delayed = [delay.signal for delay in self.graph.delays.values()]
+        return [*guards, *self.graph.peaks.values(), *delayed]
+
+    @property
+    def has_instants(self) -> bool:
+        return bool(self.held or self.clocks or self.watched or self.graph.successors)
+
+    def rows_of(self, name: str) -> list[int]:
+        values = self.graph.signals[name].values
+        return [self.signal_rows[resolved(value, self.graph.definitions)] for value in values]
+
+    def is_held(self, name: str) -> bool:
+        values = self.graph.signals[name].values
+        return all(self.hybrid.classify(value) <= Dependence.HELD for value in values)
+
+    @functools.cached_property
+    def band(self) -> tuple[np.ndarray, int, int]:
+        """An order of the states that keeps the Jacobian narrow, and its widths below and above."""
+        graph, n = self.graph, len(self.states)
+        if n <= 6:
+            return np.arange(n), n - 1, n - 1
+        from scipy import sparse
+
+        reads = {state: frozenset([i]) for i, state in enumerate(self.states)}
+        rates = [graph.derivatives[state] for state in self.states]
+        for variable in in_order(rates, graph.definitions):
+            sets = [reads[v] for v in variables(graph.definitions[variable]) if v in reads]
+            reads[variable] = sets[0] if len(sets) == 1 else frozenset().union(*sets)
+        pairs = np.array([(i, j) for i, rate in enumerate(rates) for j in reads[rate] | {i}]).T
+        pattern = sparse.csr_matrix((np.ones(pairs.shape[1]), tuple(pairs)), (n, n))
+        order = sparse.csgraph.reverse_cuthill_mckee(pattern).astype(np.int64)
+        row, column = np.argsort(order)[pairs]
+        return order, int((row - column).max()), int((column - row).max())
+
+
+def make_plan(hybrid: Hybrid) -> Plan:
+    graph = hybrid.graph
+    _check_fixed(hybrid)
+    linear = _linear_part(hybrid)
+    states = sorted(graph.derivatives, key=lambda state: state not in linear)
+    sides = [guard.side for guard in hybrid.guards]
+    others = [v for v in graph.initial if v not in graph.derivatives and v not in graph.memories]
+
+    def content(variable: Variable) -> Value:
+        value = resolved(variable, graph.definitions)
+        return graph.definitions.get(value, value) if isinstance(value, Variable) else value
+
+    clocks: dict[tuple[Value, ...], Clock] = {}
+    for clock in graph.clocks.values():
+        clocks.setdefault(tuple(map(content, clock)), clock)
+    numbers = {timing: row for row, timing in enumerate(clocks)}
+    reported = [
+        resolved(v, graph.definitions) for each in graph.signals.values() for v in each.values
+    ]
+    deciding = {
+        v
+        for each in in_order(hybrid.deciders, graph.definitions)
+        for v in variables(graph.definitions[each])
+    }
+    return Plan(
+        hybrid=hybrid,
+        states=states,
+        linear_count=len(linear),
+        held=list(dict.fromkeys([*sides, *others])),
+        clocks=list(clocks.values()),
+        clock_rows={tick: numbers[tuple(map(content, c))] for tick, c in graph.clocks.items()},
+        requirements=_open_requirements(hybrid),
+        signal_rows={value: row for row, value in enumerate(dict.fromkeys(reported))},
+        settles=bool(graph.latched or (deciding | set(hybrid.deciders)) & graph.successors.keys()),
+        hides_features=bool(graph.implicit) or _has_local_time(hybrid),
+    )
+
+
+def _check_fixed(hybrid: Hybrid) -> None:
+    graph = hybrid.graph
+    fixed = [(variable, "An initial value") for variable in graph.initial.values()]
+    fixed += [
+        (variable, "The period or offset") for clock in graph.clocks.values() for variable in clock
+    ]
+    fixed += [(v, "The delay or history") for delay in graph.delays.values() for v in delay[1:3]]
+    for variable, what in fixed:
+        if hybrid.classify(variable) is not Dependence.FIXED:
+            source, mend = variable.source, "Use numbers and parameters only."
+            raise mistake(f"{what} of {source.block!r} changes with time", mend, source.line)
+    for clock in graph.clocks.values():
+        period, source = graph.number(clock.period), clock.period.source
+        if period is not None and not period >= graph.resolution * (1 - 1e-15):
+            what = f"The period of {source.block!r} is {period:g} s, below the resolution of {graph.resolution:g} s"
+            raise mistake(what, "Lengthen it, or set Model(resolution=...).", source.line)
+
+
+def _open_requirements(hybrid: Hybrid) -> list[Requirement]:
+    """Refuse what fails whatever the parameters. What depends on them is checked in each run."""
+    graph, remaining = hybrid.graph, []
+    for requirement in graph.requirements:
+        holds, source = graph.number(requirement.holds), requirement.holds.source
+        if holds == 0:
+            raise mistake(
+                f"{source.block!r} ({source.kind}) is not valid", requirement.message, source.line
+            )
+        if holds is None and hybrid.classify(requirement.holds) is Dependence.FIXED:
+            remaining.append(requirement)
+    return remaining
+
+
+def _linear_part(hybrid: Hybrid) -> set[Variable]:
+    """The states with x' = A x + b, where A and b are held and x holds only such states."""
+    graph = hybrid.graph
+    users = collections.defaultdict(list)
+    for variable in in_order(list(graph.derivatives.values()), graph.definitions):
+        for other in variables(graph.definitions[variable]):
+            users[other].append(variable)
+    waiting = []
+    for state, rate in graph.derivatives.items():
+        users[rate].append(state)
+        if hybrid.classify(rate) in (Dependence.TIMED, Dependence.GENERAL):
+            waiting.append(state)
+    reached = set()
+    while waiting:
+        if (variable := waiting.pop()) not in reached:
+            reached.add(variable)
+            waiting += users[variable]
+    return graph.derivatives.keys() - reached
+
+
+@memoised
+def _localising_slots(form: Form) -> set[int]:
+    """Slots under a function that can be flat nearly everywhere, such as a bell curve."""
+    nodes = [*form.expr.atoms(sp.exp, sp.tanh, sp.erf, sp.erfc, sp.atan)]
+    powers = form.expr.atoms(sp.Pow)
+    nodes += [node for node in powers if not (node.exp.is_Number and 0 < node.exp < 8)]
+    return {symbol.number for node in nodes for symbol in node.atoms(Slot)}
+
+
+def _has_local_time(hybrid: Hybrid) -> bool:
+    graph, timed = hybrid.graph, {hybrid.graph.time}
+    roots = [*graph.derivatives.values(), *graph.peaks.values()]
+    roots += [guard.value for guard in hybrid.guards] + [d.signal for d in graph.delays.values()]
+    for variable in in_order(roots, graph.definitions):
+        value = graph.definitions[variable]
+        if timed.intersection(variables(value)):
+            timed.add(variable)
+            if isinstance(value, Term) and any(
+                value.args[i] in timed for i in _localising_slots(value.form)
+            ):
+                return True
+    return False

@@ -1,0 +1,116 @@
+"""Folds constants, removes aliases and solves algebraic loops, in time bounded by the model's size."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from sympy.utilities.iterables import strongly_connected_components
+
+from codegen.calculus import Differentiation
+from codegen.terms import Term, Value, Variable, in_order, substitute, variables
+from symsim.compiler.graph import Graph
+from symsim.compiler.loops import solve_loop
+from symsim.errors import mistake
+
+
+def simplify(graph: Graph) -> Graph:
+    graph = graph.copy()
+    _remove_empty_delays(graph)
+    _settle(graph, list(graph.definitions), {})
+    while graph.rates:
+        _expand_rates(graph)
+        _settle(graph, list(graph.definitions), {})
+    _remove_idle_edges(graph)
+    _solve_sampled_loops(graph)
+    return graph
+
+
+def _groups(
+    members: Iterable[Variable], needs: Callable[[Variable], Sequence[Variable]]
+) -> list[tuple[list[Variable], bool]]:
+    """Variables that depend on one another, and whether they form a loop. Inputs come first."""
+    numbers = {variable: i for i, variable in enumerate(members)}
+    order = list(numbers)
+    arrows = [
+        (i, numbers[other]) for v, i in numbers.items() for other in needs(v) if other in numbers
+    ]
+    selfish = {a for a, b in arrows if a == b}
+    components = strongly_connected_components((range(len(order)), arrows))
+    return [([order[i] for i in sorted(c)], len(c) > 1 or c[0] in selfish) for c in components]
+
+
+def _settle(graph: Graph, members: list[Variable], plain: dict[Variable, Value]) -> None:
+    """`plain` collects the variables that turn out to be a number or another variable."""
+    definitions = graph.definitions
+    for group, is_loop in _groups(members, lambda v: variables(definitions[v])):
+        before = [definitions[variable] for variable in group]
+        after = [substitute(value, plain) for value in before]
+        definitions.update(zip(group, after, strict=True))
+        if is_loop:
+            # A gain of zero may have opened the loop, so look again before solving it.
+            if after == before:
+                group += solve_loop(graph, group, definitions)
+            _settle(graph, group, plain)
+        elif not isinstance(after[0], Term):
+            plain[group[0]] = after[0]
+
+
+def _remove_empty_delays(graph: Graph) -> None:
+    for variable, delay in list(graph.delays.items()):
+        if graph.definitions[delay.lag] == 0.0:
+            graph.definitions[variable] = graph.delays.pop(variable).signal
+
+
+def _remove_idle_edges(graph: Graph) -> None:
+    """A constant guard never fires, like that of an integrator's limit at infinity."""
+    idle = [fired for fired, edge in graph.edges.items() if graph.number(edge.guard) is not None]
+    for fired in idle:
+        del graph.edges[fired]
+        graph.definitions[fired] = 0.0
+    if idle:
+        _settle(graph, list(graph.definitions), {})
+    for state, updates in list(graph.updates.items()):
+        graph.updates[state] = [update for update in updates if graph.number(update.fired) != 0]
+        if not graph.updates[state]:
+            del graph.updates[state]
+            graph.successors.pop(state, None)
+
+
+def _expand_rates(graph: Graph) -> None:
+    """Give ``der(signal)`` its expression, wherever the signal holds no such rate itself."""
+    definitions, waiting = graph.definitions, set(graph.rates)
+    for variable in in_order(list(graph.rates.values()), definitions):
+        if waiting.intersection(variables(definitions[variable])):
+            waiting.add(variable)
+    ready = [rate for rate, signal in graph.rates.items() if signal not in waiting]
+    if not ready:
+        source = next(iter(graph.rates)).source
+        mend = "Put a filter or a state before it."
+        raise mistake(
+            f"{source.block!r} needs the rate of a signal that it drives", mend, source.line
+        )
+    known = {graph.time: 1.0, **graph.derivatives, **delay_rates(graph)}
+    rate_of = Differentiation(definitions, lambda leaf: known.get(leaf, 0.0), "rate")
+    definitions.update({rate: rate_of(graph.rates.pop(rate)) for rate in ready})
+
+
+def delay_rates(graph: Graph) -> dict[Variable, Value]:
+    rates: dict[Variable, Value] = {}
+    for variable, delay in graph.delays.items():
+        rates |= {variable: delay.slope, delay.slope: delay.curvature}
+    return rates
+
+
+def _solve_sampled_loops(graph: Graph) -> None:
+    """Loops that close only at an instant, through the outputs that triggers set."""
+    if not graph.samples:
+        return
+    live: Mapping[Variable, Value] = graph.at_instants()
+    with_edges = {**live, **{fired: edge.guard for fired, edge in graph.edges.items()}}
+    for group, is_loop in _groups(with_edges, lambda v: variables(with_edges[v])):
+        if not is_loop:
+            continue
+        # An event that moves its own guard acts after that guard has been looked at.
+        graph.latched.update(variable for variable in group if variable in graph.edges)
+        members = [variable for variable in group if variable in live]
+        for inner, is_still_loop in _groups(members, lambda v: variables(live[v])):
+            if is_still_loop:
+                solve_loop(graph, inner, live)

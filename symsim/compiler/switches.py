@@ -1,0 +1,305 @@
+"""Turns each switch into a held mode, and says how the engine will learn that it changes.
+
+Between instants the equations are then smooth. A switch that is affine in time sets an alarm
+at its exact time. Any other gets a guard, which the engine watches for a change of sign.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import sympy as sp
+
+from codegen import functions as fn
+from codegen.calculus import Dependence, Differentiation, Propagation, dependence
+from codegen.terms import (
+    Term,
+    Value,
+    Variable,
+    compose,
+    difference,
+    form_of,
+    formula,
+    in_order,
+    rewrite,
+    variables,
+)
+from symsim.compiler.domains import find_hazards
+from symsim.compiler.graph import Edge, Graph, Sample
+
+_CORNERS = (fn.Smaller, fn.Larger, fn.Magnitude)
+_SWITCHES = (fn.Comparison, fn.Sign, fn.Floor, fn.Cell, *_CORNERS)
+
+
+def _sign(x: sp.Expr) -> sp.Expr:
+    """Zero for NaN, as in a branch that is not taken."""
+    return fn.Less(0, x) - fn.Less(x, 0)
+
+
+@formula
+def _timed_side(slope: sp.Expr, offset: sp.Expr, alarm: sp.Expr, horizon: sp.Expr) -> sp.Expr:
+    moving = fn.Sign(slope) * fn.Where(fn.LessEqual(alarm, horizon), 1, -1)
+    return fn.Where(fn.Equal(slope, 0), _sign(offset), moving)
+
+
+@formula
+def _watched_side(
+    g: sp.Expr, before: sp.Expr, noise: sp.Expr, arrived: sp.Expr, snaps: sp.Expr
+) -> sp.Expr:
+    """The engine's word on the side stands, unless this instant has moved the guard."""
+    set_to_zero = fn.Both(fn.Both(fn.Equal(g, 0), fn.Negation(fn.Equal(before, 0))), snaps)
+    unmoved = fn.Both(fn.LessEqual(fn.Magnitude(g - before), noise), fn.Negation(set_to_zero))
+    return fn.Where(unmoved, arrived, _sign(g))
+
+
+@formula
+def _rise(side: sp.Expr, old: sp.Expr, trend: sp.Expr) -> sp.Expr:
+    """A pause at zero on the way up does not make two rises."""
+    return fn.Both(
+        fn.Less(old, side), fn.Either(fn.Negation(fn.Equal(old, 0)), fn.LessEqual(trend, 0))
+    )
+
+
+_side_of = formula(_sign)
+_negated = formula(lambda x: -x)
+_either = formula(fn.Either)
+_trend = formula(
+    lambda side, old, trend: fn.Where(fn.Equal(_sign(side - old), 0), trend, _sign(side - old))
+)
+_zero_time = formula(lambda slope, offset: -offset / slope)
+_if_negative = formula(lambda side, a, b: fn.Where(fn.Less(side, 0), a, b))
+_if_defined = formula(lambda frozen, live: fn.Where(fn.Finite(frozen), frozen, live))
+
+
+class Guard(NamedTuple):
+    value: Variable
+    side: Variable
+    rebounds: bool
+    # What the engine tells the model about it at an instant.
+    arrived: Variable
+    before: Variable
+    noise: Variable
+
+
+@dataclass
+class Hybrid:
+    """A graph that is smooth between instants."""
+
+    graph: Graph
+    horizon: Variable = field(default_factory=lambda: Variable("horizon"))
+    guards: list[Guard] = field(default_factory=list)
+    alarms: list[Variable] = field(default_factory=list)
+    deciders: list[Variable] = field(default_factory=list)  # All that modes and edges look at.
+    dependence: dict[Variable, Dependence] = field(default_factory=dict)
+
+    def classify(self, value: Value) -> Dependence:
+        known, definitions = self.dependence, self.graph.definitions
+        waiting = [variable for variable in variables(value) if variable not in known]
+        while waiting:
+            variable = waiting.pop()
+            if variable not in definitions:
+                known[variable] = Dependence.HELD
+            elif missing := [v for v in variables(definitions[variable]) if v not in known]:
+                waiting += [variable, *missing]
+            else:
+                known[variable] = dependence(definitions[variable], known)
+        return dependence(value, known)
+
+
+def extract_switches(graph: Graph) -> Hybrid:
+    return _Extractor(graph.copy()).hybrid
+
+
+class _Extractor:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.hybrid = graph, Hybrid(graph)
+        definitions, known = graph.definitions, self.hybrid.dependence
+        known |= dict.fromkeys([*graph.parameters, graph.seed], Dependence.FIXED)
+        known |= dict.fromkeys(graph.derivatives, Dependence.LINEAR)
+        for variable, delay in graph.delays.items():
+            known |= dict.fromkeys((variable, delay.slope, delay.curvature), Dependence.GENERAL)
+        known[graph.time] = Dependence.TIMED
+        self._slope = Differentiation(definitions, lambda v: float(v is graph.time), "slope")
+        self._offset = Propagation(definitions, lambda v: 0.0 if v is graph.time else v, "at zero")
+        self._modes: dict[object, Variable] = {}
+
+        continuous = [*graph.derivatives.values(), *graph.peaks.values(), *graph.memories.values()]
+        continuous += [delay.signal for delay in graph.delays.values()]
+        continuous += [edge.guard for edge in graph.edges.values()]
+        continuous += [graph.implicit[v] for v in graph.memories.values() if v in graph.implicit]
+        sampled = [*graph.successors.values(), *(sample.new for sample in graph.samples.values())]
+        sampled += [*graph.metrics.values(), *graph.implicit.values()]
+        sampled += [update.value for updates in graph.updates.values() for update in updates]
+        # What only samplers look at may switch unobserved: think of a quantiser before one.
+        self._unobserved = set(in_order(sampled, definitions)) - set(
+            in_order(continuous, definitions)
+        )
+        order = list(in_order(list(definitions), definitions))
+        varying = {v for v, kind in known.items() if kind > Dependence.HELD}
+        self._hazards, self._sheltered = find_hazards(order, definitions, varying)
+
+        comparisons = {fired: self._compared(edge.guard) for fired, edge in graph.edges.items()}
+        guards = {edge.guard for edge in graph.edges.values()}
+        for variable in order:
+            if not (variable in guards and self._compared(variable) is not None):
+                self._freeze(variable)
+        for fired, edge in graph.edges.items():
+            self._detect(fired, edge, comparisons[fired])
+
+    def _compared(self, guard: Variable) -> Value | None:
+        """For a guard such as ``x < y`` of continuous signals, the difference ``y - x``."""
+        value = self.graph.definitions[guard]
+        if isinstance(value, Term) and isinstance(value.form.expr, fn.Less | fn.LessEqual):
+            smaller, larger = value.form.expr.args
+            return compose(form_of(larger - smaller), value.args)
+        return None
+
+    def _freeze(self, variable: Variable) -> None:
+        original = self.graph.definitions[variable]
+        frozen = rewrite(original, _SWITCHES, functools.partial(self._replace, variable))
+        hazards = self._hazards.get(variable)
+        if frozen != original and hazards and hazards.has_guarded_branch:
+            frozen = _if_defined(frozen, original)
+        self.graph.definitions[variable] = frozen
+
+    def _replace(self, owner: Variable, node: sp.Expr, *args: Value) -> Value:
+        live = _operation(node)(*args)
+        guard = difference(*args) if len(args) == 2 else args[0]
+        kind = self.hybrid.classify(guard)
+        if kind <= Dependence.HELD:
+            return live if len(args) == 1 else self._decided(node, args, guard)
+        if kind is not Dependence.TIMED and owner in self._unobserved:
+            return live
+        key = (guard, _operation(node) if isinstance(node, fn.Floor | fn.Cell) else None)
+        if key not in self._modes:
+            value = self.graph.define(owner.derived("switch"), guard)
+            self._modes[key] = self._cell(node, value) if key[1] else self._side(value, False)
+        hazards = self._hazards.get(owner)
+        is_sheltered = owner in self._sheltered or (hazards and node in hazards.sheltered)
+        if is_sheltered and (isinstance(node, _CORNERS) or kind is not Dependence.TIMED):
+            return live
+        return self._decided(node, args, self._modes[key])
+
+    def _decided(self, node: sp.Expr, args: tuple[Value, ...], mode: Value) -> Value:
+        """The switch, given the sign of the difference of its arguments, or its cell."""
+        if all(self.hybrid.classify(arg) <= Dependence.HELD for arg in args):
+            return _operation(node)(*args)
+        if isinstance(node, fn.Comparison):
+            return _operation(node)(mode, 0.0)
+        if isinstance(node, fn.Magnitude):
+            return _if_negative(mode, _negated(args[0]), args[0])
+        if isinstance(node, fn.Smaller | fn.Larger):
+            return _if_negative(mode, *(args if isinstance(node, fn.Smaller) else args[::-1]))
+        return mode
+
+    def _held(
+        self, variable: Variable, live: Callable[[Variable], Value], initial: float = math.nan
+    ) -> Variable:
+        """`live` gives the variable's new value at an instant, from its old one."""
+        graph, old = self.graph, variable.derived("old")
+        graph.initial[variable] = graph.define(variable.derived("initial"), initial)
+        graph.samples[variable] = Sample(graph.define(variable.derived("new"), live(old)), old)
+        return variable
+
+    def _watch(self, value: Variable, side: Variable, rebounds: bool) -> Guard:
+        guard = Guard(value, side, rebounds, *map(value.derived, ("arrived", "before", "noise")))
+        self.hybrid.guards.append(guard)
+        return guard
+
+    def _alarm(self, owner: Variable, time: Value) -> Variable:
+        self.hybrid.alarms.append(self.graph.define(owner.derived("time"), time))
+        return self.hybrid.alarms[-1]
+
+    def _side(self, value: Variable, is_event: bool) -> Variable:
+        """A held variable with the sign of `value`."""
+        kind, side = self.hybrid.classify(value), value.derived("side")
+        self.hybrid.deciders.append(value)
+        if kind <= Dependence.HELD:
+            live = _side_of(value)
+        elif kind is Dependence.TIMED:
+            slope, offset = self._slope(value), self._offset(value)
+            alarm = self._alarm(value, _zero_time(slope, offset))
+            live = _timed_side(slope, offset, alarm, self.hybrid.horizon)
+        else:
+            guard = self._watch(value, side, is_event)
+            live = _watched_side(
+                value, guard.before, guard.noise, guard.arrived, float(not is_event)
+            )
+        return self._held(side, lambda old: live)
+
+    def _cell(self, node: sp.Expr, value: Variable) -> Variable:
+        """A held variable with the floor of `value`, or with its place in a table."""
+        graph, cell = self.graph, value.derived("cell")
+        self.hybrid.deciders.append(value)
+        column = node.args[0] if isinstance(node, fn.Cell) else None
+        place, next_time, margins = _cell_formulas(column)
+        if self.hybrid.classify(value) is Dependence.TIMED:
+            slope, offset = self._slope(value), self._offset(value)
+            self._alarm(value, next_time(slope, offset, cell))
+            return self._held(cell, lambda old: place(slope, offset, self.hybrid.horizon))
+        for name, margin in zip(("above", "below"), margins, strict=True):
+            inside = graph.define(value.derived(name), margin(value, cell))
+            self._watch(inside, self._held(inside.derived("side"), lambda old: 1.0), False)
+        return self._held(cell, lambda old: _operation(node)(value))
+
+    def _detect(self, fired: Variable, edge: Edge, compared: Value | None) -> None:
+        graph, guard = self.graph, edge.guard
+        if compared is not None:
+            # The crossing itself, where there is one, so that a bounce is understood as such.
+            guard = graph.define(guard.derived("margin"), compared)
+            self._freeze(guard)
+            if self.hybrid.classify(guard) <= Dependence.HELD:
+                guard = graph.define(
+                    guard.derived("holds"), _condition(graph.definitions[edge.guard], guard)
+                )
+        side = self._side(guard, is_event=True)
+        old = graph.samples[side].old
+        trend = self._held(side.derived("trend"), lambda last: _trend(side, old, last), 0.0)
+        last = graph.samples[trend].old
+        up, down = _rise(side, old, last), _rise(*map(_negated, (side, old, last)))
+        value = {"rises": up, "falls": down, "crosses": _either(up, down)}[edge.kind]
+        if fired in graph.latched:
+            graph.initial[fired] = graph.define(fired.derived("initial"), 0.0)
+            graph.successors[fired] = graph.define(fired.derived("next"), value)
+        else:
+            graph.definitions[fired] = value
+
+
+def _condition(comparison: Value, margin: Value) -> Value:
+    assert isinstance(comparison, Term)
+    return _operation(comparison.form.expr)(0.0, margin)
+
+
+def _operation(node: sp.Expr) -> Callable[..., Value]:
+    return _applied(node.func, *(node.args[:1] if isinstance(node, fn.Cell) else ()))
+
+
+@functools.lru_cache(maxsize=1024)
+def _applied(function: type, *fixed: sp.Expr) -> Callable[..., Value]:
+    return formula(functools.partial(function, *fixed))
+
+
+@functools.lru_cache(maxsize=1024)
+def _cell_formulas(
+    column: fn.Column | None,
+) -> tuple[Callable[..., Value], Callable[..., Value], list[Callable[..., Value]]]:
+    def find(x: sp.Expr) -> sp.Expr:
+        return fn.Floor(x) if column is None else fn.Cell(column, x)
+
+    def border(cell: sp.Expr) -> sp.Expr:
+        return cell if column is None else fn.Entry(column, cell)
+
+    def next_time(slope: sp.Expr, offset: sp.Expr, cell: sp.Expr) -> sp.Expr:
+        return (border(cell + fn.Less(0, slope)) - offset) / slope
+
+    def place(slope: sp.Expr, offset: sp.Expr, horizon: sp.Expr) -> sp.Expr:
+        """The alarm's own formula has the last word, so that rounding cannot lose a cell."""
+        cell = find(slope * horizon + offset)
+        return cell + fn.Where(
+            fn.LessEqual(next_time(slope, offset, cell), horizon), fn.Sign(slope), 0
+        )
+
+    margins = [lambda x, cell: x - border(cell), lambda x, cell: border(cell + 1) - x]
+    return formula(place), formula(next_time), [formula(margin) for margin in margins]

@@ -1,0 +1,86 @@
+"""The errors that symsim raises, and the pieces that their messages are made of."""
+
+import difflib
+import os
+import sys
+from collections.abc import Iterable
+from types import FrameType
+from typing import NamedTuple
+
+
+class SymsimError(Exception):
+    """The base of all errors that symsim raises."""
+
+
+class ModelError(SymsimError, ValueError):
+    """The model is incomplete or contradicts itself."""
+
+
+class OptionError(SymsimError, ValueError):
+    """An argument of a run or a sweep is wrong."""
+
+
+class UnknownNameError(SymsimError, KeyError, AttributeError):
+    """There is no signal, port, parameter or event of that name."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class SimulationError(SymsimError, RuntimeError):
+    """A run could not reach its stop time.
+
+    Attributes
+    ----------
+    status : str
+        The status that the same run would have in a sweep.
+    t : float
+        When it failed.
+    result : Result
+        What was computed until then.
+    """
+
+    def __init__(self, message: str, status: str = "", t: float = 0.0, result: object = None):
+        super().__init__(message)
+        self.status, self.t, self.result = status, t, result
+
+
+class Line(NamedTuple):
+    """A line of the user's code."""
+
+    file: str
+    number: int
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.file)}:{self.number}"
+
+
+def users_line() -> Line:
+    """The innermost line on the stack that is not symsim's own."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in ("symsim", "sympy"):
+        frame = frame.f_back
+    return Line(frame.f_code.co_filename, frame.f_lineno) if frame else Line("unknown", 0)
+
+
+def mistake(what: str, mend: str, line: Line | None = None) -> ModelError:
+    """An error that says what, where and how to mend it."""
+    return ModelError(f"{what} ({line or users_line()}). {mend}".rstrip())
+
+
+def unknown(kind: str, name: object, known: Iterable[str], where: str = "") -> UnknownNameError:
+    names = list(known)
+    by_case = {candidate.lower(): candidate for candidate in names[:20_000]}
+    close = difflib.get_close_matches(str(name).lower(), by_case, n=1, cutoff=0.5)
+    if close:
+        hint = f"Did you mean {by_case[close[0]]!r}?"
+    elif names:
+        hint = f"There {'is' if len(names) == 1 else 'are'} {listing(names)}."
+    else:
+        hint = "There are none."
+    return UnknownNameError(f"No {kind} named {name!r}{where} ({users_line()}). {hint}")
+
+
+def listing(names: Iterable[str], most: int = 8) -> str:
+    quoted = [repr(name) for name in names]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if quoted[most:] else "")

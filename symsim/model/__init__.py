@@ -1,0 +1,1 @@
+"""What the user declares: blocks, ports, parameters, events and metrics."""

@@ -1,0 +1,239 @@
+"""Blocks: ports, parameters and states, and the equations between them."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+import sympy as sp
+
+from symsim.errors import Line, SymsimError, mistake, unknown, users_line
+from symsim.model.definition import Check, Definition, Equation, Port, Role, Rule
+from symsim.model.expressions import (
+    Derivative,
+    Expression,
+    Numbers,
+    as_real,
+    constant,
+    expression,
+)
+from symsim.model.handles import Operand
+from symsim.model.triggers import Trigger
+
+
+class Field(Operand):
+    role: ClassVar[Role]
+
+    def __init__(self, value: Expression | None, size: int | None, dtype: type) -> None:
+        if dtype not in (float, int, bool):
+            raise mistake(f"dtype cannot be {dtype!r}", "Use float, int or bool.")
+        self._value = None if value is None else as_real(expression(value, "A declared value"))
+        self._size, self._dtype = size, dtype
+        self._symbol = sp.Dummy(self.role.value, real=True)
+        self._name = self.role.value
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def _sympy_(self) -> sp.Symbol:
+        return self._symbol
+
+    def __repr__(self) -> str:
+        return f"self.{self._name}"
+
+
+class Parameter(Field):
+    """A number, vector or matrix that is fixed during a run. With no default it must be given."""
+
+    role = Role.CONSTANT
+
+    def __init__(self, default: Expression | None = None, *, dtype: type = float) -> None:
+        super().__init__(default, None, dtype)
+
+
+class Input(Field):
+    """A signal from outside. With no default it must be connected.
+
+    It takes the size of what is connected, unless `size` demands one.
+    """
+
+    role = Role.INPUT
+
+    def __init__(
+        self, default: Expression | None = None, *, size: int | None = None, dtype: type = float
+    ) -> None:
+        super().__init__(default, size, dtype)
+
+
+class Output(Field):
+    """A signal that an equation gives. One set under a trigger is `initial` until it fires."""
+
+    role = Role.OUTPUT
+
+    def __init__(self, initial: Expression = 0.0, *, dtype: type = float) -> None:
+        super().__init__(initial, None, dtype)
+
+
+class State(Field):
+    """A value with a derivative, or one that is held and changed by triggers.
+
+    `initial` may be an expression of the block's parameters.
+    """
+
+    role = Role.STATE
+
+    def __init__(self, initial: Expression = 0.0, *, dtype: type = float) -> None:
+        super().__init__(initial, None, dtype)
+
+
+class Block:
+    """The base of all blocks. Declare fields in the class, and write `equations`.
+
+    Keyword arguments set parameters, initial states and the defaults of inputs. Equations apply
+    to vectors element by element, so a block written for scalars takes vectors too.
+
+    Examples
+    --------
+    >>> class Tank(ss.Block):
+    ...     drain = ss.Parameter(0.5)
+    ...     inflow = ss.Input(default=0.0)
+    ...     level = ss.State(1.0)
+    ...
+    ...     def equations(self):
+    ...         return {ss.der(self.level): self.inflow - self.drain * self.level}
+    >>> m = ss.Model()
+    >>> tank = m.add("tank", Tank(level=2.0))
+    >>> m.compile().run(2, every=2)[tank].round(6)
+    array([2.      , 0.735759])
+    """
+
+    def __init__(self, **values: Expression) -> None:
+        for name, value in values.items():
+            if not isinstance(getattr(self, name, None), Field):
+                raise unknown(
+                    "parameter or state", name, _fields(self), f" in {type(self).__name__}"
+                )
+            setattr(self, name, value)
+
+    def _assign(self, **values: Expression) -> None:
+        """None leaves a field at its default."""
+        Block.__init__(self, **{name: value for name, value in values.items() if value is not None})
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(getattr(self, name, None), Field) and not isinstance(value, Field):
+            # The same symbol, so that what refers to the field still does.
+            field = copy.copy(getattr(self, name))
+            field._value = as_real(expression(value, f"{name} of {type(self).__name__}"))
+            value = field
+        if isinstance(value, Field):
+            value._name = name
+        super().__setattr__(name, value)
+
+    def equations(self) -> Mapping[Any, Any]:
+        """A dictionary with any of three kinds of entry.
+
+        - ``self.output: expression``
+        - ``ss.der(self.state): expression``
+        - ``trigger: {self.output: expression, self.state: expression}``. When the trigger
+          fires, the outputs are computed and held. Then the states change, all at once.
+        """
+        return {}
+
+    def requirements(self) -> Mapping[str, Any]:
+        """Conditions that the parameters must meet, each under the words that state it."""
+        return {}
+
+
+def _fields(block: Block) -> dict[str, Field]:
+    names = [name for kind in type(block).__mro__[::-1] for name in vars(kind)]
+    found = {name: getattr(type(block), name, None) for name in names if name[:2] != "__"}
+    return {
+        name: value for name, value in (found | vars(block)).items() if isinstance(value, Field)
+    }
+
+
+def describe(block: Block, name: str) -> Definition:
+    """Freeze a block as it is now."""
+    kind, line = type(block).__name__, users_line()
+    label, definition = f"{name!r} ({kind})", Definition(kind)
+    for base in type(block).__mro__:
+        inherited = {key: value for key, value in vars(base).items() if isinstance(value, Field)}
+        definition.symbols |= {field._symbol: key for key, field in inherited.items()}
+    for key, field in _fields(block).items():
+        if field._value is None and field.role is Role.CONSTANT:
+            raise mistake(f"{label} has no value for {key}", f"Write {kind}({key}=...).")
+        definition.symbols[field._symbol] = key
+        definition.ports[key] = Port(field.role, field._value, line, field._size, field._dtype)
+
+    for target, value in _called(block.equations, label).items():
+        if isinstance(target, Trigger):
+            if not isinstance(value, Mapping):
+                mend = "Write trigger: {self.state: value}."
+                raise mistake(f"In {label}, a trigger is not followed by a dictionary", mend)
+            roles = (Role.OUTPUT, Role.STATE)
+            updates = [_equation(definition, label, *item, roles, line) for item in value.items()]
+            definition.rules.append(Rule(target, tuple(updates), line))
+        elif isinstance(target, Derivative):
+            equation = _equation(definition, label, target.args[0], value, (Role.STATE,), line)
+            definition.derivatives[equation.target] = equation
+        else:
+            equation = _equation(definition, label, target, value, (Role.OUTPUT,), line)
+            definition.equations[equation.target] = equation
+    _check_complete(definition, label)
+    for message, condition in _called(block.requirements, label).items():
+        definition.checks.append(Check(expression(condition), message))
+        _check_now(definition, label, definition.checks[-1])
+    return definition
+
+
+def _called(method: Any, label: str) -> Mapping[Any, Any]:
+    try:
+        result = method()
+    except TypeError as error:
+        if isinstance(error, SymsimError) or not any(
+            words in str(error) for words in ("truth value", "expression to float", "ufunc")
+        ):
+            raise
+        mend = "Use sympy's functions, and sp.Piecewise((a, condition), (b, True)) for `if`."
+        raise mistake(f"The equations of {label} ask for a signal's value", mend) from error
+    if not isinstance(result, Mapping):
+        raise mistake(f"{method.__name__}() of {label} gave {result!r}", "Return a dictionary.")
+    return result
+
+
+def _equation(
+    definition: Definition, label: str, target: Any, value: Any, roles: tuple[Role, ...], line: Line
+) -> Equation:
+    name = definition.symbols.get(target._sympy_() if isinstance(target, Operand) else target)
+    if name is None or definition.ports[name].role not in roles:
+        what = f"{definition.ports[name].role.value} {name!r}" if name else repr(target)
+        mend = "The keys are self.output, ss.der(self.state) and triggers, each for a whole field."
+        raise mistake(f"An equation of {label} cannot set {what} in this way", mend)
+    return Equation(name, as_real(expression(value, f"The equation for {name} of {label}")), line)
+
+
+def _check_complete(definition: Definition, label: str) -> None:
+    sampled = {update.target for rule in definition.rules for update in rule.updates}
+    for name in definition.names(Role.OUTPUT):
+        if name in sampled and name in definition.equations:
+            mend = "Keep one of the two."
+            raise mistake(f"Output {name!r} of {label} has an equation and a trigger sets it", mend)
+        if name not in sampled and name not in definition.equations:
+            mend = f"Add self.{name}: ... to its equations."
+            raise mistake(f"Output {name!r} of {label} has no equation", mend)
+    for name in definition.derivatives:
+        if definition.ports[name].dtype is not float:
+            mend = "Leave its dtype as float."
+            raise mistake(f"State {name!r} of {label} has a derivative but is not a float", mend)
+
+
+def _check_now(definition: Definition, label: str, check: Check) -> None:
+    """Refuse plain numbers at the line that gave them. The rest is checked when a run starts."""
+    values = {}
+    for symbol in check.condition.free_symbols & definition.symbols.keys():
+        value = definition.ports[definition.symbols[symbol]].value
+        if value is not None and not isinstance(value, Numbers) and constant(value) is not None:
+            values[symbol] = value
+    if check.condition.xreplace(values) in (sp.false, sp.S.Zero):
+        given = [f"{definition.symbols[key]} = {np.float64(v):g}" for key, v in values.items()]
+        raise mistake(f"{label} has {', '.join(sorted(given))}", f"Its {check.message}.")

@@ -1,0 +1,85 @@
+"""What a block or a model is, once it is added somewhere. Both have the same description."""
+
+import enum
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import sympy as sp
+
+from symsim.errors import Line
+from symsim.model.triggers import Trigger
+
+
+class Role(enum.Enum):
+    PARAMETER = "parameter"  # Can change from run to run.
+    CONSTANT = "constant"  # A block's parameter: compiled in, unless a run names it.
+    INPUT = "input"
+    OUTPUT = "output"
+    STATE = "state"
+
+
+class Port(NamedTuple):
+    role: Role
+    value: sp.Expr | None  # The value, the default of an input, or the initial value.
+    line: Line
+    size: int | None = None
+    dtype: type = float
+
+
+class Equation(NamedTuple):
+    target: str  # A path from the scope that the equation is written in.
+    value: sp.Expr
+    line: Line
+
+
+class Rule(NamedTuple):
+    trigger: Trigger
+    updates: tuple[Equation, ...]
+    line: Line
+    event: str | None = None
+    stops: bool = False
+
+
+class Check(NamedTuple):
+    condition: sp.Basic
+    message: str
+
+
+class Child(NamedTuple):
+    definition: "Definition"
+    line: Line
+    values: Mapping[str, sp.Expr]  # For its parameters, in the parent's terms.
+    trigger: Trigger | None = None
+    enable: sp.Basic | None = None
+    reset: bool = False
+
+
+@dataclass(eq=False)
+class Definition:
+    kind: str
+    owner: int | None = None  # Of a model's symbols. A block's are in `symbols`.
+    symbols: dict[sp.Symbol, str] = field(default_factory=dict)
+    ports: dict[str, Port] = field(default_factory=dict)
+    children: dict[str, Child] = field(default_factory=dict)
+    equations: dict[str, Equation] = field(default_factory=dict)
+    derivatives: dict[str, Equation] = field(default_factory=dict)
+    rules: list[Rule] = field(default_factory=list)
+    checks: list[Check] = field(default_factory=list)
+    metrics: dict[str, Equation] = field(default_factory=dict)
+
+    def names(self, role: Role) -> list[str]:
+        return [name for name, port in self.ports.items() if port.role is role]
+
+    def results(self) -> list[str]:
+        """The ports that its handle may stand for in an expression."""
+        return self.names(Role.OUTPUT) or self.names(Role.STATE)
+
+    def targets(self) -> list[str]:
+        """The ports that its handle may stand for in a connection."""
+        inputs = self.names(Role.INPUT)
+        return [name for name in inputs if self.ports[name].value is None] or inputs
+
+    def copy(self) -> "Definition":
+        contents = {k: v.copy() if isinstance(v, dict | list) else v for k, v in vars(self).items()}
+        return Definition(**contents)

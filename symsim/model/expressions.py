@@ -1,0 +1,192 @@
+"""The symbols and operations that users' expressions are made of, beside sympy's own."""
+
+import enum
+import numbers
+import reprlib
+from typing import Any, TypeAlias
+
+import numpy as np
+import sympy as sp
+
+from symsim.errors import mistake
+
+# A number, a handle, a sympy expression, or a list or array of them.
+Expression: TypeAlias = Any
+
+LARGEST_SIGNAL = 1_000_000
+
+t = sp.Symbol("t", real=True)
+resolution = sp.Dummy("resolution", positive=True)
+
+
+class Signal(sp.Symbol):
+    """The symbol behind a handle. Equal names in different models are different symbols."""
+
+    owner: int
+
+    def __new__(cls, name: str, owner: int) -> "Signal":
+        signal: Signal = sp.Symbol.__xnew__(cls, name, real=True)
+        signal.owner = owner
+        return signal
+
+    def __getnewargs_ex__(self) -> tuple[tuple[str, int], dict[str, Any]]:
+        return (self.name, self.owner), {}
+
+    def _hashable_content(self) -> tuple[Any, ...]:
+        return self.name, self.owner
+
+
+class Opaque(sp.Function):
+    """A real function that means something to the compiler alone."""
+
+    is_real = True
+    is_number = False
+
+    @classmethod
+    def _should_evalf(cls, arg: sp.Expr) -> int:
+        return -1
+
+    def _eval_evalf(self, prec: int) -> None:
+        return None
+
+
+class Join(Opaque):
+    """Scalars and vectors, end to end."""
+
+
+class Stack(Opaque):
+    """``Stack(columns, *scalars)``: a matrix by rows, or a vector if `columns` is 0."""
+
+
+class Select(Opaque):
+    """``Select(vector, index)`` or ``Select(vector, start, stop, step)``, with NaN for None."""
+
+
+class Dot(Opaque):
+    """The product of matrices and vectors."""
+
+
+class Scale(Opaque):
+    """``Scale(k, u)``: `Dot` if k is a matrix, else the product element by element."""
+
+
+class Reduction(enum.IntEnum):
+    SUM, PRODUCT, LEAST, GREATEST = range(4)
+
+
+class Reduce(Opaque):
+    """``Reduce(reduction, vector)``: one value from all the elements."""
+
+
+class Derivative(Opaque):
+    pass
+
+
+class Delayed(Opaque):
+    """``Delayed(signal, lag, history)``."""
+
+
+class Previous(Opaque):
+    """``Previous(signal, initial)``: its value at the end of the last solver step.
+
+    For equations such as a relay's, which give the same value again when it is renewed.
+    """
+
+
+class Draw(Opaque):
+    """``Draw(n, part)``: number n of the block's random stream `part`, uniform in (0, 1)."""
+
+
+class Numbers(sp.Symbol):
+    """A table of constants, too long to be worth a sympy object each."""
+
+    values: np.ndarray
+
+    def __new__(cls, values: Any) -> "Numbers":
+        array = np.array(values, float)
+        table: Numbers = sp.Symbol.__xnew__(cls, f"table of {array.size}", real=True)
+        table.values = array
+        return table
+
+    def __getnewargs_ex__(self) -> tuple[tuple[np.ndarray], dict[str, Any]]:
+        return (self.values,), {}
+
+    def _hashable_content(self) -> tuple[Any, ...]:
+        return self.values.shape, self.values.tobytes()
+
+
+class Entry(Opaque):
+    """``Entry(numbers, index)``."""
+
+
+class Cell(Opaque):
+    """``Cell(numbers, x)``: the index of the last of the rising numbers that is at most x."""
+
+
+def der(signal: Expression) -> sp.Expr:
+    """The time derivative.
+
+    As a key in `Block.equations` it gives a state its differential equation. In an expression
+    it is the exact rate of any signal between its jumps.
+    """
+    return Derivative(expression(signal))
+
+
+def expression(value: Expression, what: str = "An expression") -> sp.Expr:
+    """A value in sympy. Text is never parsed."""
+    if hasattr(value, "_sympy_"):
+        return value._sympy_()
+    if isinstance(value, bool | np.bool_):
+        return sp.Integer(int(value))
+    if isinstance(value, sp.MatrixBase):
+        value = np.array(value, object) if value.cols > 1 else list(value)
+    if isinstance(value, sp.Expr | sp.logic.boolalg.Boolean):
+        if value.is_Atom and (value is sp.nan or value is sp.zoo):
+            raise mistake(f"{what} is not a number", "Give a real number.")
+        return value
+    if isinstance(value, numbers.Real):
+        if value != value:
+            raise mistake(f"{what} is NaN", "Give a real number.")
+        return sp.sympify(value if isinstance(value, numbers.Rational) else float(value))
+    if isinstance(value, list | tuple | range) or hasattr(value, "__array__"):
+        return _array(value, what)
+    mend = "Use a real number, a handle or a sympy expression of them."
+    raise mistake(f"{what} cannot be {reprlib.repr(value)}", mend)
+
+
+def _array(value: Any, what: str) -> sp.Expr:
+    is_list = isinstance(value, list | tuple)
+    if is_list and not all(isinstance(item, numbers.Real) for item in value):
+        rows = [np.ndim(item) for item in value if not hasattr(item, "_sympy_")]
+        if len(rows) < len(value) or not all(rows):
+            return Join(*(as_real(expression(item, what)) for item in value))
+    try:
+        array = np.array(value, object if is_list else None)
+    except ValueError:
+        array = np.empty((0, 0, 0))
+    if array.ndim == 0:
+        return expression(array.item(), what)
+    if array.ndim > 2 or not array.size or any(map(np.ndim, array.flat if is_list else ())):
+        raise mistake(
+            f"{what} is empty, ragged or has more than two axes", "Give a vector or matrix."
+        )
+    if array.size > LARGEST_SIGNAL:
+        raise mistake(f"{what} has {array.size:,} elements", f"The limit is {LARGEST_SIGNAL:,}.")
+    if all(isinstance(item, numbers.Real) and item == item for item in array.flat):
+        return Numbers(array)
+    entries = [as_real(expression(item, what)) for item in array.flat]
+    return Stack(array.shape[1] if array.ndim == 2 else 0, *entries)
+
+
+def as_real(expr: sp.Basic) -> sp.Expr:
+    """A condition as 1 or 0."""
+    return expr if isinstance(expr, sp.Expr) else sp.Piecewise((1, expr), (0, True))
+
+
+def constant(expr: sp.Basic) -> np.ndarray | None:
+    """The value of an expression that is a plain real number or an array of them."""
+    if isinstance(expr, Numbers):
+        return expr.values
+    if getattr(expr, "is_number", False) and expr.is_extended_real:
+        return np.array(float(expr))
+    return None

@@ -1,0 +1,50 @@
+"""Figures of a whole run. They can be combined: ``sp.sqrt(ss.mean(y**2))``."""
+
+import sympy as sp
+
+from symsim.model.expressions import Expression, Opaque, as_real, expression
+
+
+class Measure(Opaque):
+    pass
+
+
+class Final(Measure):
+    pass
+
+
+class Integral(Measure):
+    pass
+
+
+class Mean(Measure):
+    pass
+
+
+class Maximum(Measure):
+    pass
+
+
+def final(signal: Expression) -> sp.Expr:
+    """The value at the end of the run."""
+    return Final(as_real(expression(signal)))
+
+
+def integral(signal: Expression) -> sp.Expr:
+    """The integral over the run, under the solver's error control."""
+    return Integral(as_real(expression(signal)))
+
+
+def mean(signal: Expression) -> sp.Expr:
+    """The integral over the run, divided by its length."""
+    return Mean(as_real(expression(signal)))
+
+
+def maximum(signal: Expression) -> sp.Expr:
+    """The largest value, wherever it lies between the solver's steps."""
+    return Maximum(as_real(expression(signal)))
+
+
+def minimum(signal: Expression) -> sp.Expr:
+    """The smallest value, wherever it lies between the solver's steps."""
+    return -Maximum(-as_real(expression(signal)))

@@ -1,0 +1,1 @@
+"""The engine: the same machine code for every model, which it calls through pointers."""

@@ -1,0 +1,102 @@
+"""The main loop: load a batch of cases into the lanes, run it to its end, take the next."""
+
+from codegen.native.lanes import any_lane, inf, lane_count, nan, where
+from codegen.native.memory import scratch
+from codegen.native.routine import compiled
+from symsim.runtime import status
+from symsim.runtime.common import fail, fail_unless_finite, fill, set_time
+from symsim.runtime.probes import FIRST_STRIDE
+from symsim.runtime.state import Run, Watch
+from symsim.runtime.stepping import step
+
+
+@compiled
+def _load_cases(run: Run) -> None:
+    """Lanes beyond the last case idle, with a copy of it so that they hold ordinary numbers."""
+    cases, output = run.cases, run.output
+    swept, column = len(cases.rows), scratch(2, run.t)
+    for lane in range(lane_count(run.t)):
+        case = min(cases.first + lane, cases.count - 1)
+        for k in range(swept):
+            run.frame.parameters[cases.rows[k], lane] = cases.values[case * swept + k]
+        column[0, lane], column[1, lane] = cases.seeds[case], cases.first + lane
+        output.reported[lane] = 0
+    run.frame.seed, run.running = column[0], column[1] < cases.count
+    output.next_time[0] = where(run.running, output.times[0] if len(output.times) else inf, inf)
+    cases.loaded = 1
+
+
+@compiled
+def _reset_watch(watch: Watch) -> None:
+    watch.stride, watch.last_progress = FIRST_STRIDE, 0.0
+    for i in range(watch.guards):
+        watch.origin[i] = watch.crossed[i] = watch.excursion[i] = watch.stalls[i] = 0.0
+
+
+@compiled
+def _start(run: Run) -> None:
+    frame = run.frame
+    run.t = frame.t = run.stiffness = run.steps = run.status = 0.0
+    run.h = inf if run.fixed_step != 0.0 or len(run.x) == 0 else 0.0
+    run.next_instant = run.timeline.tick_time[0] = inf
+    run.stale, run.rejected, run.moving = True, False, False
+    run.is_stiff = run.starts_stiff != 0
+    run.due = run.running & (run.has_instants != 0)
+    run.model.initialise(frame, run.x, run.setup)
+    first_check = len(run.setup) - run.check_count
+    for k in range(run.check_count):
+        fail(run, ~(run.setup[first_check + k] > 0.0), status.INVALID_PARAMETER, k)
+    fail_unless_finite(run, run.running, run.x, 0)
+    fill(frame.peaks, -inf)
+    fill(frame.arrived, nan)
+    _reset_watch(run.watch)
+    if run.timeline.clock_count:
+        run.parts.start_clocks(run)
+    if run.history.delays:
+        run.parts.start_history(run)
+
+
+@compiled
+def _collect(run: Run) -> None:
+    cases, output = run.cases, run.output
+    if len(output.times):
+        run.parts.report_now(run)
+    metrics = len(output.metric_rows)
+    if metrics:
+        set_time(run, run.t)
+        run.model.metrics(run.frame, run.x, output.metric_rows)
+    for k in range(metrics):
+        output.metric_rows[k] = where(run.status == status.OK, output.metric_rows[k], nan)
+    column = scratch(2, run.t)
+    column[0], column[1] = run.status, where(run.is_stiff, 1.0, 0.0)
+    for lane in range(min(lane_count(run.t), cases.count - cases.first)):
+        case = cases.first + lane
+        output.statuses[case] = int(column[0, lane])
+        cases.stiff_count += int(column[1, lane])
+        for k in range(metrics):
+            output.metrics[case * metrics + k] = output.metric_rows[k, lane]
+    cases.first += lane_count(run.t)
+    cases.loaded = 0
+
+
+@compiled
+def advance(run: Run) -> None:
+    """Work until the cases are done, Python is needed, or the budget of steps is used."""
+    run.request = status.NOTHING
+    while run.budget > 0 and run.request == status.NOTHING:
+        run.budget -= 1
+        if not run.cases.loaded:
+            if run.cases.first >= run.cases.count:
+                run.request = status.FINISHED
+                return
+            _load_cases(run)
+            _start(run)
+        if any_lane(run.due):
+            run.parts.instant(run)
+        if run.history.delays:
+            run.parts.make_room(run)
+        run.running &= run.due | (run.t < run.stop)
+        if not any_lane(run.running):
+            _collect(run)
+        elif run.request == status.NOTHING and any_lane(run.running & ~run.due):
+            step(run)

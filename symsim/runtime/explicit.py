@@ -1,0 +1,91 @@
+"""One step of any explicit tableau, for the states that do not advance exactly."""
+
+from codegen.native.lanes import Lanes, inf, maximum, minimum, multiply_add, spread, sqrt, where
+from codegen.native.memory import Rows, block
+from codegen.native.routine import compiled
+from symsim.runtime.common import derivatives, state_at, tolerance
+from symsim.runtime.state import Run
+
+
+@compiled
+def _combine(run: Run, row: int, i: int) -> Lanes:
+    method, n = run.method, len(run.x)
+    total = spread(0.0, run.t)
+    for k in range(method.row_starts[row], method.row_starts[row + 1]):
+        weight = method.weights[k]
+        total = multiply_add(weight.value, method.slopes[weight.stage * n + i], total)
+    return total
+
+
+@compiled
+def _take_stage(run: Run, stage: int, x: Rows) -> None:
+    node, n = run.method.nodes[stage], len(x)
+    for i in range(run.linear_count):
+        x[i] = state_at(run, i, spread(node, run.t))
+    for i in range(run.linear_count, n):
+        x[i] = multiply_add(_combine(run, stage - 1, i), run.dt, run.x[i])
+    t = run.t_end if node == 1.0 else minimum(run.t + node * run.dt, run.t_end)
+    derivatives(run, t, x, block(run.method.slopes, stage, n))
+
+
+@compiled
+def _estimate_error(run: Run) -> None:
+    method = run.method
+    row = method.dense_stages - 1
+    error = coarse = spread(0.0, run.t)
+    for i in range(run.linear_count, len(run.x)):
+        scale = run.dt / tolerance(run, run.x[i], run.x_end[i])
+        run.errors[i] = where(abs(run.x_end[i]) < inf, abs(_combine(run, row, i)) * scale, inf)
+        error = maximum(error, run.errors[i])
+        if method.estimators == 2:
+            coarse = maximum(coarse, abs(_combine(run, row + 1, i)) * scale)
+    if method.estimators == 2:
+        # DOP853 blends estimates of orders 5 and 3 into one that goes like order 8.
+        blend = error * error / sqrt(error * error + 0.01 * coarse * coarse)
+        error = where((error > 0.0) & (error < 1e150), blend, error)
+    run.error = error
+
+
+@compiled
+def _notice_stiffness(run: Run) -> None:
+    """The last two stages are at one time, so their difference shows the largest eigenvalue."""
+    method, n = run.method, len(run.x)
+    earlier = block(method.slopes, method.stages - 2, n)
+    slope_gap = state_gap = spread(0.0, run.t)
+    for i in range(run.linear_count, n):
+        weight = 1.0 / tolerance(run, run.x[i], run.x_end[i])
+        slope_gap = maximum(slope_gap, abs(run.f_end[i] - earlier[i]) * weight)
+        state_gap = maximum(state_gap, abs(run.x_end[i] - run.stage[i]) * weight)
+    run.limited |= run.dt * slope_gap > method.stability_limit * state_gap
+
+
+@compiled
+def explicit_step(run: Run) -> None:
+    """`run.f` and `run.f_end` are the first and last blocks of the method's slopes."""
+    last = run.method.stages - 1
+    for stage in range(1, last + 1):
+        _take_stage(run, stage, run.x_end if stage == last else run.stage)
+    if run.fixed_step == 0.0:
+        _estimate_error(run)
+        if run.detects_stiffness:
+            _notice_stiffness(run)
+
+
+@compiled
+def explicit_interpolant(run: Run) -> None:
+    method, n = run.method, len(run.x)
+    for stage in range(method.stages, method.dense_stages):
+        _take_stage(run, stage, run.stage)
+    first_row = method.dense_stages + method.estimators - 2
+    for power in range(1, run.degree + 1):
+        coefficients = block(run.dense, power, n)
+        for i in range(run.linear_count, n):
+            total = run.f[i] if power == 1 else spread(0.0, run.t)
+            if power <= method.degree:
+                row = first_row + power
+                # Differences from the first slope keep the large weights from adding noise.
+                for k in range(method.row_starts[row], method.row_starts[row + 1]):
+                    weight = method.weights[k]
+                    change = method.slopes[weight.stage * n + i] - run.f[i]
+                    total = multiply_add(weight.value, change, total)
+            coefficients[i] = where(run.is_stiff, coefficients[i], total * run.dt)

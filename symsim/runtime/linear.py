@@ -1,0 +1,67 @@
+"""The exact step of x' = A x + b with A and b held: its power series, summed to rounding error.
+
+The terms are the dense output too, so reports and events inside the step are as exact.
+"""
+
+from codegen.native.lanes import EPSILON, Lanes, any_lane, exp, inf, log, maximum, spread, where
+from codegen.native.memory import block
+from codegen.native.routine import compiled
+from symsim.runtime.common import state_at, tolerance
+from symsim.runtime.state import Run
+
+MOST_TERMS = 20
+
+
+@compiled
+def _shorten(run: Run, excess: Lanes) -> None:
+    """Scale the step so that the last term vanishes. No term has to be computed again."""
+    n = len(run.x)
+    short = (excess > 1.0) & (excess < inf) & ~run.is_stiff
+    ratio = where(short, exp(log(excess) / (1 - MOST_TERMS)), 1.0)
+    run.t_end = where(short, run.t + ratio * run.dt, run.t_end)
+    ratio = where(short, (run.t_end - run.t) / run.dt, 1.0)
+    run.dt = run.t_end - run.t
+    scale = ratio
+    for power in range(1, MOST_TERMS + 1):
+        for i in range(run.linear_count):
+            run.dense[power * n + i] *= scale
+        scale *= ratio
+    # A short step over which the solution is smooth is short because of a decayed, fast mode.
+    for i in range(run.linear_count):
+        short &= abs(run.dense[5 * n + i]) < 1e-3 * tolerance(run, run.x[i], run.x[i])
+    run.limited = short
+    run.error = where(excess < inf, 0.0, inf)
+
+
+@compiled
+def linear_step(run: Run) -> None:
+    n, count = len(run.x), run.linear_count
+    first, negligible = block(run.dense, 1, n), run.errors
+    for i in range(count):
+        first[i] = run.f[i] * run.dt
+        negligible[i] = EPSILON * (abs(run.x[i]) + abs(first[i])) + 1e-9 * run.frame.atol
+
+    unfinished, power = run.moving & ~run.is_stiff, 1
+    excess = spread(0.0, run.t)
+    while power < MOST_TERMS and any_lane(unfinished):
+        term = block(run.dense, power + 1, n)
+        run.model.linear(run.frame, run.x, block(run.dense, power, n), term)
+        power += 1
+        factor, large = run.dt / power, spread(False, run.t)
+        for i in range(count):
+            term[i] = where(unfinished, term[i] * factor, 0.0)
+            large |= ~(abs(term[i]) <= negligible[i])
+        unfinished &= large
+    run.linear_degree = max(power, run.degree)
+    for higher in range(power + 1, run.degree + 1):
+        for i in range(count):
+            run.dense[higher * n + i] = 0.0
+
+    if any_lane(unfinished):
+        for i in range(count):
+            excess = maximum(excess, abs(run.dense[MOST_TERMS * n + i]) / negligible[i])
+        _shorten(run, excess)
+    for i in range(count):
+        run.x_end[i] = state_at(run, i, spread(1.0, run.t))
+        run.errors[i] = where(abs(run.x_end[i]) < inf, 0.0, inf)
+        run.error = maximum(run.error, run.errors[i])

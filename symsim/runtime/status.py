@@ -1,0 +1,26 @@
+"""How a run ended, and why compiled code came back to Python."""
+
+OK = 0
+DIVERGED = 1
+NOT_A_NUMBER = 2
+INVALID_PARAMETER = 3
+ZENO = 4
+EVENT_LOOP = 5
+PERIOD_TOO_SHORT = 6
+
+NAMES = (
+    "ok",
+    "diverged",
+    "not a number",
+    "invalid parameter",
+    "zeno",
+    "event loop",
+    "period too short",
+)
+
+# Requests. With NOTHING, the call only used up its budget of steps.
+NOTHING = 0
+FINISHED = 1
+STIFF_SOLVER = 2
+LONGER_HISTORY = 3
+LONGER_LOG = 4

@@ -1,0 +1,158 @@
+"""One step in every lane: choose it, try it, judge it, and move on where it is accepted."""
+
+from codegen.native.lanes import (
+    EPSILON,
+    Lanes,
+    any_lane,
+    exp,
+    floor,
+    inf,
+    log,
+    maximum,
+    minimum,
+    spread,
+    where,
+)
+from codegen.native.routine import compiled
+from symsim.runtime import status
+from symsim.runtime.common import (
+    copy_where,
+    derivatives,
+    fail,
+    fail_unless_finite,
+    set_time,
+    slack,
+)
+from symsim.runtime.reports import reports_due
+from symsim.runtime.state import Run
+
+STIFF_AFTER = 100  # Steps limited by stability.
+WORTH_SWITCHING = 3000  # Steps left at that size.
+STIFF_EXPONENT = -1 / 5
+
+
+@compiled
+def _refresh_derivatives(run: Run) -> None:
+    stale = run.stale & run.running
+    if any_lane(stale) and len(run.x):
+        derivatives(run, run.t, run.x, run.stage)
+        copy_where(stale, run.stage, run.f)
+        size = speed = spread(0.0, run.t)
+        for i in range(len(run.x)):
+            size, speed = maximum(size, abs(run.x[i])), maximum(speed, abs(run.f[i]))
+        if any_lane(stale & ~(speed < inf)):
+            fail_unless_finite(run, stale, run.f, 0)
+        if any_lane(run.h == 0.0):
+            first = exp(log(run.rtol) * -run.error_exponent) * size / speed
+            run.h = where(run.h > 0.0, run.h, where((first > 0.0) & (first < 1.0), first, 1e-3))
+    run.stale = False
+
+
+@compiled
+def _choose_step(run: Run) -> None:
+    target, h = minimum(run.next_instant, run.stop), minimum(run.h, run.max_step)
+    if run.fixed_step != 0.0:
+        grid = (floor((run.t + slack(run, run.t)) / run.fixed_step) + 1.0) * run.fixed_step
+        target = where(grid < target - slack(run, target), grid, target)
+    if run.history.delays:
+        # One step as long as the delay is cheaper than iterating on one a little longer.
+        lag = run.history.shortest
+        h = where((h > lag) & (h < 3.0 * lag) & (target - run.t > lag), lag, h)
+        reaches = run.t + h >= target - slack(run, target)
+    else:
+        reaches = run.t + 1.05 * h >= target
+    run.t_end = where(reaches, target, run.t + h)
+    run.dt = run.t_end - run.t
+    run.moving, run.limited, run.error = run.running & ~run.due, False, 0.0
+
+
+@compiled
+def _judge_step(run: Run) -> None:
+    """Keep the lanes moving whose error is small enough, and set everyone's next step."""
+    if run.fixed_step != 0.0:
+        fail_unless_finite(run, run.moving, run.x_end, 0)
+        run.h = where(run.moving, inf, run.h)
+        return
+    error = run.error
+    accepted = (error <= 1.0) & (run.dt > 0.0)
+    exponent = where(run.is_stiff, STIFF_EXPONENT, run.error_exponent)
+    factor = 0.9 * exp(log(error) * exponent)
+    factor = where(factor > 0.1, minimum(factor, where(run.rejected, 1.0, 10.0)), 0.1)
+    h = factor * run.dt
+    # A step that was only cut to land on an instant says nothing against a longer one.
+    h = where(accepted & (factor >= 1.0) & (run.t_end >= run.next_instant), maximum(h, run.h), h)
+    run.h = where(run.moving, h, run.h)
+    run.rejected = (run.moving & ~accepted) | (~run.moving & run.rejected)
+    collapsed = run.moving & (h <= 4 * EPSILON * run.t + 1e-300) & (run.t_end < run.stop)
+    collapsed |= run.rejected & (h <= EPSILON * run.t + 1e-300)
+    run.moving &= accepted
+    if any_lane(collapsed):
+        _give_up(run, collapsed & (factor < 10.0))
+
+
+@compiled
+def _give_up(run: Run, collapsed: Lanes) -> None:
+    worst, culprit, size = spread(-1.0, run.t), spread(0.0, run.t), spread(0.0, run.t)
+    for i in range(len(run.x)):
+        error = where(run.errors[i] < inf, run.errors[i], inf)
+        culprit = where(error > worst, i, culprit)
+        worst, size = maximum(worst, error), maximum(size, abs(run.x[i]))
+    undefined = (worst == inf) & (size < 1e100)
+    fail(run, collapsed, where(undefined, status.NOT_A_NUMBER, status.DIVERGED), culprit)
+
+
+@compiled
+def _switch_if_stiff(run: Run) -> None:
+    change = where(run.limited, 1.0, -0.25)
+    run.stiffness = where(run.moving, maximum(run.stiffness + change, 0.0), run.stiffness)
+    far = run.stop - run.t > WORTH_SWITCHING * run.dt
+    run.is_stiff |= run.moving & far & (run.stiffness > STIFF_AFTER)
+    if any_lane(run.is_stiff) and not run.has_stiff_solver:
+        run.request = status.STIFF_SOLVER
+
+
+@compiled
+def _move(run: Run) -> None:
+    moving, frame = run.moving, run.frame
+    run.t = where(moving, run.t_end, run.t)
+    run.steps += where(moving, 1.0, 0.0)
+    copy_where(moving, run.x_end, run.x)
+    if run.linear_count < len(run.x):
+        copy_where(moving, run.f_end, run.f)
+        run.stale |= moving & run.is_stiff
+    else:
+        run.stale |= moving
+    if len(frame.memory):
+        set_time(run, run.t)
+        run.model.remember(frame, run.x, run.new_memory)
+        copy_where(moving, run.new_memory, frame.memory)
+        fail_unless_finite(run, moving, frame.memory, len(run.x) + len(frame.held))
+    run.due |= run.moving & (run.next_instant <= run.t + slack(run, run.t))
+    if run.detects_stiffness:
+        _switch_if_stiff(run)
+
+
+@compiled
+def step(run: Run) -> None:
+    parts = run.parts
+    _refresh_derivatives(run)
+    _choose_step(run)
+    explicit = run.linear_count < len(run.x) and any_lane(run.moving & ~run.is_stiff)
+    if run.linear_count:
+        parts.linear_step(run)
+    if explicit:
+        parts.explicit_step(run)
+    if any_lane(run.moving & run.is_stiff):
+        parts.stiff_step(run)
+    _judge_step(run)
+
+    reporting = any_lane(reports_due(run))
+    if explicit and (reporting or run.watch.count) and any_lane(run.moving):
+        parts.explicit_interpolant(run)
+    if run.history.delays:
+        parts.extend_history(run)
+    if run.watch.guards + run.watch.peaks:
+        parts.scan(run)
+    if reporting:
+        parts.report(run)
+    _move(run)

@@ -1,0 +1,48 @@
+"""One compiled variant of a model, with the workspaces that it has used."""
+
+import contextlib
+from collections.abc import Iterator
+
+from symsim.compiler import pipeline
+from symsim.model.definition import Definition
+from symsim.study.code import Code
+from symsim.study.options import STIFF, Settings
+from symsim.study.parameters import Parameters
+from symsim.study.workspace import Workspace
+
+
+class Build:
+    def __init__(
+        self, model: Definition, resolution: float, promoted: frozenset[str], solver: str, jit: bool
+    ) -> None:
+        graph = pipeline.derive(model, resolution, promoted)
+        self.plan, self.program = pipeline.generate(graph)
+        self.code = Code(graph.name, self.program.source, jit)
+        self.parameters = Parameters(graph)
+        self._solver = solver
+        self._idle: dict[tuple[int, bool], list[Workspace]] = {}
+
+    @contextlib.contextmanager
+    def workspace(self, width: int, logs: bool) -> Iterator[Workspace]:
+        """One that no other thread is using. If the work is interrupted, it is not used again."""
+        idle = self._idle.setdefault((width, logs), [])
+        try:
+            workspace = idle.pop()
+        except IndexError:
+            workspace = Workspace(self.plan, self.program, self.code, self._solver, width)
+        yield workspace
+        workspace.release()
+        idle.append(workspace)
+
+    def solver_name(self, settings: Settings, turned_stiff: bool) -> str:
+        linear, count = self.plan.linear_count, len(self.plan.states)
+        if settings.solver != "auto":
+            return settings.solver
+        name = (
+            "exact"
+            if linear == count
+            else f"exact and {settings.tableau}"
+            if linear
+            else settings.tableau
+        )
+        return f"{name}, then {STIFF}" if turned_stiff else name

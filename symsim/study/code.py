@@ -1,0 +1,84 @@
+"""Finds or compiles the machine code that a run needs: parts of the engine, and the model's own."""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from codegen.module import import_source
+from codegen.native import library
+from symsim.runtime import (
+    clocks,
+    engine,
+    explicit,
+    history,
+    instants,
+    linear,
+    reports,
+    rosenbrock,
+    scan,
+)
+
+PARTS: dict[str, Sequence[Any]] = {
+    "main loop": [engine.advance],
+    "explicit solvers": [explicit.explicit_step, explicit.explicit_interpolant],
+    "exact linear solver": [linear.linear_step],
+    "stiff solver": [rosenbrock.stiff_step],
+    "clocks and events": [instants.instant, clocks.start_clocks],
+    "search for crossings and peaks": [scan.scan, scan.before_instant, scan.after_instant],
+    "transport delays": [
+        history.start_history,
+        history.make_room,
+        history.look_back,
+        history.extend_history,
+        history.pass_jumps,
+        history.note_jumps,
+    ],
+    "recording of signals": [reports.report, reports.report_now, reports.report_jump],
+}
+LONG_SOURCE = 400  # Lines. Compiling more takes long enough to deserve a word.
+
+_loaded_parts: dict[tuple[str, int], list[library.Entry]] = {}
+
+
+def _runtime_digest() -> str:
+    return library.folder_digest(Path(engine.__file__).parent)
+
+
+def _say(what: str) -> None:
+    print(f"symsim: compiling {what}", file=sys.stderr, flush=True)
+
+
+class Code:
+    """The functions of one model and of the engine, compiled or, without `jit`, as they are."""
+
+    def __init__(self, name: str, source: str, jit: bool) -> None:
+        self._name, self._source, self.jit = name, source, jit
+        self.module = import_source(source)
+        self._loaded: dict[tuple[str, int], library.Entry] = {}
+
+    def part(self, part: str, width: int) -> dict[str, Any]:
+        functions = PARTS[part]
+        names = [function.__name__ for function in functions]
+        if self.jit and (part, width) not in _loaded_parts:
+            use = "single runs" if width == 1 else f"sweeps on {width} lanes"
+            _loaded_parts[part, width] = library.load(
+                functions, width, _runtime_digest(), lambda: _say(f"the {part} for {use}, once")
+            )
+        return dict(zip(names, _loaded_parts[part, width] if self.jit else functions, strict=True))
+
+    def model(self, names: Sequence[str], width: int) -> dict[str, Any]:
+        if not self.jit:
+            return {name: getattr(self.module, name) for name in names}
+        if missing := [name for name in names if (name, width) not in self._loaded]:
+            is_long = self._source.count("\n") > LONG_SOURCE
+            entries = library.load(
+                [getattr(self.module, name) for name in missing],
+                width,
+                _runtime_digest() + self._source,
+                (lambda: _say(f"the model {self._name!r}")) if is_long else None,
+            )
+            self._loaded |= {
+                (name, width): entry for name, entry in zip(missing, entries, strict=True)
+            }
+        return {name: self._loaded[name, width] for name in names}

@@ -1,0 +1,162 @@
+"""The result of one run."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from symsim.compiler.elements import element_names
+from symsim.compiler.plan import Plan
+from symsim.errors import listing, unknown
+from symsim.model.model import Handle, path_of
+from symsim.study.options import refusal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+V = TypeVar("V")
+
+
+class ByName(dict[str, V]):
+    """A dictionary that suggests the nearest name."""
+
+    def __init__(self, kind: str, items: Any) -> None:
+        super().__init__(items)
+        self._kind = kind
+
+    def __missing__(self, name: str) -> V:
+        raise unknown(self._kind, name, self)
+
+
+class Selection:
+    """The signals that are recorded, and the column of each of their elements."""
+
+    def __init__(self, plan: Plan, record: Any) -> None:
+        self._plan, graph = plan, plan.graph
+        self.is_everything = record is None
+        if record is None:
+            self.names: Any = graph.signals
+            self.rows = np.arange(len(plan.signal_rows), dtype=np.int64)
+            return
+        listed = [record] if isinstance(record, str | Handle) else record
+        if not isinstance(listed, Sequence | set):
+            raise refusal(f"record= is {record!r:.60}", "Give a list of signals' names.")
+        self.names = dict.fromkeys(map(self.name_of, listed))
+        rows = [row for name in self.names for row in self._locate(name)[0]]
+        self.rows = np.unique(np.array(rows, np.int64))
+
+    def name_of(self, key: Any) -> str:
+        if isinstance(key, Handle):
+            return path_of(key, self._plan.graph.owner, as_signal=True)
+        if not isinstance(key, str):
+            raise refusal(
+                f"{key!r:.60} is not a signal's name", "Name an expression with m.output."
+            )
+        return key
+
+    def _locate(self, name: str) -> tuple[list[int], tuple[int, ...], type]:
+        signals, path = self._plan.graph.signals, name.partition("[")[0]
+        if path in signals:
+            _, shape, dtype = signals[path]
+            rows, names = self._plan.rows_of(path), element_names(path, shape)
+            if name == path:
+                return rows, shape, dtype
+            if name in names:
+                return [rows[names.index(name)]], (), dtype
+        if inside := [each for each in signals if each.startswith(f"{name}.")]:
+            raise unknown("signal", name, inside)
+        raise unknown("signal", name, signals)
+
+    def take(self, traces: np.ndarray, name: str) -> np.ndarray:
+        """From an array by column and time, a signal by time and element. Earlier axes stay."""
+        rows, shape, dtype = self._locate(name)
+        if not self.is_everything and not np.isin(rows, self.rows).all():
+            raise refusal(f"{name!r} was not recorded", "Add it to record=.")
+        columns = np.searchsorted(self.rows, rows)
+        if shape:
+            values = np.moveaxis(traces[..., columns, :], -2, -1).reshape(
+                *traces.shape[:-2], -1, *shape
+            )
+        else:
+            values = traces[..., columns[0], :]
+        return values.astype(dtype) if dtype is not float and np.isfinite(values).all() else values
+
+
+class Result:
+    """What `Simulator.run` returns. ``r["name"]`` or ``r[handle]`` is a signal, time first.
+
+    Attributes
+    ----------
+    t : numpy.ndarray
+        The times of the values.
+    metrics : dict
+        A float for each metric.
+    events : dict
+        The times at which each event fired.
+    params : dict
+        The value of every parameter.
+    solver : str
+        What ran, such as ``"dopri5"`` or ``"exact, then rodas5p"``.
+    steps : int
+        The number of accepted steps.
+    seed : int
+    """
+
+    def __init__(
+        self,
+        plan: Plan,
+        selection: Selection,
+        t: np.ndarray,
+        traces: np.ndarray,
+        metrics: Mapping[str, float],
+        events: Mapping[str, np.ndarray],
+        params: Mapping[str, float],
+        solver: str,
+        steps: int,
+        seed: int,
+    ) -> None:
+        self._plan, self._selection, self._traces = plan, selection, traces
+        self.t, self.solver, self.steps, self.seed = t, solver, steps, seed
+        self.metrics: dict[str, float] = ByName("metric", metrics)
+        self.events: dict[str, np.ndarray] = ByName("event", events)
+        self.params: dict[str, float] = ByName("parameter", params)
+
+    def __getitem__(self, key: Any) -> np.ndarray:
+        # A copy, since signals that are equal share their column.
+        return np.array(self._selection.take(self._traces, self._selection.name_of(key)))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._selection.names)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._selection.names
+
+    def __repr__(self) -> str:
+        end = f" to t = {self.t[-1]:g}" if len(self.t) else ""
+        lines = [f"Result of {self._plan.graph.name!r}: {len(self.t)} times{end}, by {self.solver}"]
+        lines.append(f"  signals: {listing(self._principal())}")
+        lines += [f"  {name} = {value:.8g}" for name, value in list(self.metrics.items())[:20]]
+        return "\n".join(lines)
+
+    def _principal(self) -> list[str]:
+        """The recorded signals that are likeliest to be of interest."""
+        if not self._selection.is_everything:
+            return list(self)
+        graph = self._plan.graph
+        shown = [*graph.outputs, *(v for v in graph.derivatives if v not in graph.integrals)]
+        top = [name for name in graph.signals if "." not in name]
+        others = [
+            name for v in shown if (name := v.name.partition("[")[0]).split(".")[0] not in top
+        ]
+        return list(dict.fromkeys([*top, *others])) or list(self)
+
+    def plot(self, *signals: Any, ax: "Axes | None" = None) -> "Axes":
+        """Draw signals over time: those given by name or handle, or else the blocks' outputs."""
+        from symsim.plot.signals import plot_signals
+
+        if len(signals) == 1 and isinstance(signals[0], list | tuple):
+            signals = tuple(signals[0])
+        names = [self._selection.name_of(key) for key in signals] or self._principal()[:12]
+        curves = {name: self[name] for name in names}
+        held = {name for name in names if self._plan.is_held(name.partition("[")[0])}
+        return plot_signals(self.t, curves, held, self._plan.graph.name, ax)

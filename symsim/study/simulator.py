@@ -1,0 +1,179 @@
+"""A compiled model."""
+
+import functools
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from symsim.model.definition import Definition
+from symsim.study import options
+from symsim.study.build import Build
+from symsim.study.design import Design, table_columns
+from symsim.study.options import DEFAULT_ATOL, DEFAULT_RTOL, Settings, refusal
+from symsim.study.result import Result, Selection
+from symsim.study.single import run_once
+from symsim.study.sweep import Sweep
+
+if TYPE_CHECKING:
+    import xarray
+
+
+class Simulator:
+    """What `Model.compile` returns. Later changes to the model do not affect it.
+
+    Attributes
+    ----------
+    interrupted : Result, xarray.Dataset or None
+        What the latest run or sweep had computed, if Ctrl-C or a lack of memory ended it.
+    """
+
+    def __init__(self, model: Definition, resolution: float, solver: str, jit: bool) -> None:
+        self._solver = options.check_solver(solver)
+        self._variant = functools.lru_cache(maxsize=32)(
+            functools.partial(Build, model, resolution, solver=solver, jit=bool(jit))
+        )
+        self._plain = Build(model, resolution, frozenset(), solver, bool(jit))
+        self.interrupted: Result | xarray.Dataset | None = None
+
+    def __repr__(self) -> str:
+        return f"Simulator({self._plain.plan.graph.name!r}, solver={self._solver!r})"
+
+    @property
+    def source(self) -> str:
+        """The generated numba module."""
+        return self._plain.program.source
+
+    def _build(self, names: Iterable[str]) -> Build:
+        """The variant in which all these are parameters."""
+        constants = self._plain.parameters.compiled_in(names)
+        return self._variant(constants) if constants else self._plain
+
+    def run(
+        self,
+        stop: float,
+        *,
+        every: float | None = None,
+        times: ArrayLike | None = None,
+        params: Mapping[Any, Any] | None = None,
+        record: Sequence[Any] | None = None,
+        jumps: bool = False,
+        seed: int = 0,
+        replica: int = 0,
+        rtol: float = DEFAULT_RTOL,
+        atol: float = DEFAULT_ATOL,
+        step: float | None = None,
+        max_step: float | None = None,
+        progress: bool = True,
+    ) -> Result:
+        """Simulate from time 0 up to and including `stop`.
+
+        Parameters
+        ----------
+        every, times
+            Where signals are reported; by default at 1,001 evenly spaced times. `every` always
+            includes `stop`. They never change the solution. At a jump the later value is given.
+        params
+            Values by name. A block's constant, such as ``"y.x0"``, costs one compilation.
+        record
+            The signals to keep; by default all.
+        jumps
+            Also report both sides of every jump, as two values with the same time.
+        seed, replica
+            Choose the random streams. They give the run of that replica in a sweep.
+        rtol, atol
+            Each step's error in each state stays below ``atol + rtol * abs(state)``.
+        step
+            Take fixed steps, with no error control.
+        max_step
+            The longest adaptive step.
+        progress
+            Show a bar if the run takes more than a second.
+
+        Raises
+        ------
+        SimulationError
+            If the run fails. Its `result` holds what was computed until then.
+        """
+        given = self._plain.parameters.named(params, "params=")
+        build = self._build(given)
+        settings = Settings.checked(build.plan, self._solver, stop, rtol, atol, step, max_step)
+        selection = Selection(build.plan, record)
+        reported = options.report_times(settings.stop, every, times, len(selection.rows) + 2)
+        replica, self.interrupted = options.whole("replica", replica, 0), None
+        keep = functools.partial(setattr, self, "interrupted")
+        return run_once(
+            build, settings, given, reported, selection, seed, replica, bool(jumps), progress, keep
+        )
+
+    def sweep(
+        self,
+        stop: float,
+        *,
+        grid: Mapping[Any, ArrayLike] | None = None,
+        cases: Any = None,
+        replicas: int | None = None,
+        params: Mapping[Any, Any] | None = None,
+        record: Sequence[Any] = (),
+        every: float | None = None,
+        times: ArrayLike | None = None,
+        seed: int = 0,
+        rtol: float = DEFAULT_RTOL,
+        atol: float = DEFAULT_ATOL,
+        step: float | None = None,
+        max_step: float | None = None,
+        threads: int | None = None,
+        progress: bool = True,
+    ) -> "xarray.Dataset":
+        """Do many runs on all SIMD lanes and cores. The other options are those of `run`.
+
+        Parameters
+        ----------
+        grid
+            Values for each parameter. Every combination is run, and each is a dimension.
+        cases
+            A DataFrame, a dictionary of columns or a list of dictionaries: one run a row.
+        replicas
+            Repeat each run with independent random streams, along the dimension ``replica``.
+        record
+            Signals to keep, at the times that `every` or `times` gives.
+        threads
+            By default one for each core. The results do not depend on it.
+
+        Returns
+        -------
+        xarray.Dataset
+            The metrics, the recorded signals and each run's ``status``. A failed run has NaN
+            for its metrics. The attributes say which solver and which path ran, and why.
+        """
+        named = self._plain.parameters.named
+        given = named(params, "params=")
+        axes = None if grid is None else named(grid, "grid=")
+        table = None if cases is None else named(table_columns(cases), "cases=")
+        swept = [*(axes or ()), *(table or ())]
+        if twice := given.keys() & swept:
+            raise refusal(f"{min(twice)!r} is swept and also in params=", "Remove one of them.")
+        build = self._build([*given, *swept])
+        settings = Settings.checked(build.plan, self._solver, stop, rtol, atol, step, max_step)
+        selection = Selection(build.plan, () if record is None else record)
+        design = Design(
+            build.parameters, axes, table, replicas, {*build.plan.graph.metrics, *selection.names}
+        )
+        if bool(selection.names) != (every is not None or times is not None):
+            raise refusal(
+                "A sweep keeps signals only with both record= and every=", "Give both, or neither."
+            )
+        reported = np.zeros(0)
+        if selection.names:
+            reported = options.report_times(
+                settings.stop, every, times, design.count * len(selection.rows)
+            )
+        sweep = Sweep(build, settings, design, given, reported, selection, seed, threads)
+        self.interrupted = None
+        try:
+            sweep.compute(progress)
+        except BaseException:
+            self.interrupted = sweep.dataset()
+            raise
+        return sweep.dataset()

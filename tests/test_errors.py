@@ -1,0 +1,156 @@
+import math
+
+import numpy as np
+import pytest
+import sympy as sp
+
+import symsim as ss
+from symsim import blocks
+from tests.models import Ball, driven, feedback, lag
+
+HERE = r"test_errors\.py:\d+"
+
+
+def stranger():
+    return ss.Model("other").add("x", blocks.Integrator())
+
+
+class NoEquation(ss.Block):
+    y = ss.Output()
+
+
+class Branching(ss.Block):
+    u = ss.Input()
+    y = ss.Output()
+
+    def equations(self):
+        return {self.y: 1 if self.u > 0 else 0}
+
+
+class SetsItsState(ss.Block):
+    x = ss.State()
+
+    def equations(self):
+        return {self.x: 1}
+
+
+MISTAKES = {
+    "Input 'g.u' is not connected": lambda m, x: m.add("g", blocks.Gain(2)),
+    "driven twice.*connected at test_errors": lambda m, x: m.connect(2, x),
+    "'x' is used twice": lambda m, x: m.add("x", blocks.Constant(1)),
+    "'a' is used twice": lambda m, x: m.metric("a", ss.final(x)),
+    "'status' is reserved": lambda m, x: m.param("status", 1),
+    "'a.b' cannot be a name": lambda m, x: m.add("a.b", blocks.Constant(1)),
+    "No port named 'heigth'.*Did you mean 'height'": lambda m, x: m.add("b", Ball()).heigth,
+    "Did you mean 'gravity'": lambda m, x: Ball(gravty=1),
+    "more than one output.*'height', 'speed'": lambda m, x: 2 * m.add("b", Ball()),
+    "more than one input.*'u1', 'u2'": lambda m, x: m.connect(1, m.add("s", blocks.Sum())),
+    "uses 'x', a handle of another model": lambda m, x: m.output("y", x + sp.sin(stranger())),
+    "target of a connection uses 'x', a handle of another": lambda m, x: m.connect(1, stranger()),
+    r"\(Gain\) uses 'x', a handle of another": lambda m, x: m.add("g", blocks.Gain(stranger())),
+    "sympy symbol 't'.*Use ss.t": lambda m, x: m.output("y", sp.Symbol("t")),
+    "Parameter 'b' is NaN": lambda m, x: m.param("b", math.nan),
+    "k of Gain is NaN": lambda m, x: blocks.Gain([1, math.nan]),
+    "cannot be 'exit": lambda m, x: m.output("y", "exit()"),
+    "not a block.*Make one first": lambda m, x: m.add("b", Ball),
+    "`if`.*sp.Piecewise": lambda m, x: bool(x),
+    r"== and != need values.*sp.Eq\(x, 0\)": lambda m, x: x == 0,
+    "math's functions": lambda m, x: math.sin(x),
+    "numpy's sin": lambda m, x: np.sin(x),
+    "uses besselj": lambda m, x: m.output("y", sp.besselj(0, x)),
+    "Output 'y' of 'b' .* has no equation": lambda m, x: m.add("b", NoEquation()),
+    "ask for a signal's value.*Piecewise": lambda m, x: m.add("b", Branching()),
+    "cannot set state 'x'.*ss.der": lambda m, x: m.add("b", SetsItsState()),
+    "Metric 'k' changes with time": lambda m, x: m.metric("k", x),
+    "figure of the whole run": lambda m, x: m.output("y", ss.final(x)),
+    "can only set states": lambda m, x: m.when("e", ss.rises(x), {x.u: 1}),
+    "The trigger of event 'e'.*ss.rises": lambda m, x: m.when("e", x > 1),
+    "initial value of 'i' changes with time": lambda m, x: m.connect(
+        0, m.add("i", blocks.Integrator(x))
+    ),
+    "vector of 2 meets a vector of 3": lambda m, x: m.connect(
+        [1, 2, 3], m.add("g", blocks.Gain([1, 2]))
+    ),
+    "2 by 2 matrix is multiplied by a vector of 3": lambda m, x: m.connect(
+        [x, 1, 2], m.add("g", blocks.Gain(np.eye(2)))
+    ),
+    "a vector of 2 stands for a scalar": lambda m, x: m.metric("k", ss.final([x, x])),
+    "element 2 is taken from a vector of 2": lambda m, x: m.output("y", m.output("v", [x, 1])[2]),
+    r"B is \(3, 1\)": lambda m, x: blocks.StateSpace(np.eye(2), [1, 2, 3], [1, 0]),
+    "keeps growing": lambda m, x: m.connect([g := m.add("g", blocks.Gain(1)), 1], g),
+    "times of a table go backwards at index 2: 2, then 1": lambda m, x: blocks.Table(
+        [0, 2, 1], [0, 0, 0]
+    ),
+    "lower = 1, upper = 0": lambda m, x: m.add("s", blocks.Saturation(1, 0)),
+    "conjugate pairs": lambda m, x: blocks.ZeroPoleGain([], [1j]),
+    "has no period": lambda m, x: m.add("n", blocks.Counter(None)),
+    "offset must not be negative": lambda m, x: m.add("n", blocks.Counter(1, offset=-1)),
+    "continuous, in a triggered subsystem": lambda m, x: m.connect(
+        1, m.add("i", blocks.Integrator(), trigger=ss.every(1))
+    ),
+    "No port named 'tua'.*Did you mean 'tau'": lambda m, x: m.add("s", lag(), params={"tua": 1}),
+}
+
+
+@pytest.mark.parametrize(("message", "mistake"), MISTAKES.items(), ids=MISTAKES)
+def test_mistakes_in_a_model_say_what_and_where(message, mistake):
+    m = ss.Model()
+    x = m.add("x", blocks.Integrator())
+    m.connect(m.param("a", 1), x)
+    with pytest.raises(ss.SymsimError, match=message) as caught:
+        mistake(m, x)
+        m.compile()
+    assert caught.match(HERE)
+
+
+GRID = {"a": [1, 2]}
+BAD_OPTIONS = {
+    "stop time is -1": lambda sim: sim.run(-1),
+    "stop time is inf": lambda sim: sim.run(math.inf),
+    "'a' is given as NaN": lambda sim: sim.run(1, params={"a": math.nan}),
+    "'a' is given as '1'": lambda sim: sim.run(1, params={"a": "1"}),
+    r"'a' is given as \[1, 2\]": lambda sim: sim.run(1, params=GRID),
+    "No parameter named 'A'.*Did you mean 'a'": lambda sim: sim.run(1, params={"A": 1}),
+    "Did you mean 'y.x0'": lambda sim: sim.sweep(1, grid={"y.xo": [1]}),
+    "No signal named 'yy'.*Did you mean 'y'": lambda sim: sim.run(1)["yy"],
+    "Did you mean 'energy'": lambda sim: sim.run(1).metrics["enrgy"],
+    "'f' was not recorded": lambda sim: sim.run(1, record=["y"])["f"],
+    "handle of another model": lambda sim: sim.run(1)[stranger()],
+    "results would take .* GB.*larger every": lambda sim: sim.run(1e6, every=1e-9),
+    "1,000,000,000,000 runs would take": lambda sim: sim.sweep(
+        1, grid={"a": np.zeros(10**6), "y.x0": np.zeros(10**6)}
+    ),
+    "every is 0": lambda sim: sim.run(1, every=0),
+    "Both every= and times=": lambda sim: sim.run(1, every=1, times=[1]),
+    "not a list of rising times": lambda sim: sim.run(1, times=[1, 0]),
+    "times= goes from 0 to 2": lambda sim: sim.run(1, times=[0, 2]),
+    "rtol is 0": lambda sim: sim.run(1, rtol=0),
+    "step= needs a named solver": lambda sim: sim.run(1, step=0.1),
+    "takes fixed steps": lambda sim: feedback().compile("rk4").run(1),
+    "Did you mean 'dop853'": lambda sim: feedback().compile("DOP853"),
+    "has no runs": lambda sim: sim.sweep(1, grid={}),
+    r"given as \[\]": lambda sim: sim.sweep(1, grid={"a": []}),
+    "'a' is given as NaN ": lambda sim: sim.sweep(1, grid={"a": [1, math.nan]}),
+    "swept and also in params": lambda sim: sim.sweep(1, grid=GRID, params={"a": 1}),
+    "both record= and every=": lambda sim: sim.sweep(1, grid=GRID, record=["y"]),
+    "lengths": lambda sim: sim.sweep(1, cases={"a": [1, 2], "y.x0": [1]}),
+    "threads is 0": lambda sim: sim.sweep(1, grid=GRID, threads=0),
+    "seed is 1.5": lambda sim: sim.run(1, seed=1.5),
+}
+
+
+@pytest.mark.parametrize(("message", "call"), BAD_OPTIONS.items(), ids=BAD_OPTIONS)
+def test_bad_options_say_what_and_where(message, call):
+    with pytest.raises(ss.SymsimError, match=message) as caught:
+        call(feedback().compile())
+    assert caught.match(HERE)
+
+
+def test_later_changes_to_a_model_or_block_do_not_reach_what_was_made_from_it():
+    gain = blocks.Gain(2)
+    m = driven(gain, 1)
+    sim = m.compile()
+    gain.k = 5
+    m.output("z", 1)
+    r = sim.run(0.0)
+    assert r["y"][0] == 2 == m.compile().run(0.0)["y"][0] and "z" not in r
