@@ -289,7 +289,7 @@ def test_pid_with_anti_windup_matches_scipy():
 
 H = 0.05
 Z = control.tf([1, 0], [1], H)
-TAPS = signal.firwin(41, 0.3)
+TAPS = signal.firwin(41, 0.33)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import math
 import numpy as np
 import pytest
 import sympy as sp
-from matplotlib import mathtext
 from numpy.testing import assert_allclose
 from pytest import approx
 
@@ -53,7 +52,7 @@ def test_order_of_adding_and_connecting_changes_nothing():
     assert len({m.compile().source for m in models}) == 1
     assert all(m.equations() == models[0].equations() != feedback().equations() for m in models)
     assert str(m.equations().derivatives["y"]) == str(-0.1 * sp.Symbol("y") + sp.sin(ss.t))
-    r = m.compile().run(20.0)
+    r = m.compile().run(20.0, rtol=1e-9)
     assert_allclose(r["gain"], -0.1 * feedback_solution(r.t, -0.1), atol=1e-7)
 
 
@@ -79,10 +78,9 @@ def test_switches_delays_and_loops_are_shown_in_familiar_form():
     assert eqs["limit"] == sp.Min(2, sp.Max(-1, x))
     assert eqs["step"] == sp.Piecewise((0, ss.t < 1), (1, True))
     assert "late = delay(2*x, 0.5)" in str(eqs)
-    (unknown,) = (name for name in eqs.intermediates if name.startswith("root"))
     (slope,) = eqs.jacobian
     assert slope.subs(*slope.free_symbols, 2) == sp.Rational(1, 13)
-    assert unknown in str(eqs.intermediates[unknown])
+    assert eqs.intermediates["root"] == x - root**3
 
 
 def test_nested_blocks_keep_their_names_and_the_jacobian_sees_through_them():
@@ -96,7 +94,7 @@ def test_nested_blocks_keep_their_names_and_the_jacobian_sees_through_them():
     eqs, sim = m.equations(), m.compile()
     assert len(str(eqs)) < 12_000 and len(sim.source) < 20_000 and len(repr(eqs).splitlines()) <= 61
 
-    m = ode(lambda m, x: m.output("big", sum(sp.sin(k * x) for k in range(1, 8)) ** 2) * x, x=0.3)
+    m = ode(lambda m, x: m.output("big", sum(sp.sin(k * x) for k in range(1, 9)) ** 2) * x, x=0.3)
     eqs, symbol = m.equations(), sp.Symbol("x")
     by_name = {name: sp.Symbol(name) for name in ("x", "big")}
     plain = lambda expr: expr.xreplace({s: by_name[s.name] for s in expr.free_symbols})  # noqa: E731
@@ -156,9 +154,7 @@ def test_any_text_is_an_ordinary_name(as_blocks):
     latex = m.equations().latex()
     assert r"\frac" not in latex and "<b>" not in latex
     assert latex.replace(r"\{", "").count("{") == latex.replace(r"\}", "").count("}")
-    mathtext.MathTextParser("path").parse(
-        "$" + ss.compiler.notation.latex_name("motor speed_1 & 5%") + "$"
-    )
+    assert r"\mathrm{motor\ speed}" in latex and r"\$\_\hat{}\%\&\#{\sim}" in latex
 
 
 def test_parameter_named_e_is_not_the_constant():

@@ -111,7 +111,7 @@ BAD_OPTIONS = {
     "'a' is given as '1'": lambda sim: sim.run(1, params={"a": "1"}),
     r"'a' is given as \[1, 2\]": lambda sim: sim.run(1, params=GRID),
     "No parameter named 'A'.*Did you mean 'a'": lambda sim: sim.run(1, params={"A": 1}),
-    "Did you mean 'y.x0'": lambda sim: sim.sweep(1, grid={"y.xo": [1]}),
+    "Did you mean 'y.x0'": lambda sim: sim.sweep(1, grid={"y.x00": [1]}),
     "No signal named 'yy'.*Did you mean 'y'": lambda sim: sim.run(1)["yy"],
     "Did you mean 'energy'": lambda sim: sim.run(1).metrics["enrgy"],
     "'f' was not recorded": lambda sim: sim.run(1, record=["y"])["f"],

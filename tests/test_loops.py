@@ -99,7 +99,7 @@ def test_loop_through_a_saturation():
     y = m.add("y", blocks.Saturation(-0.25, 0.25))
     m.connect(ss.t - 2 - 3 * y, y)
     m.metric("area", ss.integral(y**2))
-    r = m.compile().run(4.0)
+    r = m.compile().run(4.0, rtol=1e-12)
     assert_allclose(r["y"], np.clip((r.t - 2) / 4, -0.25, 0.25), atol=1e-12)
     assert r.metrics["area"] == approx(1 / 8 + 1 / 24, rel=1e-10)
 

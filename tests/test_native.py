@@ -89,7 +89,7 @@ def test_awkward_arguments_give_what_numpy_gives(name):
 def test_awkward_pairs_give_what_numpy_gives(name):
     x, y = (grid.ravel() for grid in np.meshgrid(AWKWARD, AWKWARD))
     with np.errstate(all="ignore"):
-        expected = [getattr(lanes, name)(*pair) for pair in zip(x, y, strict=True)]
+        expected = getattr(np, name)(x, y)
     assert_allclose(apply(f"lanes.{name}(x, y)", x, y), expected, rtol=1e-15, atol=5e-324)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 
-from codegen.terms import Value, Variable
+from codegen.terms import Value, Variable, resolved
 from symsim.compiler import notation
 from symsim.compiler.elements import element_names
 from symsim.compiler.graph import Graph, Source
@@ -198,6 +198,8 @@ class Equations:
                 line = _Line(reader.symbol(state), "+", self._read(value), self._trigger(fired))
                 yield from with_its_names(line)
         for output in graph.outputs:
+            same = resolved(output, graph.definitions)
+            output = same if isinstance(same, Variable) and same.name == output.name else output
             if output not in done and (meaning := reader.meaning(output)) is not None:
                 done.add(output)
                 yield from with_its_names(_Line(reader.symbol(output), "", self._rewrite(meaning)))

@@ -228,6 +228,8 @@ class _Flattener:
                 graph.memories[last] = target
                 graph.initial[last] = graph.define(last.derived("initial"), 0.0)
                 value = _when(self._enabled[node.scope], value, last)
+            if value in graph.delays and isinstance(value, Variable):
+                value.name = target.name
             graph.definitions[target] = value
 
     def _hold(self, variable: Variable, initial: Value, is_output: bool) -> None:

@@ -37,7 +37,9 @@ def solve_loop(
     equations = tuple(to_sympy(definitions[variable], slots.__getitem__) for variable in group)
     # A loop through samples must be opened at them: the rest also holds between instants.
     candidates = frozenset(i for i, variable in enumerate(group) if not held or variable in held)
-    outcome = _solved(equations, candidates, len(parts))
+    # Unknowns that are blocks' outputs read best.
+    named = frozenset(i for i, variable in enumerate(group) if "." not in variable.name)
+    outcome = _solved(equations, candidates, named, len(parts))
     if outcome is None:
         mend = f"It has more than {MOST_UNKNOWNS} unknowns. Put a state or a delay in the loop."
         raise _loop_error("that is too large", group, definitions, mend)
@@ -83,9 +85,9 @@ def _loop_error(
 
 @memoised
 def _solved(
-    equations: tuple[sp.Expr, ...], candidates: frozenset[int], count: int
+    equations: tuple[sp.Expr, ...], candidates: frozenset[int], named: frozenset[int], count: int
 ) -> Outcome | None:
-    remaining = _torn(equations, candidates)
+    remaining = _torn(equations, candidates, named)
     if len(remaining) > MOST_UNKNOWNS:
         return None
     unknowns = [slot(i) for i in remaining]
@@ -140,7 +142,9 @@ def size(expr: sp.Expr) -> int:
     return sum(1 for _ in sp.preorder_traversal(expr))
 
 
-def _torn(equations: tuple[sp.Expr, ...], candidates: frozenset[int]) -> dict[int, sp.Expr]:
+def _torn(
+    equations: tuple[sp.Expr, ...], candidates: frozenset[int], named: frozenset[int]
+) -> dict[int, sp.Expr]:
     """Substitute explicit equations into the others while they stay small."""
     left = dict(enumerate(equations))
     numbers = {slot(i): i for i in left}
@@ -149,8 +153,8 @@ def _torn(equations: tuple[sp.Expr, ...], candidates: frozenset[int]) -> dict[in
     def needs(i: int) -> list[int]:
         return [numbers[symbol] for symbol in left[i].free_symbols if symbol in numbers]
 
-    def cost(i: int) -> tuple[bool, int, int]:
-        return i in candidates, len(users[i]) * size(left[i]), i
+    def cost(i: int) -> tuple[bool, bool, int, int]:
+        return i in candidates, i in named, len(users[i]) * size(left[i]), i
 
     for i in left:
         for other in needs(i):

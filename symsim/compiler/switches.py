@@ -137,6 +137,10 @@ class _Extractor:
             in_order(continuous, definitions)
         )
         order = list(in_order(list(definitions), definitions))
+        self._remembering = set(graph.memories)
+        for variable in order if graph.memories else ():
+            if self._is_remembering(variable):
+                self._remembering.add(variable)
         varying = {v for v, kind in known.items() if kind > Dependence.HELD}
         self._hazards, self._sheltered = find_hazards(order, definitions, varying)
 
@@ -224,10 +228,13 @@ class _Extractor:
             live = _timed_side(slope, offset, alarm, self.hybrid.horizon)
         else:
             guard = self._watch(value, side, is_event)
-            live = _watched_side(
-                value, guard.before, guard.noise, guard.arrived, float(not is_event)
-            )
+            # A guard on a remembered value is zero after every step, without being set to it.
+            snaps = not is_event and not self._is_remembering(value)
+            live = _watched_side(value, guard.before, guard.noise, guard.arrived, float(snaps))
         return self._held(side, lambda old: live)
+
+    def _is_remembering(self, variable: Variable) -> bool:
+        return not self._remembering.isdisjoint(variables(self.graph.definitions[variable]))
 
     def _cell(self, node: sp.Expr, value: Variable) -> Variable:
         """A held variable with the floor of `value`, or with its place in a table."""

@@ -129,7 +129,11 @@ class Diagram:
     def output(self, name: str, source: Expression) -> Handle:
         """Give an expression a name. In a subsystem it is an output."""
         value = self._own(source, f"Output {name!r}")
-        if isinstance(value, Signal) and value.name == name and name not in self._definition.ports:
+        if (
+            isinstance(source, Handle)
+            and source._path == name
+            and name not in self._definition.ports
+        ):
             # A block may lend its name to the output that it drives.
             value = Signal(source._result()._path, self._owner)
             del self._lines["signal", name]

@@ -77,9 +77,16 @@ def explicit_interpolant(run: Run) -> None:
     for stage in range(method.stages, method.dense_stages):
         _take_stage(run, stage, run.stage)
     first_row = method.dense_stages + method.estimators - 2
-    for power in range(1, run.degree + 1):
-        coefficients = block(run.dense, power, n)
-        for i in range(run.linear_count, n):
+    for i in range(run.linear_count, n):
+        # A state that has decayed below the tolerance no longer limits the step. Its ends stay
+        # small then, but its polynomial can be wild in between, so it gets a straight line.
+        size = maximum(abs(run.x[i]), abs(run.x_end[i]))
+        speed = maximum(abs(run.f[i]), abs(run.f_end[i])) * run.dt
+        decayed = (size < 10.0 * run.frame.atol) & (speed < 1000.0 * run.frame.atol)
+        decayed &= (
+            (speed > 2.0 * size) & (run.f[i] * run.x[i] < 0.0) & (run.f_end[i] * run.x_end[i] < 0.0)
+        )
+        for power in range(1, run.degree + 1):
             total = run.f[i] if power == 1 else spread(0.0, run.t)
             if power <= method.degree:
                 row = first_row + power
@@ -88,4 +95,6 @@ def explicit_interpolant(run: Run) -> None:
                     weight = method.weights[k]
                     change = method.slopes[weight.stage * n + i] - run.f[i]
                     total = multiply_add(weight.value, change, total)
-            coefficients[i] = where(run.is_stiff, coefficients[i], total * run.dt)
+            line = run.x_end[i] - run.x[i] if power == 1 else spread(0.0, run.t)
+            total = where(decayed, line, total * run.dt)
+            run.dense[power * n + i] = where(run.is_stiff, run.dense[power * n + i], total)

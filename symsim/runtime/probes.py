@@ -12,8 +12,7 @@ from symsim.runtime.state import Run, Watch
 
 # Not a round number, so that the first probes do not all hit the crests of a periodic signal.
 FIRST_STRIDE = 6.180339887e-4
-# Once a state has decayed, dense output wanders about zero by up to some 20 absolute tolerances.
-NOISE = 50.0
+NOISE = 10.0  # A state that has decayed wanders about zero by a few absolute tolerances.
 
 
 @compiled

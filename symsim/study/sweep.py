@@ -87,6 +87,9 @@ class Sweep:
     def compute(self, progress: bool) -> None:
         """The calling thread works too, and looks after the progress bar and Ctrl-C."""
         name = self._build.plan.graph.name
+        # Compile here, where Ctrl-C is heard, and before the bar's clock starts.
+        with self._build.workspace(self._width, logs=False) as workspace:
+            self._prepare(workspace)
         with Progress(name, self._design.count, " runs", progress) as bar:
 
             def show() -> None:
@@ -94,9 +97,6 @@ class Sweep:
 
             if self._threads == 1:
                 return self._work(show)
-            # Compile here, where Ctrl-C is heard.
-            with self._build.workspace(self._width, logs=False) as workspace:
-                self._prepare(workspace)
             with ThreadPoolExecutor(self._threads - 1) as pool:
                 try:
                     helpers = [

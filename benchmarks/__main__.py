@@ -1,0 +1,34 @@
+"""Run all benchmarks, or those named: ``python -m benchmarks [name ...]``."""
+
+import os
+import platform
+import sys
+
+# Peers get one thread, like symsim. These must be set before the libraries load.
+os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_parallelism_threads=1"
+os.environ["JAX_ENABLE_X64"] = "1"
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+from benchmarks import hybrid, scale, smooth, startup
+from codegen.native import cpu
+
+BENCHMARKS = {
+    "sweeps": smooth.sweeps,
+    "threads": smooth.threads,
+    "single": smooth.single_run,
+    "startup": startup.first_results,
+    "memory": startup.memory,
+    "pid": hybrid.sampled_pid,
+    "ball": hybrid.bouncing_ball,
+    "stiff": hybrid.van_der_pol,
+    "chain": scale.chain,
+}
+
+if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+    sys.exit(f"No benchmark named {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")
+name = cpu.name_and_features()[0]
+print(
+    f"{name}, {os.cpu_count()} cores, {cpu.sweep_width()} lanes, Python {platform.python_version()}"
+)
+for key in sys.argv[1:] or BENCHMARKS:
+    BENCHMARKS[key]()

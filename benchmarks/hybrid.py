@@ -1,0 +1,174 @@
+"""Sampling, events and stiffness, against PathSim and SciPy."""
+
+import functools
+
+import numpy as np
+from scipy.integrate import odeint, solve_ivp
+from scipy.linalg import expm
+
+import symsim as ss
+from benchmarks.measure import at_accuracy, fastest, installed, show
+from symsim import blocks
+
+ALLOWED = 1e-6
+RUNS = 1024
+SAMPLE = slice(None, None, 256)
+
+
+def _swept(sim, stop, name, values):
+    def solve(tolerance):
+        return sim.sweep(stop, grid={name: values}, rtol=tolerance, threads=1)["end"].values
+
+    return solve
+
+
+def sampled_pid():
+    """A PID with anti-windup at 100 Hz, on the plant 1 / (s² + 2 s + 1), for 5 s."""
+    h, ki, kd, tau, tracking, gains = 0.01, 4.0, 1.0, 0.05, 0.5, np.linspace(2, 10, RUNS)
+    a, b = np.array([[0.0, 1], [-1, -2]]), np.array([[0.0], [1]])
+
+    def controller(kp):
+        memory = [0.0, 0.0]
+
+        def control(y):
+            derivative = (kd * (1 - y) - memory[1]) / (tau + h)
+            wanted = kp * (1 - y) + memory[0] + derivative
+            u = np.minimum(np.maximum(wanted, -2), 2)
+            memory[0] += h * ki * (1 - y) + h / tracking * (u - wanted)
+            memory[1] += h * derivative
+            return u
+
+        return control
+
+    step, x, control = (
+        expm(np.block([[a, b], [np.zeros(3)]]) * h)[:2],
+        np.zeros((2, RUNS)),
+        controller(gains),
+    )
+    for _ in range(500):
+        x = step @ np.vstack([x, control(x[0])])
+
+    m = ss.Model("pid")
+    plant = m.add("plant", blocks.StateSpace(a, b, [1, 0]))
+    pid = m.add("pid", blocks.DiscretePID(m.param("kp", 1), ki, kd, tau, -2, 2, tracking, period=h))
+    m.connect(1 - plant, pid)
+    m.connect(pid, plant)
+    m.metric("end", ss.final(plant))
+    ours = at_accuracy("symsim", _swept(m.compile(), 5.0, "kp", gains), x[0], ALLOWED)
+
+    def pathsim(method, dt):
+        from pathsim import Connection, Simulation, solvers
+        from pathsim.blocks import StateSpace, Wrapper
+
+        for kp in gains[SAMPLE]:
+            plant, pid = (
+                StateSpace(a, b, np.array([[1.0, 0]]), np.zeros((1, 1))),
+                Wrapper(controller(kp), T=h),
+            )
+            wires = [Connection(plant, pid), Connection(pid, plant)]
+            sim = Simulation([plant, pid], wires, dt=dt, Solver=getattr(solvers, method), log=False)
+            sim.run(5.0 - dt / 2, adaptive=False)
+            yield plant.outputs[0]
+
+    peers = [
+        at_accuracy(
+            f"PathSim, {name}, fixed steps",
+            lambda dt, name=name: list(pathsim(name, dt)),
+            x[0][SAMPLE],
+            ALLOWED,
+            (h, h / 2),
+        )
+        for name in (("SSPRK22", "SSPRK33", "RK4") if installed("pathsim") else ())
+    ]
+    show(
+        "Sampled PID loop with saturation, in a sweep on one thread",
+        ours,
+        [fastest(peers)] if peers else [],
+    )
+
+
+def bouncing_ball():
+    """The time of the last impact before 3 s, from 1 m."""
+    restitutions, fall = np.linspace(0.8, 0.95, RUNS), np.sqrt(2 / 9.81)
+    impacts = fall * (2 * np.cumsum(restitutions[:, None] ** np.arange(50), axis=1) - 1)
+    exact = np.where(impacts < 3, impacts, 0).max(axis=1)
+
+    m = ss.Model("ball")
+    height, speed = m.add("height", blocks.Integrator(1)), m.add("speed", blocks.Integrator())
+    m.connect(speed, height)
+    m.connect(-9.81, speed)
+    bounce = m.when("bounce", ss.falls(height), {speed: -m.param("e", 0.8) * speed})
+    m.metric("end", ss.final(bounce.time))
+    ours = at_accuracy("symsim", _swept(m.compile(), 3.0, "e", restitutions), exact, ALLOWED)
+
+    def one(method, tolerance, e):
+        from pathsim import Simulation, solvers
+        from pathsim.blocks import ODE
+        from pathsim.events import ZeroCrossingDown
+
+        ball = ODE(lambda x, u, t: np.array([x[1], -9.81]), np.array([1.0, 0]))
+
+        def bounce(t):
+            height, speed = ball.engine.get()
+            ball.engine.set(np.array([abs(height), -e * speed]))
+
+        event = ZeroCrossingDown(lambda t: ball.engine.get()[0], bounce, tolerance)
+        Simulation([ball], [], [event], dt_max=0.2, Solver=getattr(solvers, method), log=False).run(
+            3.0
+        )
+        return max(t for t in event if t < 3)
+
+    peers = [
+        at_accuracy(
+            f"PathSim, {name}",
+            lambda tol, name=name: [one(name, tol, e) for e in restitutions[SAMPLE]],
+            exact[SAMPLE],
+            ALLOWED,
+        )
+        for name in (("RKF21", "RKBS32", "RKCK54") if installed("pathsim") else ())
+    ]
+    show("Bouncing ball, in a sweep on one thread", ours, [fastest(peers)] if peers else [])
+
+
+def van_der_pol():
+    """From the Test Set for IVP Solvers: mu = 1000, to t = 2000."""
+    exact = np.array([1.706167732170469])
+    m = ss.Model("van der Pol")
+    x, v = m.add("x", blocks.Integrator(2)), m.add("v", blocks.Integrator())
+    m.connect(v, x)
+    m.connect(m.param("mu", 1000) * (1 - x**2) * v - x, v)
+    m.metric("end", ss.final(x))
+    sim = m.compile()
+
+    def rates(t, y):
+        return [y[1], 1000 * (1 - y[0] ** 2) * y[1] - y[0]]
+
+    def jacobian(t, y):
+        return [[0, 1], [-2000 * y[0] * y[1] - 1, 1000 * (1 - y[0] ** 2)]]
+
+    def scipy(method, tolerance):
+        options = {"rtol": tolerance, "atol": tolerance}
+        if method == "odeint":
+            return odeint(
+                rates, [2, 0], [0, 2000], Dfun=jacobian, tfirst=True, mxstep=10**6, **options
+            )[-1, :1]
+        return solve_ivp(rates, (0, 2000), [2, 0], method, jac=jacobian, **options).y[:1, -1]
+
+    def single(tolerance):
+        return sim.run(2000.0, times=[2000], rtol=tolerance, atol=tolerance)["x"]
+
+    def swept(tolerance):
+        return sim.sweep(2000.0, replicas=256, rtol=tolerance, atol=tolerance, threads=1)[
+            "end"
+        ].values
+
+    peers = [
+        at_accuracy(f"SciPy, {name}", functools.partial(scipy, name), exact, ALLOWED)
+        for name in ("odeint", "LSODA", "Radau", "BDF")
+    ]
+    in_sweep = at_accuracy("symsim, in a sweep", swept, np.repeat(exact, 256), ALLOWED)
+    show(
+        "Stiff Van der Pol, default solver",
+        at_accuracy("symsim, one run", single, exact, ALLOWED),
+        [in_sweep, *peers],
+    )

@@ -1,0 +1,65 @@
+"""What a new process costs: time to the first result, and memory."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.measure import installed
+
+ROOT = Path(__file__).parents[1]
+OURS = """
+from benchmarks.workloads import PENDULUM, model
+workload = PENDULUM._replace(start=({start}, 0.0))
+model(workload).compile("dop853").sweep(10.0, grid={{"p": workload.values}}, threads=1)
+"""
+DIFFRAX = """
+from benchmarks.workloads import PENDULUM, diffrax_solver
+diffrax_solver(PENDULUM)(PENDULUM.values, 1e-8).block_until_ready()
+"""
+MEMORY = """
+import resource, sys
+import numba, numpy as np, symsim, xarray
+from benchmarks.workloads import PENDULUM, model
+def peak():
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+before = peak()
+model(PENDULUM).compile().sweep(10.0, grid={"p": np.linspace(0.1, 1, 1_000_000)}, progress=False)
+print(f"  {peak() - before:.0f} MB beyond the imports")
+"""
+
+
+def _seconds(code, cache):
+    start = time.perf_counter()
+    environment = {**os.environ, "SYMSIM_CACHE": cache}
+    subprocess.run(
+        [sys.executable, "-c", code], cwd=ROOT, env=environment, check=True, capture_output=True
+    )
+    return time.perf_counter() - start
+
+
+def first_results():
+    print("\nFrom the start of a process to a pendulum sweep's result")
+    with tempfile.TemporaryDirectory() as cache:
+        rows = {
+            "symsim, empty cache": _seconds(OURS.format(start=1.0), cache),
+            "symsim, new model": min(
+                _seconds(OURS.format(start=s), cache) for s in (1.1, 1.2, 1.3)
+            ),
+            "symsim, cached model": min(_seconds(OURS.format(start=1.0), cache) for _ in range(3)),
+            "import of numba and sympy alone": min(
+                _seconds("import numba, sympy", cache) for _ in range(3)
+            ),
+        }
+        if installed("diffrax"):
+            rows["Diffrax"] = min(_seconds(DIFFRAX, cache) for _ in range(3))
+    for name, seconds in rows.items():
+        print(f"  {name:42}{seconds:10.2f} s")
+
+
+def memory():
+    print("\nPeak memory of a sweep of a million runs", flush=True)
+    # By way of a shell, since a forked child would inherit this process's peak.
+    subprocess.run(["sh", "-c", '"$0" -c "$1"; :', sys.executable, MEMORY], cwd=ROOT, check=True)
