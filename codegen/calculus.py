@@ -167,7 +167,7 @@ class Dependence(enum.IntEnum):
     FIXED = 0  # For a whole run.
     HELD = 1
     TIMED = 2  # Affine in time.
-    LINEAR = 3  # Affine in the states.
+    LINEAR = 3  # Affine in the states and time.
     GENERAL = 4
 
 
@@ -190,7 +190,7 @@ def expr_dependence(expr: sp.Expr, of: Callable[[sp.Expr], Dependence | None]) -
         inner: Sequence[Dependence] = [visit(arg) for arg in node.args]
         varying = [kind for kind in inner if kind > Dependence.HELD]
         adds = node.is_Add or (isinstance(node, fn.Where) and inner[0] <= Dependence.HELD)
-        if not varying or (adds and len(set(varying)) == 1) or (node.is_Mul and len(varying) == 1):
+        if not varying or adds or (node.is_Mul and len(varying) == 1):
             return max(inner)
         return Dependence.GENERAL
 

@@ -87,6 +87,8 @@ def variables(value: Value) -> Sequence[Variable]:
 
 def compose(form: Form, parts: Sequence[Value]) -> Value:
     """Put `parts` into the slots of a form, and fold what is constant."""
+    if isinstance(form.expr, Slot):
+        return parts[form.expr.number]
     args: list[Variable | Number] = []
     seen: dict[Variable, int] = {}
 

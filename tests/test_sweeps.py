@@ -117,7 +117,18 @@ def test_naming_a_constant_costs_one_more_variant():
     sim = driven(blocks.Integrator(), 1).compile()
     assert [sim.run(1.0, params={"y.x0": k})["y"][-1] for k in (1, 2)] == [2, 3]
     assert sim.run(1.0)["y"][-1] == 1
+    sim = driven(blocks.Saturation(), 1).compile()
     assert sim.run(1.0, params={"y.upper": 0.5})["y"][-1] == 0.5
+
+
+def test_results_of_repeated_runs_are_their_own():
+    sim, times = feedback().compile(), np.array([1.0, 2.0])
+    first, second = (sim.run(2.0, times=times, params={"a": a}) for a in (-1.0, -2.0))
+    times[0] = 0.5
+    third = sim.run(2.0, times=times, params={"a": -3.0})
+    for r, a, at in [(first, -1, [1, 2]), (second, -2, [1, 2]), (third, -3, [0.5, 2])]:
+        assert_allclose(r["y"], feedback_solution(np.array(at), a), rtol=1e-6)
+        assert r.metrics["end"] == r["y"][-1]
 
 
 def noisy(*others):

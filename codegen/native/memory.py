@@ -7,8 +7,7 @@ reference counted: the Python objects here keep the memory alive.
 import collections.abc
 import functools
 import typing
-from dataclasses import dataclass
-from typing import Annotated, Any, Generic, TypeAlias, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -93,8 +92,7 @@ class Records(Generic[R], typing.Protocol):
     def __getitem__(self, index: Any) -> R: ...
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(NamedTuple):
     """What a struct's field or a compiled function's argument holds, and where it lies."""
 
     kind: str
@@ -125,77 +123,80 @@ def classify(annotation: Any) -> Field:
 def layout(struct: type["Struct"], width: int) -> tuple[dict[str, Field], int]:
     """The fields of a struct, each at its 8-byte word, and the number of words."""
     hints = typing.get_type_hints(struct, include_extras=True)
-    fields = {name: classify(hint) for name, hint in hints.items()}
+    fields = {name: classify(hint) for name, hint in hints.items() if name != "address"}
     words = {"lanes": width, "mask": width, "rows": 2, "array": 2}
     placed, word = {}, 0
     # Lanes come first, where they are aligned.
     for name in sorted(fields, key=lambda name: fields[name].kind not in ("lanes", "mask")):
         placed[name] = Field(fields[name].kind, fields[name].detail, word)
         word += words.get(fields[name].kind, 1)
+        if fields[name].kind in ("int", "float", "lanes", "mask"):
+            setattr(struct, name, _Number(name, fields[name].kind))
     return placed, word
+
+
+class _Number:
+    """A struct's field that lives in its memory alone."""
+
+    def __init__(self, name: str, kind: str) -> None:
+        self._name, self._kind = name, kind
+
+    def __get__(self, struct: Any, owner: type) -> Any:
+        if struct is None:
+            return self
+        word = struct._fields[self._name].word
+        if self._kind == "int":
+            return struct._ints[word]
+        if self._kind == "mask":
+            return np.True_ if struct._ints[word] else np.False_
+        return struct._floats[word]
 
 
 class Struct:
     """Named fields, declared by annotation, that compiled code reads and writes in place.
 
     Compiled code may assign numbers, lanes and masks. Only Python assigns the other fields.
+    Python writes all lanes of a field, and reads the first.
     """
+
+    address: ClassVar[int]
 
     def __init__(self, width: int, **values: Any) -> None:
         fields, size = layout(type(self), width)
         memory = _aligned_zeros(8 * size)
-        self.__dict__.update(
+        vars(self).update(
             _width=width,
             _fields=fields,
-            _ints=memory.view(np.int64),
+            _ints=memory.data.cast("q"),
             _floats=memory.view(np.float64),
             address=memory.ctypes.data,
         )
         for name, value in values.items():
             setattr(self, name, value)
 
-    if not typing.TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any:
-            field = self.__dict__.get("_fields", {}).get(name)
-            if field is None or field.kind not in ("int", "float", "lanes", "mask"):
-                raise AttributeError(f"{type(self).__name__}.{name} is not set")
-            if field.kind == "int":
-                return int(self._ints[field.word])
-            if field.kind == "mask":
-                return self._ints[field.word] != 0
-            return self._floats[field.word]
-
-        def __setattr__(self, name: str, value: Any) -> None:
-            field = self._fields[name]
-            word = field.word
-            if field.kind == "int":
-                self._ints[word] = value
-            elif field.kind == "float":
-                self._floats[word] = value
-            elif field.kind == "lanes":
-                self._floats[word : word + self._width] = value
-            elif field.kind == "mask":
-                self._ints[word : word + self._width] = -int(value)
+    def _assign(self, name: str, value: Any) -> None:
+        own = vars(self)
+        kind, detail, word = own["_fields"][name]
+        words = own["_ints"]
+        if kind == "int":
+            words[word] = int(value)
+        elif kind == "float":
+            own["_floats"][word] = value
+        elif kind == "lanes":
+            own["_floats"][word : word + own["_width"]] = value
+        elif kind == "mask":
+            own["_floats"].view(np.int64)[word : word + own["_width"]] = -int(value)
+        elif own.get(name) is not value:
+            if kind in ("function", "struct"):
+                # A plain Python function has no address, and then nothing compiled runs.
+                words[word] = getattr(value, "address", 0)
             else:
-                self._point(field, value)
-                self.__dict__[name] = value
+                array = value.values if kind == "rows" else value
+                if not array.flags.c_contiguous or array.dtype != (detail or np.float64):
+                    raise TypeError(f"{name} must be a contiguous array of {detail or 'floats'}")
+                words[word], words[word + 1] = array.ctypes.data, len(array)
+            own[name] = value
 
-    def _point(self, field: Field, value: Any) -> None:
-        words = self.__dict__["_ints"]
-        if field.kind in ("function", "struct"):
-            # A plain Python function has no address, and then nothing compiled runs.
-            words[field.word] = getattr(value, "address", 0)
-            return
-        array = value.values if field.kind == "rows" else value
-        if not array.flags.c_contiguous or array.dtype != (field.detail or np.float64):
-            raise TypeError(f"expected a contiguous array of {field.detail or 'floats'}")
-        words[field.word] = array.ctypes.data
-        words[field.word + 1] = len(array)
-
-
-def all_lanes(struct: Struct, name: str) -> np.ndarray:
-    """A view of every lane of a `Lanes` field. From Python the attribute gives the first."""
-    inner = struct.__dict__
-    word = inner["_fields"][name].word
-    return typing.cast(np.ndarray, inner["_floats"][word : word + inner["_width"]])
+    # Hidden from the type checker, which would otherwise allow any name.
+    if not typing.TYPE_CHECKING:
+        __setattr__ = _assign

@@ -19,7 +19,7 @@ DERIVATIVE_FILTER = (
 _EDGES = {"rises": rises, "falls": falls, "crosses": crosses}
 
 
-class Integrator(Limited):
+class Integrator(Block):
     """``x' = u`` from ``x(0) = x0``. It stops at its limits, and leaves them at once.
 
     With ``reset="rises"``, ``"falls"`` or ``"crosses"`` it has an input `reset`, and returns to
@@ -41,11 +41,13 @@ class Integrator(Limited):
     def __init__(
         self,
         x0: Expression = 0.0,
-        lower: Expression = -math.inf,
-        upper: Expression = math.inf,
+        lower: Expression = None,
+        upper: Expression = None,
         reset: str | None = None,
     ) -> None:
-        super().__init__(x0=x0, lower=lower, upper=upper)
+        super().__init__(x0=x0)
+        self.lower = None if lower is None else Parameter(lower)
+        self.upper = None if upper is None else Parameter(upper)
         if reset is not None and reset not in _EDGES:
             raise unknown("edge", reset, _EDGES)
         self._edge = reset
@@ -54,19 +56,22 @@ class Integrator(Limited):
 
     def equations(self) -> dict[Any, Any]:
         x, u = self.x, self.u
-        blocked = (x >= self.upper) & (u > 0) | (x <= self.lower) & (u < 0)
-        equations: dict[Any, Any] = {
-            der(x): sp.Piecewise((0, blocked), (u, True), evaluate=False),
-            rises(x > self.upper): {x: self.upper},
-            falls(x >= self.lower): {x: self.lower},
-        }
+        events: dict[Any, Any] = {}
+        stops = []
+        if self.lower is not None:
+            events[rises(x < self.lower)] = {x: self.lower}
+            stops.append((0, (x <= self.lower) & (u < 0)))
+        if self.upper is not None:
+            events[rises(x > self.upper)] = {x: self.upper}
+            stops.append((0, (x >= self.upper) & (u > 0)))
         if self._edge:
-            equations[_EDGES[self._edge](self.reset)] = {x: self.x0}
-        return equations
+            events[_EDGES[self._edge](self.reset)] = {x: self.x0}
+        return {der(x): sp.Piecewise(*stops, (u, True), evaluate=False) if stops else u, **events}
 
     def requirements(self) -> dict[str, Any]:
-        inside = (self.lower <= self.x0) & (self.x0 <= self.upper)
-        return super().requirements() | {"x0 must lie within its limits": inside}
+        lower = {} if self.lower is None else {"x0 must not be below lower": self.x0 >= self.lower}
+        upper = {} if self.upper is None else {"x0 must not be above upper": self.x0 <= self.upper}
+        return lower | upper
 
 
 class Derivative(Block):
@@ -77,7 +82,7 @@ class Derivative(Block):
     >>> m = ss.Model()
     >>> y = m.add("y", blocks.Derivative(tau=0.01))
     >>> m.connect(3 * ss.t, y)
-    >>> m.compile().run(1, every=1)[y].round(5)
+    >>> m.compile().run(1, every=1)[y]
     array([0., 3.])
     """
 

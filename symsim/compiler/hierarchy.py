@@ -208,6 +208,8 @@ def leaf_shape(leaf: Leaf, scope: Scope, strict: bool) -> Shape:
 
 
 def template_shape(template: Template, scope: Scope, strict: bool) -> Shape:
+    if len(template.leaves) < 2:
+        return leaf_shape(template.leaves[0], scope, strict) if template.leaves else ()
     return shapes.broadcast([leaf_shape(leaf, scope, strict) for leaf in template.leaves], strict)
 
 

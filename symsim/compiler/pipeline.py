@@ -1,6 +1,8 @@
 """The compiler, stage by stage. Each stage returns a new result and leaves its input alone."""
 
-from collections.abc import Collection
+import contextlib
+import gc
+from collections.abc import Collection, Iterator
 
 from symsim.compiler.flatten import flatten
 from symsim.compiler.graph import Graph
@@ -25,3 +27,15 @@ def generate(equations: Graph) -> tuple[Plan, Program]:
     hybrid = extract_switches(equations)
     plan = make_plan(hybrid)
     return plan, write_program(plan)
+
+
+@contextlib.contextmanager
+def collection_paused() -> Iterator[None]:
+    """The stages make many objects and free few, and looking them over costs a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -37,7 +37,7 @@ class Plan:
         delayed = [delay.signal for delay in self.graph.delays.values()]
         return [*guards, *self.graph.peaks.values(), *delayed]
 
-    @property
+    @functools.cached_property
     def has_instants(self) -> bool:
         return bool(self.held or self.clocks or self.watched or self.graph.successors)
 
@@ -140,7 +140,7 @@ def _open_requirements(hybrid: Hybrid) -> list[Requirement]:
 
 
 def _linear_part(hybrid: Hybrid) -> set[Variable]:
-    """The states with x' = A x + b, where A and b are held and x holds only such states."""
+    """The states with x' = A x + b + c t, where A, b and c are held and x holds only such states."""
     graph = hybrid.graph
     users = collections.defaultdict(list)
     for variable in in_order(list(graph.derivatives.values()), graph.definitions):
@@ -149,7 +149,7 @@ def _linear_part(hybrid: Hybrid) -> set[Variable]:
     waiting = []
     for state, rate in graph.derivatives.items():
         users[rate].append(state)
-        if hybrid.classify(rate) in (Dependence.TIMED, Dependence.GENERAL):
+        if hybrid.classify(rate) is Dependence.GENERAL:
             waiting.append(state)
     reached = set()
     while waiting:

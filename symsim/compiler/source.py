@@ -111,9 +111,10 @@ class _Writer:
         if rates:
             self._add("derivatives", "The rate of each continuous state.", _outputs(rates))
         if plan.linear_count:
-            rate = Differentiation(self.flow, lambda v: self.direction.get(v, 0.0), "dot")
+            seeds = {graph.time: self.time_rate, **self.direction}
+            rate = Differentiation(self.flow, lambda v: seeds.get(v, 0.0), "dot")
             outputs = _outputs(map(rate, rates[: plan.linear_count]))
-            self._add("linear", "A v, for the states with x' = A x + b.", outputs, directed=True)
+            self._add("linear", "The tangent of the states that advance exactly.", outputs, directed=True)
         if plan.has_instants:
             self._instant()
         if plan.watched:

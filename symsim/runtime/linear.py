@@ -1,4 +1,4 @@
-"""The exact step of x' = A x + b with A and b held: its power series, summed to rounding error.
+"""The exact step of x' = A x + b + c t: its power series, summed to rounding error.
 
 The terms are the dense output too, so reports and events inside the step are as exact.
 """
@@ -45,6 +45,7 @@ def linear_step(run: Run) -> None:
     excess = spread(0.0, run.t)
     while power < MOST_TERMS and any_lane(unfinished):
         term = block(run.dense, power + 1, n)
+        run.frame.time_rate = run.dt if power == 1 else spread(0.0, run.t)
         run.model.linear(run.frame, run.x, block(run.dense, power, n), term)
         power += 1
         factor, large = run.dt / power, spread(False, run.t)

@@ -1,8 +1,5 @@
 """One compiled variant of a model, with the workspaces that it has used."""
 
-import contextlib
-from collections.abc import Iterator
-
 from symsim.compiler import pipeline
 from symsim.model.definition import Definition
 from symsim.study.code import Code
@@ -15,24 +12,25 @@ class Build:
     def __init__(
         self, model: Definition, resolution: float, promoted: frozenset[str], solver: str, jit: bool
     ) -> None:
-        graph = pipeline.derive(model, resolution, promoted)
-        self.plan, self.program = pipeline.generate(graph)
+        with pipeline.collection_paused():
+            graph = pipeline.derive(model, resolution, promoted)
+            self.plan, self.program = pipeline.generate(graph)
         self.code = Code(graph.name, self.program.source, jit)
         self.parameters = Parameters(graph)
         self._solver = solver
         self._idle: dict[tuple[int, bool], list[Workspace]] = {}
 
-    @contextlib.contextmanager
-    def workspace(self, width: int, logs: bool) -> Iterator[Workspace]:
-        """One that no other thread is using. If the work is interrupted, it is not used again."""
-        idle = self._idle.setdefault((width, logs), [])
+    def borrow(self, width: int, logs: bool) -> Workspace:
+        """A workspace that no other thread is using."""
         try:
-            workspace = idle.pop()
+            return self._idle.setdefault((width, logs), []).pop()
         except IndexError:
-            workspace = Workspace(self.plan, self.program, self.code, self._solver, width)
-        yield workspace
+            return Workspace(self.plan, self.program, self.code, self._solver, width)
+
+    def give_back(self, workspace: Workspace, logs: bool) -> None:
+        """Only after work that ended in good order."""
         workspace.release()
-        idle.append(workspace)
+        self._idle[workspace.width, logs].append(workspace)
 
     def solver_name(self, settings: Settings, turned_stiff: bool) -> str:
         linear, count = self.plan.linear_count, len(self.plan.states)

@@ -42,7 +42,8 @@ def number(name: str, value: Any, least: float = 0.0, may_equal: bool = False) -
 
 
 def whole(name: str, value: Any, least: int) -> int:
-    if not isinstance(value, numbers.Integral) or isinstance(value, bool) or int(value) < least:
+    is_whole = type(value) is int or isinstance(value, np.integer)
+    if not is_whole or value < least:
         raise refusal(f"{name} is {value!r:.60}", f"Give a whole number, {least} or more.")
     return int(value)
 
@@ -126,8 +127,12 @@ def _listed_times(stop: float, times: Any, values_per_time: int) -> np.ndarray:
 
 def stream_key(seed: Any) -> int:
     """A 51-bit key. Replica i uses the key plus i."""
-    digest = hashlib.sha256(str(whole("seed", seed, 0)).encode()).digest()
-    return int.from_bytes(digest[:8]) >> 13
+    return _hashed(whole("seed", seed, 0))
+
+
+@functools.lru_cache(maxsize=16)
+def _hashed(seed: int) -> int:
+    return int.from_bytes(hashlib.sha256(str(seed).encode()).digest()[:8]) >> 13
 
 
 @functools.cache

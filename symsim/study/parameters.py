@@ -1,5 +1,6 @@
 """From users' names and values to rows of the parameter array."""
 
+import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -23,18 +24,19 @@ class Parameters:
         self._graph = graph
         self._rows = {parameter: row for row, parameter in enumerate(graph.parameters)}
         self._own = {parameter.name for parameter in graph.parameters}
+        self.find = functools.cache(self._find)
         self.defaults = np.array(list(graph.parameters.values()), float)
 
     def named(self, given: Any, what: str) -> dict[str, Any]:
         """A user's dictionary, with names for its keys."""
         if given is None:
             return {}
-        if not isinstance(given, Mapping):
+        if type(given) is not dict and not isinstance(given, Mapping):
             raise refusal(f"{what} is {given!r:.60}", "Give a dictionary by name.")
         owner = self._graph.owner
         return {path_of(k, owner) if isinstance(k, Handle) else k: v for k, v in given.items()}
 
-    def find(self, name: str) -> Setting:
+    def _find(self, name: str) -> Setting:
         settings = self._graph.settings
         path = name.partition("[")[0] if isinstance(name, str) else name
         if path in settings:
@@ -80,6 +82,10 @@ class Parameters:
     def values(self, params: Mapping[str, Any]) -> np.ndarray:
         values = self.defaults.copy()
         for name, given in params.items():
-            rows, new = self.checked(name, given, many=False)
-            values[rows] = new[0]
+            rows, shape, dtype = self.find(name)
+            if rows and not shape and dtype is float and isinstance(given, float) and given == given:
+                values[rows[0]] = given
+            else:
+                rows, new = self.checked(name, given, many=False)
+                values[rows] = new[0]
         return values

@@ -1,6 +1,7 @@
 """The result of one run."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import functools
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
@@ -24,6 +25,9 @@ class ByName(dict[str, V]):
         super().__init__(items)
         self._kind = kind
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._kind, dict(self))
+
     def __missing__(self, name: str) -> V:
         raise unknown(self._kind, name, self)
 
@@ -33,6 +37,7 @@ class Selection:
 
     def __init__(self, plan: Plan, record: Any) -> None:
         self._plan, graph = plan, plan.graph
+        self._columns: dict[str, tuple[list[int], tuple[int, ...], type]] = {}
         self.is_everything = record is None
         if record is None:
             self.names: Any = graph.signals
@@ -67,16 +72,20 @@ class Selection:
             raise unknown("signal", name, inside)
         raise unknown("signal", name, signals)
 
-    def take(self, traces: np.ndarray, name: str) -> np.ndarray:
-        """From an array by column and time, a signal by time and element. Earlier axes stay."""
+    def _find_columns(self, name: str) -> tuple[list[int], tuple[int, ...], type]:
         rows, shape, dtype = self._locate(name)
         if not self.is_everything and not np.isin(rows, self.rows).all():
             raise refusal(f"{name!r} was not recorded", "Add it to record=.")
-        columns = np.searchsorted(self.rows, rows)
+        return np.searchsorted(self.rows, rows).tolist(), shape, dtype
+
+    def take(self, traces: np.ndarray, name: str) -> np.ndarray:
+        """From an array by column and time, a signal by time and element. Earlier axes stay."""
+        if name not in self._columns:
+            self._columns[name] = self._find_columns(name)
+        columns, shape, dtype = self._columns[name]
         if shape:
-            values = np.moveaxis(traces[..., columns, :], -2, -1).reshape(
-                *traces.shape[:-2], -1, *shape
-            )
+            values = np.moveaxis(traces[..., columns, :], -2, -1)
+            values = values.reshape(*values.shape[:-1], *shape)
         else:
             values = traces[..., columns[0], :]
         return values.astype(dtype) if dtype is not float and np.isfinite(values).all() else values
@@ -108,22 +117,34 @@ class Result:
         selection: Selection,
         t: np.ndarray,
         traces: np.ndarray,
-        metrics: Mapping[str, float],
-        events: Mapping[str, np.ndarray],
-        params: Mapping[str, float],
+        metrics: Sequence[float],
+        events: Sequence[np.ndarray],
+        params: np.ndarray,
         solver: str,
         steps: int,
         seed: int,
     ) -> None:
         self._plan, self._selection, self._traces = plan, selection, traces
+        self._metrics, self._events, self._params = metrics, events, params
         self.t, self.solver, self.steps, self.seed = t, solver, steps, seed
-        self.metrics: dict[str, float] = ByName("metric", metrics)
-        self.events: dict[str, np.ndarray] = ByName("event", events)
-        self.params: dict[str, float] = ByName("parameter", params)
+
+    @functools.cached_property
+    def metrics(self) -> dict[str, float]:
+        return ByName("metric", zip(self._plan.graph.metrics, self._metrics, strict=True))
+
+    @functools.cached_property
+    def events(self) -> dict[str, np.ndarray]:
+        return ByName("event", zip(self._plan.graph.events, self._events, strict=True))
+
+    @functools.cached_property
+    def params(self) -> dict[str, float]:
+        names = (parameter.name for parameter in self._plan.graph.parameters)
+        return ByName("parameter", zip(names, self._params.tolist(), strict=True))
 
     def __getitem__(self, key: Any) -> np.ndarray:
+        name = key if isinstance(key, str) else self._selection.name_of(key)
         # A copy, since signals that are equal share their column.
-        return np.array(self._selection.take(self._traces, self._selection.name_of(key)))
+        return self._selection.take(self._traces, name).copy()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._selection.names)

@@ -13,11 +13,26 @@ from symsim.study.build import Build
 from symsim.study.design import Design, table_columns
 from symsim.study.options import DEFAULT_ATOL, DEFAULT_RTOL, Settings, refusal
 from symsim.study.result import Result, Selection
-from symsim.study.single import run_once
+from symsim.study.single import Runner
 from symsim.study.sweep import Sweep
 
 if TYPE_CHECKING:
     import xarray
+
+
+def _fingerprint(times: ArrayLike) -> object:
+    try:
+        array = np.asarray(times, float)
+    except (TypeError, ValueError):
+        return object()
+    return array.shape, array.tobytes()
+
+
+def _same(key: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
+    try:
+        return key == other
+    except (ValueError, TypeError):  # An option is an array or a handle, and will be refused.
+        return False
 
 
 class Simulator:
@@ -35,6 +50,7 @@ class Simulator:
             functools.partial(Build, model, resolution, solver=solver, jit=bool(jit))
         )
         self._plain = Build(model, resolution, frozenset(), solver, bool(jit))
+        self._recent: dict[str, tuple[Any, Runner | None]] = {}
         self.interrupted: Result | xarray.Dataset | None = None
 
     def __repr__(self) -> str:
@@ -97,15 +113,26 @@ class Simulator:
             If the run fails. Its `result` holds what was computed until then.
         """
         given = self._plain.parameters.named(params, "params=")
-        build = self._build(given)
-        settings = Settings.checked(build.plan, self._solver, stop, rtol, atol, step, max_step)
-        selection = Selection(build.plan, record)
-        reported = options.report_times(settings.stop, every, times, len(selection.rows) + 2)
-        replica, self.interrupted = options.whole("replica", replica, 0), None
-        keep = functools.partial(setattr, self, "interrupted")
-        return run_once(
-            build, settings, given, reported, selection, seed, replica, bool(jumps), progress, keep
-        )
+        listed = None if times is None else _fingerprint(times)
+        kept = None if record is None else repr(record)
+        key = (stop, every, listed, kept, jumps, rtol, atol, step, max_step, *given)
+        # Taken out while it runs, so that threads never share it and a failure discards it.
+        last_key, runner = self._recent.pop("run", (None, None))
+        if runner is None or not _same(key, last_key):
+            if runner:
+                runner.close()
+            build = self._build(given)
+            settings = Settings.checked(build.plan, self._solver, stop, rtol, atol, step, max_step)
+            selection = Selection(build.plan, record)
+            reported = options.report_times(settings.stop, every, times, len(selection.rows) + 2)
+            runner = Runner(build, settings, reported, selection, bool(jumps))
+        try:
+            result = runner.run(given, seed, options.whole("replica", replica, 0), progress)
+        finally:
+            self.interrupted = runner.interrupted
+        if runner.is_reusable:
+            self._recent["run"] = key, runner
+        return result
 
     def sweep(
         self,

@@ -1,6 +1,6 @@
-"""One run, with all its signals and logs."""
+"""One run at a time, with all its signals and logs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,61 +14,76 @@ from symsim.study.options import Settings, stream_key
 from symsim.study.progress import Progress
 from symsim.study.result import Result, Selection
 
-_NO_ROWS = np.zeros(0, np.int64)
+MOST_VALUES_KEPT = 100_000
 
 
-def run_once(
-    build: Build,
-    settings: Settings,
-    params: Mapping[str, Any],
-    times: np.ndarray,
-    selection: Selection,
-    seed: int,
-    replica: int,
-    jumps: bool,
-    progress: bool,
-    keep: Callable[[Result], None],
-) -> Result:
-    """`keep` is given what has been computed if the run is interrupted."""
-    plan, graph, values = build.plan, build.plan.graph, build.parameters.values(params)
-    seeds = np.array([stream_key(seed) + replica], float)
-    statuses, metrics = np.zeros(1, np.int64), np.full(len(graph.metrics), np.nan)
-    traces = np.empty((len(selection.rows), len(times)))
+class Runner:
+    """Runs that differ only in parameter values and seed. Setting one up costs more than a short
+    run does, so a simulator keeps the last one for the next call.
 
-    def result(run: Run) -> Result:
-        t, columns = _samples(run, times, traces)
+    Attributes
+    ----------
+    interrupted
+        What had been computed when an exception ended the latest run.
+    """
+
+    def __init__(
+        self, build: Build, settings: Settings, times: np.ndarray, selection: Selection, jumps: bool
+    ) -> None:
+        self._build, self._settings, self._times = build, settings, times
+        self._selection, self._jumps = selection, jumps
+        self._seeds, self._statuses = np.zeros(1), np.zeros(1, np.int64)
+        self._metrics = np.empty(len(build.plan.graph.metrics))
+        self._traces = np.empty((len(selection.rows), len(times)))
+        self.is_reusable = self._traces.size <= MOST_VALUES_KEPT
+        self.interrupted: Result | None = None
+        self._workspace = workspace = build.borrow(1, logs=True)
+        workspace.prepare(settings, build.parameters.defaults, times, selection.rows)
+        results = self._statuses, self._metrics, self._traces
+        workspace.load(np.zeros(0, np.int64), np.zeros(0), self._seeds, results)
+        workspace.keep_logs(jumps)
+
+    def close(self) -> None:
+        self._build.give_back(self._workspace, logs=True)
+
+    def run(self, params: Mapping[str, Any], seed: int, replica: int, progress: bool) -> Result:
+        build, workspace, run = self._build, self._workspace, self._workspace.run
+        values = build.parameters.values(params)
+        self._seeds[0] = stream_key(seed) + replica
+        workspace.restart(values)
+        bar = Progress(build.plan.graph.name, self._settings.stop, "s", progress)
+        try:
+            workspace.finish(lambda: bar.reach(float(run.t)))
+        except BaseException:
+            if run.cases.loaded:
+                self._metrics[:] = np.nan
+                self.interrupted = self._result(values, seed)
+            raise
+        finally:
+            bar.close()
+        result = self._result(values, seed)
+        if code := self._statuses[0]:
+            message, when = failures.explain(build.plan, run), failures.failure_time(run)
+            raise SimulationError(message, status.NAMES[code], when, result)
+        return result
+
+    def _result(self, values: np.ndarray, seed: int) -> Result:
+        run, plan = self._workspace.run, self._build.plan
+        t, traces = self._times, self._traces
+        if self._jumps or run.t < self._settings.stop or self._statuses[0] or run.cases.loaded:
+            t, traces = _samples(run, t, traces)
         return Result(
             plan,
-            selection,
-            t,
-            columns,
-            metrics=dict(zip(graph.metrics, metrics.tolist(), strict=True)),
-            events=_event_times(run, list(graph.events)),
-            params={
-                p.name: value for p, value in zip(graph.parameters, values.tolist(), strict=True)
-            },
-            solver=build.solver_name(settings, bool(run.is_stiff)),
-            steps=int(run.steps),
-            seed=seed,
+            self._selection,
+            t.copy(),
+            traces.copy() if self.is_reusable else traces,
+            self._metrics.tolist(),
+            _event_times(run, len(plan.graph.events)) if plan.graph.events else [],
+            values,
+            self._build.solver_name(self._settings, run.is_stiff),
+            int(run.steps),
+            seed,
         )
-
-    with build.workspace(1, logs=True) as workspace:
-        run = workspace.run
-        workspace.prepare(settings, values, times, selection.rows)
-        workspace.load(_NO_ROWS, values[:0], seeds, (statuses, metrics, traces))
-        workspace.keep_logs(jumps)
-        try:
-            with Progress(graph.name, settings.stop, "s", progress) as bar:
-                workspace.finish(lambda: bar.reach(float(run.t)))
-        except BaseException:
-            if run.cases.loaded or run.cases.first:
-                keep(result(run))
-            raise
-        if statuses[0] == status.OK:
-            return result(run)
-        message, when = failures.explain(plan, run), failures.failure_time(run)
-        error = SimulationError(message, status.NAMES[statuses[0]], when, result(run))
-    raise error
 
 
 def _samples(run: Run, times: np.ndarray, traces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -96,11 +111,8 @@ def _samples(run: Run, times: np.ndarray, traces: np.ndarray) -> tuple[np.ndarra
     return t[order], columns[:, order]
 
 
-def _event_times(run: Run, names: list[str]) -> dict[str, np.ndarray]:
-    if not names:
-        return {}
+def _event_times(run: Run, count: int) -> list[np.ndarray]:
     log = np.asarray(run.output.events)[: run.output.events_used]
     log = np.repeat(log, log["count"])
     log = log[np.argsort(log["event"], kind="stable")]
-    borders = np.searchsorted(log["event"], np.arange(1, len(names)))
-    return dict(zip(names, np.split(log["t"].copy(), borders), strict=True))
+    return np.split(log["t"].copy(), np.searchsorted(log["event"], np.arange(1, count)))

@@ -1,5 +1,6 @@
 """Many runs, on lanes and threads, into a labelled dataset."""
 
+import contextlib
 import os
 import threading
 from collections.abc import Callable, Mapping
@@ -86,31 +87,25 @@ class Sweep:
 
     def compute(self, progress: bool) -> None:
         """The calling thread works too, and looks after the progress bar and Ctrl-C."""
-        name = self._build.plan.graph.name
-        # Compile here, where Ctrl-C is heard, and before the bar's clock starts.
-        with self._build.workspace(self._width, logs=False) as workspace:
-            self._prepare(workspace)
-        with Progress(name, self._design.count, " runs", progress) as bar:
+        build, settings = self._build, self._settings
+        # Compiling happens here, where Ctrl-C is heard, and before the bar's clock starts.
+        own, *others = [build.borrow(self._width, logs=False) for _ in range(self._threads)]
+        for workspace in (own, *others):
+            workspace.prepare(settings, self._values, self._times, self._selection.rows)
+        bar = Progress(build.plan.graph.name, self._design.count, " runs", progress)
 
-            def show() -> None:
-                bar.reach(sum(list(self._done.values())))
+        def show() -> None:
+            bar.reach(sum(list(self._done.values())))
 
-            if self._threads == 1:
-                return self._work(show)
-            with ThreadPoolExecutor(self._threads - 1) as pool:
-                try:
-                    helpers = [
-                        pool.submit(self._work, lambda: None) for _ in range(self._threads - 1)
-                    ]
-                    self._work(show)
-                    for helper in helpers:
-                        while not _settled(helper):
-                            show()
-                finally:
-                    self._cancelled = True
-
-    def _prepare(self, workspace: Workspace) -> None:
-        workspace.prepare(self._settings, self._values, self._times, self._selection.rows)
+        with contextlib.closing(bar), ThreadPoolExecutor(self._threads) as pool:
+            try:
+                helpers = [pool.submit(self._work, workspace, lambda: None) for workspace in others]
+                self._work(own, show)
+                for helper in helpers:
+                    while not _settled(helper):
+                        show()
+            finally:
+                self._cancelled = True
 
     def _next_chunk(self) -> slice | None:
         """Chunks shrink towards the end, so that the threads finish together."""
@@ -118,30 +113,29 @@ class Sweep:
         with self._lock:
             start = self._handed_out
             share = (count - start) // (1 if self._threads == 1 else 2 * self._threads)
-            size = min(max(share, count // (32 * self._threads), 1), LARGEST_CHUNK)
+            size = min(max(share, count // (8 * self._threads), 1), LARGEST_CHUNK)
             self._handed_out = min(count, start + -(-size // width) * width)
             return slice(start, self._handed_out) if start < count else None
 
-    def _work(self, show: Callable[[], None]) -> None:
-        with self._build.workspace(self._width, logs=False) as workspace:
-            self._prepare(workspace)
-            cases, finished = workspace.run.cases, 0
+    def _work(self, workspace: Workspace, show: Callable[[], None]) -> None:
+        cases, finished = workspace.run.cases, 0
 
-            def pause() -> None:
-                if self._cancelled:
-                    raise _CancelledError
-                self._done[workspace] = finished + min(cases.first, cases.count)
-                show()
+        def pause() -> None:
+            if self._cancelled:
+                raise _CancelledError
+            self._done[workspace] = finished + min(cases.first, cases.count)
+            show()
 
-            while chunk := self._next_chunk():
-                values, replicas = self._design.chunk(chunk.start, chunk.stop)
-                results = self._statuses[chunk], self._metrics[chunk], self._traces[chunk]
-                workspace.load(self._design.rows, values, replicas + self._key, results)
-                workspace.finish(pause)
-                pause()
-                finished += cases.count
-                with self._lock:
-                    self._stiff_runs += cases.stiff_count
+        while chunk := self._next_chunk():
+            values, replicas = self._design.chunk(chunk.start, chunk.stop)
+            results = self._statuses[chunk], self._metrics[chunk], self._traces[chunk]
+            workspace.load(self._design.rows, values, replicas + self._key, results)
+            workspace.finish(pause)
+            pause()
+            finished += cases.count
+            with self._lock:
+                self._stiff_runs += cases.stiff_count
+        self._build.give_back(workspace, logs=False)
 
     def dataset(self) -> "xarray.Dataset":
         import xarray

@@ -1,6 +1,5 @@
 """The memory of a batch of runs, wired to the code that it needs. One for each thread."""
 
-import contextlib
 import time
 import warnings
 from collections.abc import Callable
@@ -57,6 +56,9 @@ class Workspace:
             **{name: self._rows(n) for name in ("x", "x_end", "stage", "errors")},
         )
         self._advance = code.part("main loop", width)["advance"]
+        if not code.jit:
+            # Like machine code, it must compute on through infinities and NaN.
+            self._advance = np.errstate(all="ignore")(self._advance)
         needs = {
             "explicit solvers": self.linear_count < n and solver != STIFF,
             "exact linear solver": self.linear_count,
@@ -210,28 +212,35 @@ class Workspace:
     def keep_logs(self, jumps: bool) -> None:
         """For a single run: log its events, and both sides of each instant if `jumps`."""
         output, events = self.run.output, self.plan.graph.events
-        if events:
-            if not len(output.event_rows):
-                rows = {variable: row for row, variable in enumerate(self.plan.held)}
-                output.event_rows = np.array([rows[count] for count in events.values()], np.int64)
-            output.event_counts = np.zeros(len(events))
-        output.events_used, output.jumps_used, output.keeps_jumps = 0, 0, jumps
+        rows = {variable: row for row, variable in enumerate(self.plan.held)}
+        output.event_rows = np.array([rows[count] for count in events.values()], np.int64)
+        output.event_counts = np.zeros(len(events))
+        output.keeps_jumps = jumps
+
+    def restart(self, parameters: np.ndarray) -> None:
+        """Queue a single run again, with other parameters."""
+        run = self.run
+        run.frame.parameters.values[: len(parameters), 0] = parameters
+        run.cases.first = 0
+        if self.plan.has_instants:
+            run.output.events_used = run.output.jumps_used = 0
+            run.output.event_counts[:] = 0
 
     def finish(self, pause: Callable[[], None]) -> None:
         """Do the queued runs. `pause` is called several times a second, and may raise."""
         run = self.run
-        with contextlib.nullcontext() if self.code.jit else np.errstate(all="ignore"):
-            while True:
-                run.budget, started = self._budget, time.perf_counter()
-                self._advance(run)
-                seconds, request = time.perf_counter() - started, run.request
-                if request == status.FINISHED:
-                    return
-                if request == status.NOTHING:
-                    self._budget = int(1 + self._budget * min(8, CALL_SECONDS / (seconds + 1e-9)))
-                else:
-                    _SERVICES[request](self)
-                pause()
+        while True:
+            run.budget, started = self._budget, time.perf_counter()
+            self._advance(run)
+            request = run.request
+            if request == status.FINISHED:
+                return
+            if request == status.NOTHING:
+                seconds = time.perf_counter() - started + 1e-9
+                self._budget = int(1 + self._budget * min(8, CALL_SECONDS / seconds))
+            else:
+                _SERVICES[request](self)
+            pause()
 
     def _add_stiff_solver(self) -> None:
         order, below, above = self.plan.band
