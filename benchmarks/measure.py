@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-TOLERANCES = 10.0 ** -np.arange(3, 13.1, 0.5)
+TOLERANCES = 10.0 ** -np.arange(3, 13.1, 0.25)
 
 
 class Timing(NamedTuple):

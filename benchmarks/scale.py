@@ -28,6 +28,4 @@ def chain():
     _first_result(3)  # Imports numba and loads the engine.
     times = {count: min(_first_result(count) for _ in range(3)) for count in (10, 1000, 10_000)}
     for count, seconds in times.items():
-        print(
-            f"  {count:6,} subsystems: {seconds:6.2f} s, {seconds / times[10]:5.1f} times that for 10"
-        )
+        print(f"  {count:6,} subsystems: {seconds:6.2f} s, ratio {seconds / times[10]:5.1f}")

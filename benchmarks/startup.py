@@ -24,7 +24,8 @@ import resource, sys
 import numba, numpy as np, symsim, xarray
 from benchmarks.workloads import PENDULUM, model
 def peak():
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
 before = peak()
 model(PENDULUM).compile().sweep(10.0, grid={"p": np.linspace(0.1, 1, 1_000_000)}, progress=False)
 print(f"  {peak() - before:.0f} MB beyond the imports")

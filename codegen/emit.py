@@ -49,7 +49,7 @@ class FunctionWriter:
     def body(self) -> list[str]:
         lines: list[str] = []
         for alone, run in itertools.groupby(self._statements, lambda s: s.family is None):
-            lines += self._written_out(list(run)) if alone else self._loops(list(run))
+            lines += (self._written_out if alone else self._loops)(list(run))
         return self._loads + lines or ["pass"]
 
     def _symbol(self, variable: Variable) -> sp.Symbol:

@@ -3,7 +3,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-
 from codegen.native import cache
 
 ROOT = Path(__file__).parents[1]

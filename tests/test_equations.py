@@ -204,7 +204,8 @@ def test_printed_expressions_agree_with_sympy():
         a - (b - a) * (a + b), -(a**2), (-a) ** 3 / b / 3, a ** -b, 2 ** (-a), (a / b) ** -1.5,
         1 / (a * b) - 1 / sp.sqrt(a + b), sp.atan2(a, -b), sp.erf(a) * sp.erfc(b), sp.sinc(a),
         sp.sec(a) + sp.cot(b) + sp.coth(a), sp.asinh(b) - sp.acos(a), sp.Mod(-b, a), sp.frac(-b),
-        sp.Piecewise((a, (a > b) | ~((b > 1) & (a < 1))), (b, sp.Ne(a, b)), (0, True)), sp.log(b, 10),
+        sp.Piecewise((a, (a > b) | ~((b > 1) & (a < 1))), (b, sp.Ne(a, b)), (0, True)),
+        sp.log(b, 10),
         abs(sp.sqrt(a) - b) * sp.pi, a - 1e-5 * b, sp.Heaviside(a - 0.7), -2.5 / (a - b) ** 2,
     ]  # fmt: skip
     for k, expr in enumerate(exprs):

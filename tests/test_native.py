@@ -93,6 +93,14 @@ def test_awkward_pairs_give_what_numpy_gives(name):
     assert_allclose(apply(f"lanes.{name}(x, y)", x, y), expected, rtol=1e-15, atol=5e-324)
 
 
+def test_rough_power_is_within_one_per_cent():
+    rng = np.random.default_rng(0)
+    x, y = 10 ** rng.uniform(-300, 300, 2000), rng.uniform(-1, 1, 2000)
+    values = apply("lanes.rough_power(x, y)", x, y)
+    assert_allclose(values, x**y, rtol=0.01)
+    assert_allclose(values, list(map(lanes.rough_power, x, y)), rtol=1e-12)
+
+
 def test_random_streams_are_uniform_independent_and_equal_to_the_plain_code():
     count = np.arange(100_000.0)
     by_draw, by_seed = (

@@ -1,5 +1,7 @@
 """Random diagrams against SciPy, which is given the same system in plain numpy."""
 
+import itertools
+
 import numpy as np
 import pytest
 import sympy as sp
@@ -71,7 +73,7 @@ class Diagram:
 
     def solve(self):
         stops, x, held = sorted({*np.arange(0, STOP + 0.01, 0.125), self.step}), self.start, {}
-        for start, end in zip(stops, stops[1:], strict=False):
+        for start, end in itertools.pairwise(stops):
             self.signals(start, x, start >= self.step, held, is_instant=True)
 
             def rates(t, x, start=start):

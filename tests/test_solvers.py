@@ -89,8 +89,7 @@ def rober():
 
 
 def van_der_pol():
-    m = ode(lambda m, y1, y2: [y2, m.param("mu", 1000) * (1 - y1**2) * y2 - y1], y1=2, y2=0)
-    return m
+    return ode(lambda m, y1, y2: [y2, m.param("mu", 1000) * (1 - y1**2) * y2 - y1], y1=2, y2=0)
 
 
 @pytest.mark.parametrize("solver", ["auto", "rodas5p"])

@@ -54,6 +54,22 @@ def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
 
 
 @primitive
+def rough_power(x: Lanes, y: Lanes) -> Lanes:
+    """``x ** y`` to 1%, for ``|y| < 1``: a parabola for the logarithm and one for the power.
+
+    Zero counts as the smallest double, and infinity and NaN as the largest.
+    """
+    exponent, fraction = divmod(int(np.float64(abs(x)).view(np.uint64)), 2**52)
+    share = fraction / 2**52
+    logarithm = y * (exponent - 1023 + share + BULGE * share * (1 - share))
+    whole, share = divmod(logarithm, 1)
+    return np.float64(math.ldexp(1 + share - BULGE * share * (1 - share), int(whole)))
+
+
+BULGE = 0.344
+
+
+@primitive
 def erf(x: Lanes) -> Lanes:
     return np.float64(math.erf(x))
 

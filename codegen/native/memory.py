@@ -65,7 +65,7 @@ def gather(table: Floats, index: Lanes) -> Lanes:
     return table[int(min(index, len(table) - 1)) if index >= 0 else 0]
 
 
-R = TypeVar("R", bound="Record")
+R = TypeVar("R", bound="Record", covariant=True)
 
 
 class Record:
@@ -120,7 +120,7 @@ def classify(annotation: Any) -> Field:
 
 
 @functools.cache
-def layout(struct: type["Struct"], width: int) -> tuple[dict[str, Field], int]:
+def layout(struct: Any, width: int) -> tuple[dict[str, Field], int]:
     """The fields of a struct, each at its 8-byte word, and the number of words."""
     hints = typing.get_type_hints(struct, include_extras=True)
     fields = {name: classify(hint) for name, hint in hints.items() if name != "address"}
@@ -162,7 +162,7 @@ class Struct:
     address: ClassVar[int]
 
     def __init__(self, width: int, **values: Any) -> None:
-        fields, size = layout(type(self), width)
+        fields, size = layout(typing.cast(Any, type(self)), width)
         memory = _aligned_zeros(8 * size)
         vars(self).update(
             _width=width,

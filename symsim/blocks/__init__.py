@@ -36,6 +36,8 @@ from symsim.blocks.sources import Chirp, Constant, Pulse, Ramp, Sine, Source, Sq
 from symsim.blocks.tables import Lookup, Lookup2D, Table
 
 __all__ = [
+    "FIR",
+    "PID",
     "Backlash",
     "Butterworth",
     "Chirp",
@@ -49,7 +51,6 @@ __all__ = [
     "DiscretePID",
     "DiscreteStateSpace",
     "DiscreteTransferFunction",
-    "FIR",
     "Friction",
     "Function",
     "Gain",
@@ -61,7 +62,6 @@ __all__ = [
     "Lookup2D",
     "Max",
     "Min",
-    "PID",
     "Product",
     "Pulse",
     "Quantiser",

@@ -1,7 +1,6 @@
 """Blocks that only compute, and those that join and split vectors."""
 
 import inspect
-import numbers
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import sympy as sp
 from symsim.errors import mistake
 from symsim.model import expressions as ex
 from symsim.model.block import Block, Input, Output, Parameter
-from symsim.model.expressions import Expression, expression
+from symsim.model.expressions import Expression, expression, is_whole
 
 MOST_INPUTS = 10_000
 
@@ -21,7 +20,7 @@ class Combining(Block):
     y = Output()
 
     def __init__(self, inputs: int) -> None:
-        if not isinstance(inputs, numbers.Integral) or not 1 <= inputs <= MOST_INPUTS:
+        if not is_whole(inputs) or not 1 <= inputs <= MOST_INPUTS:
             what = f"{type(self).__name__} cannot have {inputs!r} inputs"
             raise mistake(what, f"Give a whole number from 1 to {MOST_INPUTS:,}.")
         fields = [Input() for _ in range(inputs)]
@@ -225,9 +224,7 @@ class Split(Block):
 
     def __init__(self, sizes: int | Sequence[int]) -> None:
         listed = [1] * min(sizes, MOST_INPUTS + 1) if isinstance(sizes, int) else list(sizes)
-        if not 0 < len(listed) <= MOST_INPUTS or not all(
-            isinstance(n, numbers.Integral) and n > 0 for n in listed
-        ):
+        if not 0 < len(listed) <= MOST_INPUTS or not all(is_whole(n) and n > 0 for n in listed):
             mend = f"Give up to {MOST_INPUTS:,} positive whole numbers."
             raise mistake(f"Split cannot have the sizes {sizes!r:.60}", mend)
         self.u = Input(size=sum(listed))

@@ -13,7 +13,7 @@ from symsim.blocks.continuous import DERIVATIVE_FILTER
 from symsim.blocks.realisation import HIGHEST_ORDER, observer_form, refuse_improper
 from symsim.errors import mistake, unknown
 from symsim.model.block import Block, Input, Output, Parameter, State
-from symsim.model.expressions import Expression, Join, constant, der, expression
+from symsim.model.expressions import Expression, Join, constant, der, expression, is_whole
 
 _KINDS = ("lowpass", "highpass", "bandpass", "bandstop")
 
@@ -155,7 +155,7 @@ class Butterworth(Block):
         super().__init__(cutoff=cutoff)
         if kind not in _KINDS:
             raise unknown("kind of filter", kind, _KINDS)
-        if not isinstance(order, numbers.Integral) or not 1 <= order <= HIGHEST_ORDER // 2:
+        if not is_whole(order) or not 1 <= order <= HIGHEST_ORDER // 2:
             raise mistake(
                 f"The order is {order!r}", f"Give a whole number up to {HIGHEST_ORDER // 2}."
             )

@@ -55,7 +55,7 @@ def coefficients(given: Expression, name: str) -> list[sp.Expr]:
 
 def refuse_improper(zeros: int, poles: int, mend: str) -> None:
     if zeros > poles:
-        what = f"The transfer function is improper, with {zeros} zero{'s' * (zeros > 1)} and {poles} poles"
+        what = f"The transfer function is improper: it has degree {zeros} over degree {poles}"
         raise mistake(what, mend)
 
 

@@ -1,5 +1,6 @@
 """Interpolation in tables. Outside a table its end values hold."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -46,7 +47,7 @@ class _Curve(Block):
         if (numbers := constant(self._values)) is not None and not np.isfinite(numbers).all():
             raise mistake("A value of a table is infinite", "Give finite numbers.")
         if not self._is_numeric() and (len(points) > MOST_SYMBOLIC_POINTS or np.ndim(values) > 1):
-            mend = f"It can have one column of up to {MOST_SYMBOLIC_POINTS} points. Scale its output instead."
+            mend = f"It can have one column of {MOST_SYMBOLIC_POINTS} points. Scale its output."
             raise mistake("A table with parameters in it is too large", mend)
 
     def _is_numeric(self) -> bool:
@@ -84,7 +85,7 @@ class _Curve(Block):
         if isinstance(self._points, Numbers):
             return {}
         points = [expression(point) for point in self._lists[0]]
-        rising = sp.And(*(a <= b for a, b in zip(points, points[1:], strict=False)))
+        rising = sp.And(*(a <= b for a, b in itertools.pairwise(points)))
         return {f"{self._name} must not go backwards": rising}
 
 

@@ -221,7 +221,8 @@ class Equations:
         lines, is_cut = self._shown(most)
         rows = []
         for left, mark, right, trigger in lines:
-            row = f"{notation.latex(left)}{'^{+}' if mark == '+' else mark} &= {notation.latex(right)}"
+            sign = "^{+}" if mark == "+" else mark
+            row = f"{notation.latex(left)}{sign} &= {notation.latex(right)}"
             rows.append(
                 row + (rf" && \text{{at }} {notation.latex(trigger)}" if trigger != 0 else "")
             )

@@ -90,11 +90,10 @@ class _Flattener:
         if is_parameter or self._promoted:
             for i, name in enumerate(element_names(node.path, node.shape)):
                 if is_parameter or name in self._promoted or node.path in self._promoted:
-                    default = values[i]
-                    values[i] = parameter = source.variable(name)
+                    default, values[i] = values[i], (parameter := source.variable(name))
                     self.graph.parameters[parameter] = (
                         float(default) if is_number(default) else math.nan
-                    )  # type: ignore[arg-type]
+                    )
         self.graph.settings[node.path] = Named(tuple(values), node.shape, node.port.dtype)
         return values
 

@@ -111,7 +111,7 @@ class Graph:
     def number(self, variable: Variable) -> float | None:
         """The value of a variable that is a constant."""
         value = resolved(variable, self.definitions)
-        return float(value) if is_number(value) else None  # type: ignore[arg-type]
+        return float(value) if is_number(value) else None
 
     def at_instants(self) -> dict[Variable, Value]:
         """The definitions that hold within an instant, where samples are live."""

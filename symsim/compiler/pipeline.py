@@ -31,7 +31,7 @@ def generate(equations: Graph) -> tuple[Plan, Program]:
 
 @contextlib.contextmanager
 def collection_paused() -> Iterator[None]:
-    """The stages make many objects and free few, and looking them over costs a third of the time."""
+    """The stages make many objects and free few. Looking them over costs a third of the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:

@@ -121,7 +121,8 @@ def _check_fixed(hybrid: Hybrid) -> None:
     for clock in graph.clocks.values():
         period, source = graph.number(clock.period), clock.period.source
         if period is not None and not period >= graph.resolution * (1 - 1e-15):
-            what = f"The period of {source.block!r} is {period:g} s, below the resolution of {graph.resolution:g} s"
+            what = f"The period of {source.block!r} is {period:g} s, "
+            what += f"below the resolution of {graph.resolution:g} s"
             raise mistake(what, "Lengthen it, or set Model(resolution=...).", source.line)
 
 
@@ -140,7 +141,7 @@ def _open_requirements(hybrid: Hybrid) -> list[Requirement]:
 
 
 def _linear_part(hybrid: Hybrid) -> set[Variable]:
-    """The states with x' = A x + b + c t, where A, b and c are held and x holds only such states."""
+    """The states with x' = A x + b + c t among themselves, where A, b and c are held."""
     graph = hybrid.graph
     users = collections.defaultdict(list)
     for variable in in_order(list(graph.derivatives.values()), graph.definitions):

@@ -1,4 +1,4 @@
-"""Folds constants, removes aliases and solves algebraic loops, in time bounded by the model's size."""
+"""Folds constants, removes aliases and solves algebraic loops, in bounded time."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 

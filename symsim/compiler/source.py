@@ -114,7 +114,9 @@ class _Writer:
             seeds = {graph.time: self.time_rate, **self.direction}
             rate = Differentiation(self.flow, lambda v: seeds.get(v, 0.0), "dot")
             outputs = _outputs(map(rate, rates[: plan.linear_count]))
-            self._add("linear", "The tangent of the states that advance exactly.", outputs, directed=True)
+            self._add(
+                "linear", "The tangent of the states that advance exactly.", outputs, directed=True
+            )
         if plan.has_instants:
             self._instant()
         if plan.watched:

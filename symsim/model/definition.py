@@ -1,5 +1,6 @@
 """What a block or a model is, once it is added somewhere. Both have the same description."""
 
+import copy
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -81,5 +82,4 @@ class Definition:
         return [name for name in inputs if self.ports[name].value is None] or inputs
 
     def copy(self) -> "Definition":
-        contents = {k: v.copy() if isinstance(v, dict | list) else v for k, v in vars(self).items()}
-        return Definition(**contents)
+        return Definition(**{name: copy.copy(value) for name, value in vars(self).items()})

@@ -123,6 +123,14 @@ class Cell(Opaque):
     """``Cell(numbers, x)``: the index of the last of the rising numbers that is at most x."""
 
 
+def is_real(value: object) -> bool:
+    return isinstance(value, numbers.Real)
+
+
+def is_whole(value: object) -> bool:
+    return isinstance(value, numbers.Integral)
+
+
 def der(signal: Expression) -> sp.Expr:
     """The time derivative.
 

@@ -4,7 +4,7 @@ import functools
 import numbers
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -88,7 +88,9 @@ class Operand:
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
         if ufunc in _REFLECTED and method == "__call__" and args[1] is self:
             return getattr(self, _REFLECTED[ufunc])(args[0])
-        self._refuse(f"numpy's {ufunc.__name__} needs a number", "Use sympy's function instead.")
+        raise self._refusal(
+            f"numpy's {ufunc.__name__} needs a number", "Use sympy's function instead."
+        )
 
     def __hash__(self) -> int:
         return hash(self._sympy_())
@@ -99,19 +101,23 @@ class Operand:
         # Dictionaries compare keys whose hashes are equal, and that must not raise.
         if hash(other) == hash(self):
             return bool(self._sympy_() == expression(other))
-        self._refuse("== and != need values", f"Write sp.Eq({self!r}, {other!r}) or sp.Ne(...).")
+        raise self._refusal(
+            "== and != need values", f"Write sp.Eq({self!r}, {other!r}) or sp.Ne(...)."
+        )
 
     def __bool__(self) -> bool:
         mend = f"Write sp.Piecewise((a, {self!r} > 0), (b, True))."
-        self._refuse("`if`, `and`, `or` and `not` need a value", mend)
+        raise self._refusal("`if`, `and`, `or` and `not` need a value", mend)
 
     def __float__(self) -> float:
-        self._refuse("float() and math's functions need a number", "Use sympy's: sp.sin(...).")
+        raise self._refusal(
+            "float() and math's functions need a number", "Use sympy's: sp.sin(...)."
+        )
 
     def __iter__(self) -> Iterator[Any]:
-        self._refuse("it cannot be unpacked", f"Take elements by index: {self!r}[0].")
+        raise self._refusal("it cannot be unpacked", f"Take elements by index: {self!r}[0].")
 
-    def _refuse(self, problem: str, mend: str) -> NoReturn:
-        raise MisuseError(
+    def _refusal(self, problem: str, mend: str) -> MisuseError:
+        return MisuseError(
             f"{self!r} has no value until the model runs, and {problem} ({users_line()}). {mend}"
         )

@@ -1,6 +1,5 @@
 """The model: a graph of blocks that is built one call at a time."""
 
-import numbers
 import secrets
 from collections.abc import Mapping
 from typing import Any
@@ -17,6 +16,7 @@ from symsim.model.expressions import (
     as_real,
     constant,
     expression,
+    is_real,
     resolution,
     t,
 )
@@ -103,7 +103,7 @@ class Diagram:
     """The part of `symsim.Model` that records what the user declares."""
 
     def __init__(self, name: str = "model", *, resolution: float = 1e-12) -> None:
-        if not isinstance(resolution, numbers.Real) or not 1e-18 <= resolution <= 1e9:
+        if not is_real(resolution) or not 1e-18 <= resolution <= 1e9:
             raise mistake(f"The resolution is {resolution!r}", "Give seconds, from 1e-18 to 1e9.")
         self.name, self.resolution = str(name), float(resolution)
         self._owner = secrets.randbits(62)

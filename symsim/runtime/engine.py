@@ -38,7 +38,7 @@ def _start(run: Run) -> None:
     frame = run.frame
     run.t = frame.t = run.stiffness = run.steps = run.status = 0.0
     run.h = inf if run.fixed_step != 0.0 or len(run.x) == 0 else 0.0
-    run.next_instant = run.timeline.tick_time[0] = inf
+    run.last_ideal = run.next_instant = run.timeline.tick_time[0] = inf
     run.stale, run.rejected, run.moving = True, False, False
     run.is_stiff = run.starts_stiff != 0
     run.due = run.running & (run.has_instants != 0)

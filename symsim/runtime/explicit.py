@@ -1,6 +1,6 @@
 """One step of any explicit tableau, for the states that do not advance exactly."""
 
-from codegen.native.lanes import Lanes, inf, maximum, minimum, multiply_add, spread, sqrt, where
+from codegen.native.lanes import Lanes, Mask, inf, maximum, multiply_add, spread, sqrt, where
 from codegen.native.memory import Rows, block
 from codegen.native.routine import compiled
 from symsim.runtime.common import derivatives, state_at, tolerance
@@ -24,7 +24,7 @@ def _take_stage(run: Run, stage: int, x: Rows) -> None:
         x[i] = state_at(run, i, spread(node, run.t))
     for i in range(run.linear_count, n):
         x[i] = multiply_add(_combine(run, stage - 1, i), run.dt, run.x[i])
-    t = run.t_end if node == 1.0 else minimum(run.t + node * run.dt, run.t_end)
+    t = run.t_end if node == 1.0 else multiply_add(node, run.dt, run.t)
     derivatives(run, t, x, block(run.method.slopes, stage, n))
 
 
@@ -43,7 +43,7 @@ def _estimate_error(run: Run) -> None:
         # DOP853 blends estimates of orders 5 and 3 into one that goes like order 8.
         blend = error * error / sqrt(error * error + 0.01 * coarse * coarse)
         error = where((error > 0.0) & (error < 1e150), blend, error)
-    run.error = error
+    run.error = maximum(run.error, error)
 
 
 @compiled
@@ -72,20 +72,23 @@ def explicit_step(run: Run) -> None:
 
 
 @compiled
+def _has_decayed(run: Run, i: int) -> Mask:
+    """A state that has died away below the tolerance no longer limits the step. Its ends stay
+    small then, but its polynomial can be wild in between."""
+    size = maximum(abs(run.x[i]), abs(run.x_end[i]))
+    change = maximum(abs(run.f[i]), abs(run.f_end[i])) * run.dt
+    shrinks = (run.f[i] * run.x[i] < 0.0) & (run.f_end[i] * run.x_end[i] < 0.0)
+    return shrinks & (change > 2.0 * size) & (size < 10.0 * run.frame.atol)
+
+
+@compiled
 def explicit_interpolant(run: Run) -> None:
     method, n = run.method, len(run.x)
     for stage in range(method.stages, method.dense_stages):
         _take_stage(run, stage, run.stage)
     first_row = method.dense_stages + method.estimators - 2
     for i in range(run.linear_count, n):
-        # A state that has decayed below the tolerance no longer limits the step. Its ends stay
-        # small then, but its polynomial can be wild in between, so it gets a straight line.
-        size = maximum(abs(run.x[i]), abs(run.x_end[i]))
-        speed = maximum(abs(run.f[i]), abs(run.f_end[i])) * run.dt
-        decayed = (size < 10.0 * run.frame.atol) & (speed < 1000.0 * run.frame.atol)
-        decayed &= (
-            (speed > 2.0 * size) & (run.f[i] * run.x[i] < 0.0) & (run.f_end[i] * run.x_end[i] < 0.0)
-        )
+        decayed = _has_decayed(run, i)
         for power in range(1, run.degree + 1):
             total = run.f[i] if power == 1 else spread(0.0, run.t)
             if power <= method.degree:

@@ -92,6 +92,7 @@ def instant(run: Run) -> None:
     copy_where(run.due, frame.held, frame.arrived)
     _log_events(run)
     run.stale |= run.due
+    run.last_ideal = where(run.due, inf, run.last_ideal)
     run.stiffness = where(run.due, 0.5 * run.stiffness, run.stiffness)
     if run.watch.count:
         parts.after_instant(run)

@@ -3,7 +3,7 @@
 The terms are the dense output too, so reports and events inside the step are as exact.
 """
 
-from codegen.native.lanes import EPSILON, Lanes, any_lane, exp, inf, log, maximum, spread, where
+from codegen.native.lanes import EPSILON, Lanes, any_lane, inf, maximum, rough_power, spread, where
 from codegen.native.memory import block
 from codegen.native.routine import compiled
 from symsim.runtime.common import state_at, tolerance
@@ -17,7 +17,7 @@ def _shorten(run: Run, excess: Lanes) -> None:
     """Scale the step so that the last term vanishes. No term has to be computed again."""
     n = len(run.x)
     short = (excess > 1.0) & (excess < inf) & ~run.is_stiff
-    ratio = where(short, exp(log(excess) / (1 - MOST_TERMS)), 1.0)
+    ratio = where(short, 0.99 * rough_power(excess, 1 / (1 - MOST_TERMS)), 1.0)
     run.t_end = where(short, run.t + ratio * run.dt, run.t_end)
     ratio = where(short, (run.t_end - run.t) / run.dt, 1.0)
     run.dt = run.t_end - run.t

@@ -259,6 +259,7 @@ class Run(Struct):
 
     t: Lanes
     h: Lanes  # The step that the error control would like to take.
+    last_ideal: Lanes  # What the error of the step before called for.
     next_instant: Lanes
     running: Mask
     due: Mask  # At an instant that has not been dealt with.

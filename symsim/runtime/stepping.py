@@ -2,14 +2,13 @@
 
 from codegen.native.lanes import (
     EPSILON,
-    Lanes,
+    Mask,
     any_lane,
-    exp,
     floor,
     inf,
-    log,
     maximum,
     minimum,
+    rough_power,
     spread,
     where,
 )
@@ -43,7 +42,7 @@ def _refresh_derivatives(run: Run) -> None:
         if any_lane(stale & ~(speed < inf)):
             fail_unless_finite(run, stale, run.f, 0)
         if any_lane(run.h == 0.0):
-            first = exp(log(run.rtol) * -run.error_exponent) * size / speed
+            first = rough_power(run.rtol, -run.error_exponent) * size / speed
             run.h = where(run.h > 0.0, run.h, where((first > 0.0) & (first < 1.0), first, 1e-3))
     run.stale = False
 
@@ -76,22 +75,25 @@ def _judge_step(run: Run) -> None:
     error = run.error
     accepted = (error <= 1.0) & (run.dt > 0.0)
     exponent = where(run.is_stiff, STIFF_EXPONENT, run.error_exponent)
-    factor = 0.9 * exp(log(error) * exponent)
-    factor = where(factor > 0.1, minimum(factor, where(run.rejected, 1.0, 10.0)), 0.1)
-    h = factor * run.dt
+    ideal = 0.9 * rough_power(error, exponent) * run.dt
+    # An estimate can dip as it changes sign, so it takes two in a row to lengthen the step much.
+    trusted = where(accepted, minimum(ideal, maximum(1.1 * run.last_ideal, run.dt)), ideal)
+    run.last_ideal = where(run.moving & accepted, ideal, run.last_ideal)
+    longest = where(run.rejected, run.dt, 10.0 * run.dt)
+    h = where(trusted > 0.1 * run.dt, where(trusted < longest, trusted, longest), 0.1 * run.dt)
+    is_bounded = h < 10.0 * run.dt
     # A step that was only cut to land on an instant says nothing against a longer one.
-    h = where(accepted & (factor >= 1.0) & (run.t_end >= run.next_instant), maximum(h, run.h), h)
+    h = where(accepted & (h >= run.dt) & (run.t_end >= run.next_instant) & (h < run.h), run.h, h)
     run.h = where(run.moving, h, run.h)
     run.rejected = (run.moving & ~accepted) | (~run.moving & run.rejected)
-    collapsed = run.moving & (h <= 4 * EPSILON * run.t + 1e-300) & (run.t_end < run.stop)
-    collapsed |= run.rejected & (h <= EPSILON * run.t + 1e-300)
+    collapsed = run.moving & (h <= 4 * EPSILON * run.t + 1e-300)
     run.moving &= accepted
     if any_lane(collapsed):
-        _give_up(run, collapsed & (factor < 10.0))
+        _give_up(run, collapsed & (run.rejected | (is_bounded & (run.t_end < run.stop))))
 
 
 @compiled
-def _give_up(run: Run, collapsed: Lanes) -> None:
+def _give_up(run: Run, collapsed: Mask) -> None:
     worst, culprit, size = spread(-1.0, run.t), spread(0.0, run.t), spread(0.0, run.t)
     for i in range(len(run.x)):
         error = where(run.errors[i] < inf, run.errors[i], inf)

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
-from numpy.polynomial import polynomial
 
 from symsim.runtime import dop853
 
@@ -46,7 +45,7 @@ class Tableau:
         rows = [mean, first - mean, 2 * mean - first - last, *map(self._padded, self.corrections)]
         weights, basis = np.zeros((len(rows) + 1, len(self.nodes))), np.ones(1)
         for k, row in enumerate(rows):
-            basis = polynomial.polymul(basis, (1, -1) if k % 2 else (0, 1))
+            basis = np.convolve(basis, (1, -1) if k % 2 else (0, 1))
             weights[: len(basis)] += np.outer(basis, row)
         return weights[1:]
 

@@ -43,16 +43,14 @@ def explain(plan: Plan, run: Run) -> str:
 
 
 def _switch(guard: Variable) -> str:
-    return f"a switch in the equation for {guard.name.removesuffix(' switch').partition(' switch ')[0]!r}"
+    return f"a switch in the equation for {guard.name.rpartition(' switch')[0]!r}"
 
 
 def _not_finite(plan: Plan, run: Run, variable: Variable, when: str) -> str:
     graph = plan.graph
     remembered = graph.memories.get(variable)
-    if (
-        remembered in graph.implicit
-        or variable in graph.samples
-        and graph.samples[variable].new in graph.implicit
+    if remembered in graph.implicit or (
+        variable in graph.samples and graph.samples[variable].new in graph.implicit
     ):
         return (
             f"The algebraic loop through {variable.source} has no solution that can be found at "

@@ -77,10 +77,8 @@ class Settings:
         if plan.clocks and stop / plan.graph.resolution >= LAST_TICK:
             longest = LAST_TICK * plan.graph.resolution
             what = f"The stop time {stop:g} s is past the {longest:.3g} s that clocks can count"
-            raise refusal(
-                what,
-                f"Use longer ticks: Model(resolution={10 ** math.ceil(math.log10(stop / LAST_TICK)):g}).",
-            )
+            ticks = 10 ** math.ceil(math.log10(stop / LAST_TICK))
+            raise refusal(what, f"Use longer ticks: Model(resolution={ticks:g}).")
         tableau = solver if solver in EXPLICIT else "dop853" if rtol < 1e-8 else "dopri5"
         if step is None and not EXPLICIT[tableau].errors:
             raise refusal(f"The solver {solver!r} takes fixed steps", "Give step=.")

@@ -83,7 +83,13 @@ class Parameters:
         values = self.defaults.copy()
         for name, given in params.items():
             rows, shape, dtype = self.find(name)
-            if rows and not shape and dtype is float and isinstance(given, float) and given == given:
+            if (
+                rows
+                and not shape
+                and dtype is float
+                and isinstance(given, float)
+                and given == given
+            ):
                 values[rows[0]] = given
             else:
                 rows, new = self.checked(name, given, many=False)

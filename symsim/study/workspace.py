@@ -11,10 +11,10 @@ from codegen.native.memory import Rows, block
 from symsim.compiler.plan import Plan
 from symsim.compiler.source import Program
 from symsim.runtime import history, linear, rosenbrock, state, status
+from symsim.runtime.tableaux import EXPLICIT
 from symsim.study import methods
 from symsim.study.code import Code
 from symsim.study.options import STIFF, Settings, check_memory, memory_limit
-from symsim.runtime.tableaux import EXPLICIT
 
 FIRST_HISTORY = 512
 CALL_SECONDS = 0.05

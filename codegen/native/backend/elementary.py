@@ -12,7 +12,7 @@ from fractions import Fraction
 from llvmlite import ir
 
 from codegen.native.backend.vector import DOUBLE, Vector, declare
-from codegen.native.lanes import GOLDEN, MIXER
+from codegen.native.lanes import BULGE, GOLDEN, MIXER
 
 PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494")
 LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068")
@@ -40,7 +40,8 @@ def _economised(series: tuple[Fraction, ...], low: float, high: float, terms: in
     chebyshev = [[Fraction(1)], [shift, slope]]
     while len(chebyshev) < len(series):
         last, older = chebyshev[-1], chebyshev[-2]
-        columns = zip([*last, 0], [0, *last], [*older, 0, 0], strict=True)
+        zero = [Fraction(0)]
+        columns = zip(last + zero, zero + last, older + 2 * zero, strict=True)
         chebyshev.append([2 * (shift * a + slope * b) - c for a, b, c in columns])
     kept = list(series)
     while len(kept) > terms:
@@ -220,6 +221,15 @@ def power(x: Vector, y: Vector) -> Vector:
     value = exp(product, (abs(product) < 750.0).select(error, 0.0))
     usual = (x > 0.0) & (x < math.inf) & (abs(y) < 1e300)
     return _unless(~usual, value, "pow", x, y)
+
+
+def rough_power(x: Vector, y: Vector) -> Vector:
+    bits = abs(x).bits()
+    exponent = ((bits >> 52) | x.lift(2.0**52).bits()).as_float() - (2.0**52 + 1023.0)
+    share = ((bits & (2**52 - 1)) | x.lift(1.0).bits()).as_float() - 1.0
+    logarithm = y * share.multiply_add(share.multiply_add(-BULGE, 1 + BULGE), exponent)
+    whole = logarithm.intrinsic("floor")
+    return _polynomial(logarithm - whole, [1.0, 1 - BULGE, BULGE]) * _two_to(whole)
 
 
 def uniform(*parts: Vector) -> Vector:

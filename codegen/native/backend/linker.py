@@ -60,7 +60,8 @@ def _optimised(routines: Sequence[Any], width: int) -> tuple[llvm.ModuleRef, llv
 
 
 def _linked(root: frontend.Unit) -> llvm.ModuleRef:
-    parts, seen, waiting = [], set(), [root]
+    parts: list[llvm.ModuleRef] = []
+    seen, waiting = set(), [root]
     while waiting:
         unit = waiting.pop()
         if unit in seen:

@@ -96,8 +96,8 @@ _formula(lanes.maximum, "l", "ll", lambda a, b: ((a > b) | (a != a)).select(a, b
 _formula(lanes.sign, "l", "l", lambda x: (x > 0.0).select(1.0, (x < 0.0).select(-1.0, abs(x))))
 _formula(lanes.sqrt, "l", "l", lambda x: x.intrinsic("sqrt"))
 _formula(lanes.floor, "l", "l", lambda x: x.intrinsic("floor"))
-_ARGUMENTS = {"power": "ll", "atan2": "ll", "uniform": "lll"}
-for _name in ("sin", "cos", "tan", "exp", "log", "tanh", "power", "uniform"):
+_ARGUMENTS = {"power": "ll", "rough_power": "ll", "atan2": "ll", "uniform": "lll"}
+for _name in ("sin", "cos", "tan", "exp", "log", "tanh", "power", "rough_power", "uniform"):
     _body = functools.partial(elementary.outlined, _name, getattr(elementary, _name))
     _formula(getattr(lanes, _name), "l", _ARGUMENTS.get(_name, "l"), _body)
 for _name in lanes.LANE_BY_LANE:
