@@ -5,6 +5,7 @@ from symsim.compiler.equations import Equations
 from symsim.errors import ModelError, OptionError, SimulationError, SymsimError, UnknownNameError
 from symsim.model.block import Block, Input, Output, Parameter, State
 from symsim.model.expressions import der, t
+from symsim.model.kernel import FINISHED, Kernel
 from symsim.model.metrics import final, integral, maximum, mean, minimum
 from symsim.model.triggers import crosses, every, falls, rises
 from symsim.study.model import Model
@@ -14,9 +15,11 @@ from symsim.study.simulator import Simulator
 __version__ = "0.1.0"
 
 __all__ = [
+    "FINISHED",
     "Block",
     "Equations",
     "Input",
+    "Kernel",
     "Model",
     "ModelError",
     "OptionError",

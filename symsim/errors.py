@@ -1,6 +1,7 @@
 """The errors that symsim raises, and the pieces that their messages are made of."""
 
 import difflib
+import linecache
 import os
 import sys
 from collections.abc import Iterable
@@ -54,6 +55,9 @@ class Line(NamedTuple):
     def __str__(self) -> str:
         return f"{os.path.basename(self.file)}:{self.number}"
 
+    def text(self) -> str:
+        return linecache.getline(self.file, self.number).strip()
+
 
 def users_line() -> Line:
     """The innermost line on the stack that is not symsim's own."""
@@ -68,17 +72,18 @@ def mistake(what: str, mend: str, line: Line | None = None) -> ModelError:
     return ModelError(f"{what} ({line or users_line()}). {mend}".rstrip())
 
 
-def unknown(kind: str, name: object, known: Iterable[str], where: str = "") -> UnknownNameError:
+def suggestion(name: object, known: Iterable[str]) -> str:
     names = list(known)
     by_case = {candidate.lower(): candidate for candidate in names[:20_000]}
-    close = difflib.get_close_matches(str(name).lower(), by_case, n=1, cutoff=0.5)
-    if close:
-        hint = f"Did you mean {by_case[close[0]]!r}?"
-    elif names:
-        hint = f"There {'is' if len(names) == 1 else 'are'} {listing(names)}."
-    else:
-        hint = "There are none."
-    return UnknownNameError(f"No {kind} named {name!r}{where} ({users_line()}). {hint}")
+    if close := difflib.get_close_matches(str(name).lower(), by_case, n=1, cutoff=0.5):
+        return f"Did you mean {by_case[close[0]]!r}?"
+    return f"There {'is' if len(names) == 1 else 'are'} {listing(names) or 'none'}."
+
+
+def unknown(kind: str, name: object, known: Iterable[str], where: str = "") -> UnknownNameError:
+    return UnknownNameError(
+        f"No {kind} named {name!r}{where} ({users_line()}). {suggestion(name, known)}"
+    )
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:

@@ -113,3 +113,8 @@ def test_negative_delay_is_refused():
         driven(blocks.Delay(-0.1), 1)
     with pytest.raises(ss.SimulationError, match=r"'late'.*must not be negative"):
         delayed_decay().compile().run(1.0, params={"tau": -1})
+
+
+def test_delay_of_a_signal_that_starts_with_an_infinite_slope():
+    r = driven(blocks.Delay(1), sp.sqrt(ss.t)).compile().run(2.0)
+    assert_allclose(r["y"], np.sqrt(np.maximum(r.t - 1, 0)), atol=1e-6)

@@ -1,3 +1,4 @@
+import functools
 import math
 
 import numpy as np
@@ -55,6 +56,10 @@ MISTAKES = {
     "not a block.*Make one first": lambda m, x: m.add("b", Ball),
     "`if`.*sp.Piecewise": lambda m, x: bool(x),
     r"== and != need values.*sp.Eq\(x, 0\)": lambda m, x: x == 0,
+    "Write ss.der": lambda m, x: sp.diff(x, ss.t),
+    "nested too deeply": lambda m, x: m.output(
+        "y", functools.reduce(lambda e, _: sp.sin(e + 0.1, evaluate=False), range(170), x)
+    ),
     "math's functions": lambda m, x: math.sin(x),
     "numpy's sin": lambda m, x: np.sin(x),
     "uses besselj": lambda m, x: m.output("y", sp.besselj(0, x)),

@@ -262,3 +262,27 @@ def test_vector_of_balls_bounces_element_by_element():
     m.when("bounce", ss.falls(ball.height), {ball.speed: -0.8 * ball.speed})
     expected = np.sort([impact_times(10, height=height) for height in heights], axis=None)
     assert_allclose(m.compile().run(2.0).events["bounce"], expected[expected < 2], atol=1e-10)
+
+
+def test_conditions_on_a_signal_that_rests_at_the_threshold_are_taken_literally():
+    m = ss.Model()
+    limited, excess = m.add("s", blocks.Saturation(-1, 1)), m.add("d", blocks.DeadZone(-1, 1))
+    m.connect(2 * sp.sin(ss.t), limited)
+    m.connect(2 * sp.sin(ss.t), excess)
+    enters, leaves = np.pi / 6, 5 * np.pi / 6
+    cases = [
+        (ss.falls(limited >= 1), [leaves]),
+        (ss.rises(limited > 1), []),
+        (ss.rises(excess > 0), [enters]),
+        (ss.falls(excess > 0), [leaves]),
+        (ss.falls(limited - 1), [leaves]),
+    ]
+    for k, (trigger, _) in enumerate(cases):
+        m.when(f"e{k}", trigger)
+    events = m.compile().run(6.2).events
+    assert list(events.values()) == [approx(times, abs=1e-6) for _, times in cases]
+
+
+def test_bump_along_a_state_that_moves_linearly_is_not_stepped_over():
+    m = ode(lambda m, c, x: [1, sp.exp(-(((c - 50) / 0.5) ** 2))], c=0, x=0)
+    assert end(m, 100.0) == approx(0.5 * math.sqrt(math.pi), rel=1e-6)

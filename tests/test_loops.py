@@ -135,3 +135,7 @@ def test_vector_loop_matches_a_linear_solve(n):
 def test_gain_of_zero_opens_a_loop():
     m = loop(lambda m, y: sp.exp(y), blocks.Gain(0))
     assert m.equations()["y.u"] == 1
+
+
+def test_infinite_slope_at_the_first_guess_is_no_solution():
+    assert end(loop(lambda m, y: 2 - sp.sqrt(y)), 1.0, "y") == approx(1, abs=1e-12)

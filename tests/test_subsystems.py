@@ -150,3 +150,17 @@ def test_enabled_subsystem_holds_its_states_and_outputs(reset, clock, ticks):
     assert r["s.clock"] == approx(clock)
     assert r["s.ticks"].tolist() == ticks
     assert r["s.seen"] == approx([1.5, 2, 2, 3, 3.5, 4])
+
+
+@pytest.mark.parametrize(
+    ("reset", "expected"), [(False, [0, 1, 1, 1, 2, 3]), (True, [0, 1, 1, 0, 1, 2])]
+)
+@pytest.mark.parametrize("block", [blocks.Integrator(), blocks.RateLimiter(1)])
+def test_block_under_a_condition_rests_while_that_is_false(block, reset, expected):
+    m = ss.Model()
+    y = m.add("y", block, enable=(ss.t < 1) | (ss.t > 3), reset=reset)
+    m.connect(1 if isinstance(block, blocks.Integrator) else 9, y)
+    values = m.compile().run(5.0, every=1)["y"]
+    # A state that is its block's output shows its reset at once.
+    is_state = reset and isinstance(block, blocks.Integrator)
+    assert values == approx([0, 0, 0, 0, 1, 2] if is_state else expected)

@@ -65,6 +65,36 @@ def gather(table: Floats, index: Lanes) -> Lanes:
     return table[int(min(index, len(table) - 1)) if index >= 0 else 0]
 
 
+@primitive
+def view(memory: Floats, start: int, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array over the words of `memory` from `start`."""
+    return np.ndarray(shape, dtype, memory, 8 * start)
+
+
+@primitive
+def read_only_view(memory: Floats, start: int, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    array = view(memory, start, shape, dtype)
+    array.flags.writeable = False
+    return array
+
+
+@primitive
+def number_kind(value: Any) -> int:
+    """0 for a float, 1 for an integer, 2 for a truth value."""
+    return 2 if isinstance(value, bool | np.bool_) else int(isinstance(value, int | np.integer))
+
+
+T = TypeVar("T")
+
+
+class Pointers(tuple[T, ...]):
+    """Structs of one lane, or functions, that compiled code can index."""
+
+    @functools.cached_property
+    def values(self) -> np.ndarray:
+        return np.array([getattr(item, "address", 0) for item in self], np.int64)
+
+
 R = TypeVar("R", bound="Record", covariant=True)
 
 
@@ -75,6 +105,8 @@ class Record:
     @functools.cache
     def dtype(cls) -> np.dtype:
         fields = typing.get_type_hints(cls).items()
+        if hidden := [name for name, _ in fields if hasattr(np.record, name)]:
+            raise TypeError(f"numpy's records have attributes of their own named {hidden}")
         return np.dtype((np.record, [(name, np.dtype(kind)) for name, kind in fields]))
 
     @classmethod
@@ -112,6 +144,8 @@ def classify(annotation: Any) -> Field:
         return Field("array", arguments[1])
     if origin is Records:
         return Field("array", arguments[0].dtype())
+    if origin is Pointers:
+        return Field("pointers", classify(arguments[0]))
     if origin is collections.abc.Callable:
         return Field("function")
     if issubclass(annotation, Struct):
@@ -124,7 +158,7 @@ def layout(struct: Any, width: int) -> tuple[dict[str, Field], int]:
     """The fields of a struct, each at its 8-byte word, and the number of words."""
     hints = typing.get_type_hints(struct, include_extras=True)
     fields = {name: classify(hint) for name, hint in hints.items() if name != "address"}
-    words = {"lanes": width, "mask": width, "rows": 2, "array": 2}
+    words = {"lanes": width, "mask": width, "rows": 2, "array": 2, "pointers": 2}
     placed, word = {}, 0
     # Lanes come first, where they are aligned.
     for name in sorted(fields, key=lambda name: fields[name].kind not in ("lanes", "mask")):
@@ -191,9 +225,9 @@ class Struct:
                 # A plain Python function has no address, and then nothing compiled runs.
                 words[word] = getattr(value, "address", 0)
             else:
-                array = value.values if kind == "rows" else value
-                if not array.flags.c_contiguous or array.dtype != (detail or np.float64):
-                    raise TypeError(f"{name} must be a contiguous array of {detail or 'floats'}")
+                array = value if kind == "array" else value.values
+                if not array.flags.c_contiguous or (kind == "array" and array.dtype != detail):
+                    raise TypeError(f"{name} must be a contiguous array of its declared type")
                 words[word], words[word + 1] = array.ctypes.data, len(array)
             own[name] = value
 

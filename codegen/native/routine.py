@@ -1,7 +1,7 @@
 """Functions that compiled code may call."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -29,3 +29,28 @@ def compiled(function: F) -> F:
 
 def primitive(function: F) -> F:
     return cast(F, Primitive(function))
+
+
+class General(Routine):
+    """A routine with all of numba behind it: arrays, exceptions and checked indices."""
+
+
+class ByType(Routine):
+    """One of several routines, chosen by the class of the second argument. None is the default."""
+
+    def __init__(self, choices: Mapping[type | None, Any]) -> None:
+        self.choices = choices
+        super().__init__(lambda *args: self.choose(type(args[1]))(*args))
+
+    def choose(self, kind: type | None) -> Any:
+        if kind not in self.choices and None not in self.choices:
+            raise TypeError(f"expected a {' or '.join(k.__name__ for k in self.choices if k)}")
+        return self.choices.get(kind) or self.choices[None]
+
+
+def general(function: F) -> F:
+    return cast(F, General(function))
+
+
+def by_type(choices: Mapping[type | None, Any]) -> Callable[..., Any]:
+    return ByType(choices)

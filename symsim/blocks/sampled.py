@@ -206,7 +206,8 @@ class FIR(Sampled):
 class DiscreteIntegrator(Sampled, Limited):
     """``y[k] = y[k - 1] + period * u[k - 1]`` within the limits, from ``y[0] = x0``.
 
-    ``method="backward"`` takes ``u[k]`` instead, and ``"trapezoidal"`` the mean of the two.
+    ``method="backward"`` takes ``u[k]`` instead, and ``"trapezoidal"`` the mean of the two. With
+    those, `x0` is the value before the first sample is added.
 
     Examples
     --------

@@ -138,6 +138,10 @@ class Expander:
         if isinstance(node, metrics.Final):
             return args[0]
         result = self._new(type(node).__name__.lower())
+        if isinstance(node, metrics.Figure):
+            assert isinstance(args[0], Variable)
+            graph.figures[result] = args[0], int(node.args[1]), int(node.args[2])
+            return result
         signal = self._held_in(args[0], "signal")
         if isinstance(node, ex.Derivative):
             graph.rates[result] = signal

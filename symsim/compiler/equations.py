@@ -11,7 +11,7 @@ from codegen.terms import Value, Variable, resolved
 from symsim.compiler import notation
 from symsim.compiler.elements import element_names
 from symsim.compiler.graph import Graph, Source
-from symsim.compiler.readable import Reader
+from symsim.compiler.readable import Reader, condition
 from symsim.errors import unknown
 from symsim.model.handles import Operand
 
@@ -75,7 +75,9 @@ class Equations:
         self._graph, self._reader, self._rewrite = graph, Reader(graph), functools.cache(rewrite)
         self._continuous = [state for state in graph.derivatives if state not in graph.integrals]
         hidden = {*graph.derivatives, *graph.memories, graph.stopped}
-        held = [v for v in graph.initial if v not in hidden and v.source.kind != "event"]
+        held = [
+            v for v in graph.initial if v not in hidden and v.source.kind not in ("event", "Kernel")
+        ]
         states = [*self._continuous, *held]
         self.states = {state.name: self._reader.symbol(state) for state in states}
         self.parameters = {parameter.name: value for parameter, value in graph.parameters.items()}
@@ -164,7 +166,9 @@ class Equations:
             period, offset = map(self._read, graph.clocks[fired])
             return sp.Function("every")(*((period, offset) if offset != 0 else (period,)))
         if fired in graph.edges:
-            return sp.Function(graph.edges[fired].kind)(self._read(graph.edges[fired].guard))
+            guard = self._read(graph.edges[fired].guard)
+            test = condition(guard)
+            return sp.Function(graph.edges[fired].kind)(guard if isinstance(test, sp.Ne) else test)
         expr = self._reader.read(fired)
         inner = [v for v in self._reader.used_in(expr) if v in graph.clocks or v in graph.edges]
         return expr.xreplace({self._reader.symbol(v): self._trigger(v) for v in inner})

@@ -1,5 +1,6 @@
 """The hierarchy of a model as a graph of scalar equations."""
 
+import itertools
 import math
 from collections.abc import Collection, Sequence
 
@@ -10,6 +11,7 @@ from codegen.terms import Value, Variable, formula, is_number, product, substitu
 from symsim.compiler.elements import Expander, element_names, reduce
 from symsim.compiler.graph import Clock, Edge, Graph, Named, Requirement, Sample, Source, Update
 from symsim.compiler.hierarchy import Action, Formula, Hierarchy, Node, Scope
+from symsim.compiler.kernels import lay_out
 from symsim.errors import mistake
 from symsim.model import expressions as ex
 from symsim.model.definition import Role
@@ -51,6 +53,8 @@ class _Flattener:
             self._tally(action)
         for variable, updates in self.graph.updates.items():
             self._chain(variable, updates)
+        if kernels := [scope for scope in tree.scopes if scope.definition.kernel]:
+            self.graph.realtime = lay_out(self.graph, kernels, self._values)
         for path, node in tree.by_path.items():
             if node.port.role not in (Role.PARAMETER, Role.CONSTANT):
                 self.graph.signals[path] = Named(
@@ -86,6 +90,8 @@ class _Flattener:
         """The values of a parameter, a constant or an initial state, some of them parameters."""
         source = self._source(node)
         values = self._expander(node.path, source)(given, node.shape)
+        if node.port.role in (Role.STATE, Role.OUTPUT) and not _is_numeric(given):
+            return values  # It is set through the parameters that it is made of.
         is_parameter = node.port.role is Role.PARAMETER and _is_numeric(given)
         if is_parameter or self._promoted:
             for i, name in enumerate(element_names(node.path, node.shape)):
@@ -111,7 +117,9 @@ class _Flattener:
             )
             if child.reset:
                 resets = [*resets, source.variable(f"{source.block} disabled")]
-                graph.edges[resets[-1]] = Edge("falls", enabled)
+                graph.edges[resets[-1]] = Edge(
+                    "falls", graph.define(enabled.derived("guard"), enabled)
+                )
         if child and parent and child.trigger:
             fired = self._fire(Action.of(child.trigger, parent, source, None))
             if len(fired) > 1:
@@ -121,6 +129,9 @@ class _Flattener:
             trigger = graph.define(fired[0].derived("runs"), product(fired[0], enabled))
         self._enabled[scope], self._trigger[scope], self._resets[scope] = enabled, trigger, resets
 
+        if scope.definition.kernel and (trigger or not is_number(enabled)):
+            mend = "A kernel always runs. Let its tasks read the condition."
+            raise mistake(f"Kernel {source.block!r} is triggered or enabled", mend, source.line)
         for check in scope.definition.checks:
             condition = Formula.of(check.condition, scope, source.line)
             for value in self._expander(source.block, source)(condition, condition.shape(False)):
@@ -187,7 +198,9 @@ class _Flattener:
             graph.outputs += targets
         start = self._setting(node, node.value) if node.value and not node.equation else []
         if node.equation:
+            known = len(graph.memories)
             values = expand(node.equation, node.shape, exact=node.port.size is not None)
+            self._gate_memories(node.scope, len(graph.memories) - known)
             self._connect(node, targets, [cast(value) for value in values])
         elif role not in (Role.STATE, Role.OUTPUT):
             graph.definitions.update(zip(targets, map(cast, start), strict=True))
@@ -213,6 +226,17 @@ class _Flattener:
         for reset in self._resets[node.scope] if role is Role.STATE else ():
             for target in targets if source.kind != "event" else ():
                 self._update(target, reset, graph.initial[target])
+
+    def _gate_memories(self, scope: Scope, count: int) -> None:
+        """While disabled, the newest memories hold like states do. One of the time goes on."""
+        graph, enabled = self.graph, self._enabled[scope]
+        for memory in itertools.islice(
+            reversed(graph.memories), 0 if is_number(enabled) else count
+        ):
+            signal = graph.memories[memory]
+            if graph.definitions[signal] is not graph.time:
+                idle = graph.initial[memory] if self._resets[scope] else memory
+                graph.definitions[signal] = _when(enabled, graph.definitions[signal], idle)
 
     def _connect(self, node: Node, targets: Sequence[Variable], values: Sequence[Value]) -> None:
         """At the border of a triggered or enabled subsystem, signals are held."""

@@ -2,10 +2,13 @@
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from codegen.terms import Value, Variable, is_number, resolved
 from symsim.errors import Line
+
+if TYPE_CHECKING:
+    from symsim.compiler.kernels import Realtime
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -97,6 +100,8 @@ class Graph:
 
     integrals: set[Variable] = field(default_factory=set)
     peaks: dict[Variable, Variable] = field(default_factory=dict)
+    figures: dict[Variable, tuple[Variable, int, int]] = field(default_factory=dict)
+    realtime: "Realtime | None" = None
     metrics: dict[str, Variable] = field(default_factory=dict)
     events: dict[str, Variable] = field(default_factory=dict)  # To their counts.
     stopped: Variable | None = None

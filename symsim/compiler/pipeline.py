@@ -11,7 +11,7 @@ from symsim.compiler.plan import Plan, make_plan
 from symsim.compiler.simplify import simplify
 from symsim.compiler.source import Program, write_program
 from symsim.compiler.switches import extract_switches
-from symsim.errors import users_line
+from symsim.errors import mistake, users_line
 from symsim.model.definition import Definition
 
 
@@ -30,12 +30,15 @@ def generate(equations: Graph) -> tuple[Plan, Program]:
 
 
 @contextlib.contextmanager
-def collection_paused() -> Iterator[None]:
-    """The stages make many objects and free few. Looking them over costs a third of the time."""
+def running() -> Iterator[None]:
+    """Around the stages. They free few objects, and collecting would cost a third of the time."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
+    except RecursionError:
+        mend = "Name parts of it with m.output, and use those handles."
+        raise mistake("An expression or a subsystem is nested too deeply", mend) from None
     finally:
         if was_enabled:
             gc.enable()

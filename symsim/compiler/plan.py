@@ -25,6 +25,7 @@ class Plan:
     requirements: list[Requirement]
     signal_rows: dict[Value, int]
     settles: bool
+    writes_decide: bool  # Whether what tasks write can change a mode or fire an event.
     hides_features: bool  # Whether a long step could pass over a smooth pulse unseen.
 
     @property
@@ -40,6 +41,10 @@ class Plan:
     @functools.cached_property
     def has_instants(self) -> bool:
         return bool(self.held or self.clocks or self.watched or self.graph.successors)
+
+    @property
+    def counts_ticks(self) -> bool:
+        return bool(self.clocks or self.graph.realtime)
 
     def rows_of(self, name: str) -> list[int]:
         values = self.graph.signals[name].values
@@ -102,8 +107,11 @@ def make_plan(hybrid: Hybrid) -> Plan:
         clock_rows={tick: numbers[tuple(map(content, c))] for tick, c in graph.clocks.items()},
         requirements=_open_requirements(hybrid),
         signal_rows={value: row for row, value in enumerate(dict.fromkeys(reported))},
+        writes_decide=bool(
+            graph.realtime and (deciding | set(hybrid.deciders)) & set(graph.realtime.outputs)
+        ),
         settles=bool(graph.latched or (deciding | set(hybrid.deciders)) & graph.successors.keys()),
-        hides_features=bool(graph.implicit) or _has_local_time(hybrid),
+        hides_features=bool(graph.implicit) or _has_local_time(hybrid, linear),
     )
 
 
@@ -114,6 +122,7 @@ def _check_fixed(hybrid: Hybrid) -> None:
         (variable, "The period or offset") for clock in graph.clocks.values() for variable in clock
     ]
     fixed += [(v, "The delay or history") for delay in graph.delays.values() for v in delay[1:3]]
+    fixed += [(v, "A setting") for v in graph.realtime.bound.values()] if graph.realtime else []
     for variable, what in fixed:
         if hybrid.classify(variable) is not Dependence.FIXED:
             source, mend = variable.source, "Use numbers and parameters only."
@@ -169,8 +178,9 @@ def _localising_slots(form: Form) -> set[int]:
     return {symbol.number for node in nodes for symbol in node.atoms(Slot)}
 
 
-def _has_local_time(hybrid: Hybrid) -> bool:
-    graph, timed = hybrid.graph, {hybrid.graph.time}
+def _has_local_time(hybrid: Hybrid, linear: set[Variable]) -> bool:
+    """The exact states count as time, since nothing keeps their steps short either."""
+    graph, timed = hybrid.graph, {hybrid.graph.time, *linear}
     roots = [*graph.derivatives.values(), *graph.peaks.values()]
     roots += [guard.value for guard in hybrid.guards] + [d.signal for d in graph.delays.values()]
     for variable in in_order(roots, graph.definitions):

@@ -1,5 +1,6 @@
 """A graph's variables as ordinary sympy expressions, with small signals written in."""
 
+import collections
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +17,7 @@ from symsim.model import expressions as ex
 LARGEST_INLINE = 30  # Nodes. A larger signal keeps its name, so no expression can blow up.
 
 
-def _condition(expr: sp.Basic) -> sp.Basic:
+def condition(expr: sp.Basic) -> sp.Basic:
     if isinstance(expr, sp.Piecewise) and [piece.expr for piece in expr.args] == [1, 0]:
         return expr.args[0].cond
     return sp.Ne(expr, 0)
@@ -32,9 +33,9 @@ def _inequality(forward: Any, backward: Any) -> Callable[..., sp.Expr]:
     return _indicator(lambda a, b: backward(b, a) if a.is_number else forward(a, b))
 
 
-def _where(condition: sp.Expr, chosen: sp.Expr, otherwise: sp.Expr) -> sp.Expr:
+def _where(test: sp.Expr, chosen: sp.Expr, otherwise: sp.Expr) -> sp.Expr:
     rest = otherwise.args if isinstance(otherwise, sp.Piecewise) else [(otherwise, True)]
-    return sp.Piecewise((chosen, _condition(condition)), *rest)
+    return sp.Piecewise((chosen, condition(test)), *rest)
 
 
 _FAMILIAR: dict[Any, Callable[..., sp.Expr]] = {
@@ -42,15 +43,17 @@ _FAMILIAR: dict[Any, Callable[..., sp.Expr]] = {
     fn.Less: _inequality(sp.Lt, sp.Gt),
     fn.LessEqual: _inequality(sp.Le, sp.Ge),
     fn.Equal: _indicator(sp.Eq),
-    fn.Negation: _indicator(sp.Not, _condition),
-    fn.Both: _indicator(sp.And, _condition),
-    fn.Either: _indicator(sp.Or, _condition),
+    fn.Negation: _indicator(sp.Not, condition),
+    fn.Both: _indicator(sp.And, condition),
+    fn.Either: _indicator(sp.Or, condition),
     fn.Smaller: sp.Min,
     fn.Larger: sp.Max,
     fn.Magnitude: sp.Abs,
     fn.Sign: sp.sign,
     fn.Floor: sp.floor,
-    fn.Uniform: lambda seed, stream, draw: sp.Function("uniform", real=True)(draw),
+    fn.Uniform: lambda seed, stream, draw: sp.Function(
+        f"uniform_{int(stream) % 4096:03x}", real=True
+    )(draw),
     fn.Entry: sp.Function("entry", real=True),
     fn.Cell: sp.Function("cell", real=True),
 }
@@ -64,6 +67,7 @@ class Reader:
         self._old = {sample.old: held for held, sample in graph.samples.items()}
         self._symbols: dict[Variable, sp.Symbol] = {graph.time: ex.t}
         self._variables: dict[sp.Symbol, Variable] = {}
+        self._counts: collections.Counter[str] = collections.Counter()
         self._exprs: dict[Variable, sp.Expr] = {}
         self._explicit = {
             v: value for v, value in graph.definitions.items() if v not in graph.implicit
@@ -75,9 +79,9 @@ class Reader:
     def symbol(self, variable: Variable) -> sp.Symbol:
         variable = self._old.get(variable, variable)
         if variable not in self._symbols:
-            name = variable.name
-            while ex.Signal(name, self.graph.owner) in self._variables:
-                name += "'"
+            self._counts[variable.name] += 1
+            count = self._counts[variable.name]
+            name = variable.name + f" #{count}" * (count > 1)
             self._symbols[variable] = ex.Signal(name, self.graph.owner)
             self._variables[self._symbols[variable]] = variable
         return self._symbols[variable]
@@ -121,7 +125,7 @@ class Reader:
 
     def _familiar(self, expr: sp.Expr) -> sp.Expr:
         if not expr.args:
-            return expr
+            return sp.Symbol(expr.name[:10]) if isinstance(expr, fn.Column) else expr
         args = [self.familiar(arg) for arg in expr.args]
         try:
             return _FAMILIAR.get(expr.func, expr.func)(*args)

@@ -90,7 +90,7 @@ class _Writer:
             **held,
             **{sample.old: held[variable] for variable, sample in graph.samples.items()},
             **_rows("m.memory", graph.memories),
-            **_rows("m.peaks", graph.peaks),
+            **_rows("m.peaks", [*graph.peaks, *graph.figures]),
             **{tick: Place("m.fired", row) for tick, row in plan.clock_rows.items()},
             **_rows("m.delayed", graph.delays, 0, 3),
             **_rows("m.delayed", [delay.slope for delay in delays], 1, 3),
@@ -127,6 +127,8 @@ class _Writer:
                 "What the next step recalls of this one.",
                 _outputs(graph.memories.values()),
             )
+        if graph.realtime and graph.realtime.inputs:
+            self._add("inputs", "The signals that tasks read.", _outputs(graph.realtime.inputs))
         if graph.metrics:
             self._add(
                 "metrics", "The metrics, at the end of the run.", _outputs(graph.metrics.values())
@@ -158,10 +160,11 @@ class _Writer:
         plan, graph = self.plan, self.graph
         setup = [value for clock in plan.clocks for value in (clock.offset, clock.period)]
         setup += [value for delay in graph.delays.values() for value in (delay.lag, delay.history)]
+        setup += graph.realtime.bound.values() if graph.realtime else []
         setup += [requirement.holds for requirement in plan.requirements]
         outputs: list[tuple[Place, Value]] = [(self.places[v], v) for v in self.derived]
         outputs += [(self.places[variable], value) for variable, value in graph.initial.items()]
-        purpose = "Derived parameters and initial values; then clocks, delays and checks."
+        purpose = "Derived parameters and initial values; then clocks, delays, kernels and checks."
         self._add("initialise", purpose, outputs + _outputs(setup), graph.definitions)
 
     def _instant(self) -> None:

@@ -6,7 +6,7 @@ at its exact time. Any other gets a guard, which the engine watches for a change
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -76,6 +76,7 @@ _if_defined = formula(lambda frozen, live: fn.Where(fn.Finite(frozen), frozen, l
 class Guard(NamedTuple):
     value: Variable
     side: Variable
+    edge: str  # Of the event that it belongs to. Empty for a switch.
     rebounds: bool
     # What the engine tells the model about it at an instant.
     arrived: Variable
@@ -130,6 +131,7 @@ class _Extractor:
         continuous += [edge.guard for edge in graph.edges.values()]
         continuous += [graph.implicit[v] for v in graph.memories.values() if v in graph.implicit]
         sampled = [*graph.successors.values(), *(sample.new for sample in graph.samples.values())]
+        sampled += graph.realtime.inputs if graph.realtime else []
         sampled += [*graph.metrics.values(), *graph.implicit.values()]
         sampled += [update.value for updates in graph.updates.values() for update in updates]
         # What only samplers look at may switch unobserved: think of a quantiser before one.
@@ -144,13 +146,28 @@ class _Extractor:
         varying = {v for v, kind in known.items() if kind > Dependence.HELD}
         self._hazards, self._sheltered = find_hazards(order, definitions, varying)
 
-        comparisons = {fired: self._compared(edge.guard) for fired, edge in graph.edges.items()}
-        guards = {edge.guard for edge in graph.edges.values()}
+        # An event that changes the motion must act on the crossing itself, so that a bounce is
+        # understood as such. Any other takes its condition literally.
+        self._acting = self._setting(v for v in graph.updates if v.source.kind != "event")
+        moving = self._setting(graph.derivatives)
+        comparisons = {fired: self._compared(graph.edges[fired].guard) for fired in moving}
+        guards = {graph.edges[fired].guard for fired in moving}
         for variable in order:
             if not (variable in guards and self._compared(variable) is not None):
                 self._freeze(variable)
         for fired, edge in graph.edges.items():
-            self._detect(fired, edge, comparisons[fired])
+            self._detect(fired, edge, comparisons.get(fired))
+
+    def _setting(self, states: Iterable[Variable]) -> set[Variable]:
+        """The edges that set any of these states."""
+        graph = self.graph
+        fired = [update.fired for state in states for update in graph.updates.get(state, ())]
+        behind = (
+            v
+            for each in in_order(fired, graph.definitions)
+            for v in variables(graph.definitions[each])
+        )
+        return {*fired, *behind} & graph.edges.keys()
 
     def _compared(self, guard: Variable) -> Value | None:
         """For a guard such as ``x < y`` of continuous signals, the difference ``y - x``."""
@@ -179,7 +196,7 @@ class _Extractor:
         key = (guard, _operation(node) if isinstance(node, fn.Floor | fn.Cell) else None)
         if key not in self._modes:
             value = self.graph.define(owner.derived("switch"), guard)
-            self._modes[key] = self._cell(node, value) if key[1] else self._side(value, False)
+            self._modes[key] = self._cell(node, value) if key[1] else self._side(value)
         hazards = self._hazards.get(owner)
         is_sheltered = owner in self._sheltered or (hazards and node in hazards.sheltered)
         if is_sheltered and (isinstance(node, _CORNERS) or kind is not Dependence.TIMED):
@@ -207,8 +224,12 @@ class _Extractor:
         graph.samples[variable] = Sample(graph.define(variable.derived("new"), live(old)), old)
         return variable
 
-    def _watch(self, value: Variable, side: Variable, rebounds: bool) -> Guard:
-        guard = Guard(value, side, rebounds, *map(value.derived, ("arrived", "before", "noise")))
+    def _watch(
+        self, value: Variable, side: Variable, edge: str = "", rebounds: bool = False
+    ) -> Guard:
+        guard = Guard(
+            value, side, edge, rebounds, *map(value.derived, ("arrived", "before", "noise"))
+        )
         self.hybrid.guards.append(guard)
         return guard
 
@@ -216,7 +237,7 @@ class _Extractor:
         self.hybrid.alarms.append(self.graph.define(owner.derived("time"), time))
         return self.hybrid.alarms[-1]
 
-    def _side(self, value: Variable, is_event: bool) -> Variable:
+    def _side(self, value: Variable, edge: str = "", rebounds: bool = False) -> Variable:
         """A held variable with the sign of `value`."""
         kind, side = self.hybrid.classify(value), value.derived("side")
         self.hybrid.deciders.append(value)
@@ -227,9 +248,9 @@ class _Extractor:
             alarm = self._alarm(value, _zero_time(slope, offset))
             live = _timed_side(slope, offset, alarm, self.hybrid.horizon)
         else:
-            guard = self._watch(value, side, is_event)
+            guard = self._watch(value, side, edge, rebounds)
             # A guard on a remembered value is zero after every step, without being set to it.
-            snaps = not is_event and not self._is_remembering(value)
+            snaps = not edge and not self._is_remembering(value)
             live = _watched_side(value, guard.before, guard.noise, guard.arrived, float(snaps))
         return self._held(side, lambda old: live)
 
@@ -248,20 +269,19 @@ class _Extractor:
             return self._held(cell, lambda old: place(slope, offset, self.hybrid.horizon))
         for name, margin in zip(("above", "below"), margins, strict=True):
             inside = graph.define(value.derived(name), margin(value, cell))
-            self._watch(inside, self._held(inside.derived("side"), lambda old: 1.0), False)
+            self._watch(inside, self._held(inside.derived("side"), lambda old: 1.0))
         return self._held(cell, lambda old: _operation(node)(value))
 
     def _detect(self, fired: Variable, edge: Edge, compared: Value | None) -> None:
         graph, guard = self.graph, edge.guard
         if compared is not None:
-            # The crossing itself, where there is one, so that a bounce is understood as such.
             guard = graph.define(guard.derived("margin"), compared)
             self._freeze(guard)
             if self.hybrid.classify(guard) <= Dependence.HELD:
                 guard = graph.define(
                     guard.derived("holds"), _condition(graph.definitions[edge.guard], guard)
                 )
-        side = self._side(guard, is_event=True)
+        side = self._side(guard, edge.kind, fired in self._acting)
         old = graph.samples[side].old
         trend = self._held(side.derived("trend"), lambda last: _trend(side, old, last), 0.0)
         last = graph.samples[trend].old

@@ -4,12 +4,15 @@ import copy
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import sympy as sp
 
 from symsim.errors import Line
 from symsim.model.triggers import Trigger
+
+if TYPE_CHECKING:
+    from symsim.model.objects import KernelSpec
 
 
 class Role(enum.Enum):
@@ -68,13 +71,14 @@ class Definition:
     rules: list[Rule] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     metrics: dict[str, Equation] = field(default_factory=dict)
+    kernel: "KernelSpec | None" = None
 
     def names(self, role: Role) -> list[str]:
         return [name for name, port in self.ports.items() if port.role is role]
 
     def results(self) -> list[str]:
         """The ports that its handle may stand for in an expression."""
-        return self.names(Role.OUTPUT) or self.names(Role.STATE)
+        return [] if self.kernel else self.names(Role.OUTPUT) or self.names(Role.STATE)
 
     def targets(self) -> list[str]:
         """The ports that its handle may stand for in a connection."""
@@ -82,4 +86,9 @@ class Definition:
         return [name for name in inputs if self.ports[name].value is None] or inputs
 
     def copy(self) -> "Definition":
-        return Definition(**{name: copy.copy(value) for name, value in vars(self).items()})
+        new = Definition(**{name: copy.copy(value) for name, value in vars(self).items()})
+        # A kernel goes on changing after it is added.
+        for name, child in new.children.items():
+            if child.definition.kernel:
+                new.children[name] = child._replace(definition=child.definition.copy())
+        return new

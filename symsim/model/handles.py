@@ -114,6 +114,9 @@ class Operand:
             "float() and math's functions need a number", "Use sympy's: sp.sin(...)."
         )
 
+    def __round__(self, digits: int | None = None) -> Any:
+        raise self._refusal("round() needs a number", "Use sp.floor(x + 0.5) or blocks.Quantiser.")
+
     def __iter__(self) -> Iterator[Any]:
         raise self._refusal("it cannot be unpacked", f"Take elements by index: {self!r}[0].")
 

@@ -25,9 +25,24 @@ class Maximum(Measure):
     pass
 
 
+class Figure(Measure):
+    """``Figure(misses of a kernel, number of its task or -1, index in NAMES)``."""
+
+    NAMES = (
+        "jobs",
+        "misses",
+        "mean_response",
+        "min_response",
+        "max_response",
+        "jitter",
+        "utilisation",
+    )
+
+
 def final(signal: Expression) -> sp.Expr:
     """The value at the end of the run."""
-    return Final(as_real(expression(signal)))
+    value = as_real(expression(signal))
+    return value if isinstance(value, Figure) else Final(value)
 
 
 def integral(signal: Expression) -> sp.Expr:

@@ -22,6 +22,7 @@ from symsim.model.expressions import (
 )
 from symsim.model.handles import Operand
 from symsim.model.metrics import Measure
+from symsim.model.objects import POLICIES
 from symsim.model.triggers import Trigger
 
 RESERVED = ("t", "status", "replica")
@@ -48,6 +49,8 @@ class Handle(Operand):
     def __getattr__(self, name: str) -> "Handle":
         if name.startswith("_"):
             raise AttributeError(name)
+        if name == "diff" and name not in self.__dir__():
+            raise self._refusal("sympy would take it for a constant", f"Write ss.der({self!r}).")
         return self._inside(name)
 
     def __getitem__(self, key: Any) -> Any:
@@ -112,7 +115,12 @@ class Diagram:
         self._lines: dict[tuple[str, str], Line] = {}
 
     def param(self, name: str, default: Expression, *, dtype: type = float) -> Handle:
-        """Declare a number or an array that runs and sweeps can change with no compilation."""
+        """Declare a number or an array that runs and sweeps can change with no compilation.
+
+        The name of a scheduling policy makes a parameter for `Kernel`.
+        """
+        if isinstance(default, str) and default in POLICIES:
+            default, dtype = POLICIES.index(default), str
         value = expression(default, f"Parameter {name!r}")
         if constant(value) is None:
             mend = "Give a number. An expression of parameters can be used as it is."
@@ -150,8 +158,8 @@ class Diagram:
         trigger: Trigger | None = None,
         enable: Expression = None,
         reset: bool = False,
-    ) -> Handle:
-        """Copy in a block, another model, or a python-control or scipy.signal system.
+    ) -> Any:
+        """Copy in a block, a kernel, another model, or a python-control or scipy.signal system.
 
         Parameters
         ----------
@@ -166,7 +174,7 @@ class Diagram:
             Return its states to their initial values when it is disabled.
         """
         definition = self._describe(block, name)
-        handle = Handle(self._owner, name, definition)
+        handle = self._handle_for(name, definition)
         values = {}
         for key, value in (params or {}).items():
             port = handle[key]._item
@@ -237,6 +245,9 @@ class Diagram:
         self._claim(name, "column")
         self._definition.metrics[name] = Equation(name, expr, users_line())
 
+    def _handle_for(self, name: str, definition: Definition) -> Handle:
+        return Handle(self._owner, name, definition)
+
     def _snapshot(self) -> Definition:
         self._frozen = self._frozen or self._definition.copy()
         return self._frozen
@@ -245,11 +256,15 @@ class Diagram:
         self._definition.ports[name] = port
         return Handle(self._owner, name, port)
 
-    def _claim(self, name: str, *namespaces: str) -> None:
-        """Signals share one namespace. Parameters and metrics, the columns of a sweep, another."""
+    @staticmethod
+    def _check_name(name: str) -> None:
         if not isinstance(name, str) or not name.strip() or set(name) & set(".[]"):
             mend = "A name is text without dots or square brackets, which are for paths."
             raise mistake(f"{name!r} cannot be a name", mend)
+
+    def _claim(self, name: str, *namespaces: str) -> None:
+        """Signals share one namespace. Parameters and metrics, the columns of a sweep, another."""
+        self._check_name(name)
         if name == "t" or (name in RESERVED and "column" in namespaces):
             raise mistake(f"The name {name!r} is reserved", "Choose another.")
         for namespace in namespaces:

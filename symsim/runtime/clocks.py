@@ -1,11 +1,13 @@
 """Clocks on integer time. A period is kept as a fraction, so no error builds up."""
 
+from typing import Any
+
 from codegen.native.lanes import EPSILON, Lanes, floor, inf, lane_count, pick, where
 from codegen.native.memory import scratch
 from codegen.native.routine import compiled
 from symsim.runtime import status
 from symsim.runtime.common import fail
-from symsim.runtime.state import Clock, Run, Timeline
+from symsim.runtime.state import Run, Timeline
 
 NEVER = 2**63 - 1
 LAST_TICK = 9.2e18
@@ -48,7 +50,7 @@ def as_ticks(seconds: float, ticks_per_second: float) -> tuple[int, float]:
 
 
 @compiled
-def _wind(clock: Clock) -> None:
+def wind(clock: Any) -> None:
     if clock.offset + clock.count * float(clock.period) >= LAST_TICK:
         clock.next = NEVER
     else:
@@ -76,7 +78,7 @@ def start_clocks(run: Run) -> None:
             clock.offset, clock.offset_fraction = as_ticks(run.setup[2 * c, lane], rate)
             clock.period, clock.period_fraction = as_ticks(run.setup[2 * c + 1, lane], rate)
             clock.count = 0
-            _wind(clock)
+            wind(clock)
             earliest = min(earliest, clock.next)
         _set_next_tick(timeline, lane, earliest)
 
@@ -95,6 +97,6 @@ def fire_clocks(run: Run, horizon: Lanes) -> None:
                 if clock.next == timeline.next_tick[lane]:
                     run.frame.fired[c, lane] = 1.0
                     clock.count += 1
-                    _wind(clock)
+                    wind(clock)
                 earliest = min(earliest, clock.next)
             _set_next_tick(timeline, lane, earliest)

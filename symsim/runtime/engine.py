@@ -36,7 +36,7 @@ def _reset_watch(watch: Watch) -> None:
 @compiled
 def _start(run: Run) -> None:
     frame = run.frame
-    run.t = frame.t = run.stiffness = run.steps = run.status = 0.0
+    run.t = frame.t = run.next_of_blocks = run.stiffness = run.steps = run.status = 0.0
     run.h = inf if run.fixed_step != 0.0 or len(run.x) == 0 else 0.0
     run.last_ideal = run.next_instant = run.timeline.tick_time[0] = inf
     run.stale, run.rejected, run.moving = True, False, False
@@ -54,6 +54,8 @@ def _start(run: Run) -> None:
         run.parts.start_clocks(run)
     if run.history.delays:
         run.parts.start_history(run)
+    if len(run.link.worlds):
+        run.parts.start_worlds(run)
 
 
 @compiled
@@ -61,6 +63,8 @@ def _collect(run: Run) -> None:
     cases, output = run.cases, run.output
     if len(output.times):
         run.parts.report_now(run)
+    if len(run.link.worlds):
+        run.parts.end_worlds(run)
     metrics = len(output.metric_rows)
     if metrics:
         set_time(run, run.t)

@@ -140,7 +140,7 @@ def rearm(run: Run, after: Rows) -> None:
         value, side = after[3 * i], frame.held[i]
         crossed = run.due & (watch.crossed[i] > 0.0)
         jumped = run.due & ~(abs(value - frame.before[3 * i]) <= frame.before[3 * i + 2])
-        turned = crossed & ~jumped & (watch.rebounds[i] > 0)
+        turned = crossed & ~jumped & ((side == watch.rebounds[i]) | (watch.rebounds[i] == 2))
         turned &= (side * frame.before[3 * i + 1] > 0.0) & (side * after[3 * i + 1] <= 0.0)
         frame.held[i] = frame.arrived[i] = where(turned, -side, side)
         watch.origin[i] = where(turned, value, where(crossed | jumped, 0.0, watch.origin[i]))

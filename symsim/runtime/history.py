@@ -201,7 +201,7 @@ def note_jumps(run: Run) -> None:
                     row = _piece_row(history, history.newest[lane], delay)
                     history.pieces[row + JUMP, lane] = 1.0
                 found[1, lane] = min(found[1, lane], _next_jump(history, delay, lane, width))
-    run.next_instant = minimum(run.next_instant, found[1])
+    run.next_of_blocks = minimum(run.next_of_blocks, found[1])
 
 
 @compiled
@@ -258,7 +258,8 @@ def extend_history(run: Run) -> None:
     again = shorter = spread(False, run.t)
     probe(run, reached, watch.left)
     for _ in range(MOST_PIECES):
-        shortest = 4.0 * resolution(run, reached)
+        # Nothing finer than rounding error at the time when it comes out, also near time 0.
+        shortest = 4.0 * resolution(run, reached + history.shortest / run.dt)
         end = minimum(reached + maximum(history.stride / run.dt, shortest), 1.0)
         end = where(overlapping, 1.0, end)
         span = (end - reached) * run.dt

@@ -44,7 +44,7 @@ def _round(run: Run, acting: Mask) -> Mask:
     for i in range(len(timeline.alarms)):
         alarm = timeline.alarms[i]
         earliest = where(alarm > frame.horizon, minimum(alarm, earliest), earliest)
-    run.next_instant = where(acting, earliest, run.next_instant)
+    run.next_of_blocks = where(acting, earliest, run.next_of_blocks)
     return changed & run.running
 
 
@@ -62,33 +62,67 @@ def _log_events(run: Run) -> None:
 
 
 @compiled
-def instant(run: Run) -> None:
-    frame, timeline, output, parts = run.frame, run.timeline, run.output, run.parts
+def _settle(run: Run, acting: Mask) -> None:
+    rounds = 0
+    while any_lane(acting):
+        acting = _round(run, acting) & (run.timeline.settles != 0)
+        rounds += 1
+        if rounds == MOST_ROUNDS + len(run.frame.held):
+            fail(run, acting, status.EVENT_LOOP, run.culprit)
+            break
+
+
+@compiled
+def _has_room(run: Run) -> bool:
+    output = run.output
     log_room = len(output.events) - output.events_used - len(output.event_rows)
     jump_room = len(output.jumps) - output.jumps_used - 2 * (len(output.selected) + 1)
     if log_room < 0 or (output.keeps_jumps and jump_room < 0):
         run.request = status.LONGER_LOG
-        return
+    elif len(run.link.worlds):
+        run.parts.check_room(run)
+    return run.request == status.NOTHING
 
+
+@compiled
+def _plan_next(run: Run) -> None:
+    """A time within the slack of a tick is that tick."""
+    timeline, earliest = run.timeline, run.next_of_blocks
+    tick = timeline.tick_time[0]
+    if len(run.link.worlds):
+        tick = minimum(tick, run.link.times[0])
+    earliest = where((tick < inf) & (tick <= earliest + slack(run, tick)), tick, earliest)
+    run.next_instant = where(run.due, earliest, run.next_instant)
+    run.due &= run.running & (earliest <= run.frame.horizon)
+    if timeline.stop_row >= 0:
+        run.running &= run.due | ~(run.frame.held[timeline.stop_row] > 0.0)
+
+
+@compiled
+def instant(run: Run) -> None:
+    """Blocks act first, then tasks. If those write, the instant is entered again."""
+    frame, timeline, output, parts = run.frame, run.timeline, run.output, run.parts
+    if not _has_room(run):
+        return
     logs_jump = output.keeps_jumps and pick(run.steps, 0) > 0.0
     if logs_jump:
         parts.report_jump(run)
     frame.horizon = run.t + slack(run, run.t)
+    acting = run.due & (minimum(run.next_of_blocks, timeline.tick_time[0]) <= frame.horizon)
     if run.watch.count:
         parts.before_instant(run)
+        acting = run.due
     if run.history.delays:
         parts.pass_jumps(run)
     if timeline.clock_count:
         fire_clocks(run, frame.horizon)
     set_time(run, run.t)
+    _settle(run, acting)
+    if len(run.link.worlds):
+        parts.take_writes(run)
+        _settle(run, run.written & (run.link.moves_switches != 0))
+        parts.run_worlds(run)
 
-    acting, rounds = _round(run, run.due), 1
-    while timeline.settles and any_lane(acting):
-        acting = _round(run, acting)
-        rounds += 1
-        if rounds == MOST_ROUNDS + len(frame.held):
-            fail(run, acting, status.EVENT_LOOP, run.culprit)
-            break
     copy_where(run.due, frame.held, frame.arrived)
     _log_events(run)
     run.stale |= run.due
@@ -100,12 +134,4 @@ def instant(run: Run) -> None:
         parts.note_jumps(run)
     if logs_jump:
         parts.report_jump(run)
-
-    # A time within the slack of a tick is that tick.
-    tick = timeline.tick_time[0]
-    joined = where(tick <= run.next_instant + slack(run, tick), tick, run.next_instant)
-    joined = where(tick < inf, joined, run.next_instant)
-    run.next_instant = where(run.due, joined, run.next_instant)
-    if timeline.stop_row >= 0:
-        run.running &= ~(run.due & (frame.held[timeline.stop_row] > 0.0))
-    run.due &= run.running & (run.next_instant <= frame.horizon)
+    _plan_next(run)

@@ -61,6 +61,9 @@ def improve(work: Rows, n: int) -> bool:
         settled &= abs(fresh[i]) <= 1e-10 * abs(work[i])
         tiny &= abs(step[i]) <= 1e-7 * abs(base[i]) + 1e3 * EPSILON
         usable &= abs(fresh[i]) < inf
+    for k in range(2 * n, 2 * n + n * n):
+        usable &= abs(work[k]) < inf  # An infinite slope gives a step of zero, and no solution.
+    settled &= usable
     better = (size < best) & usable
     solved = (size == 0.0) | settled
     # Rounding error keeps the residual from falling, though the last step was next to nothing.

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import TypeAlias
 
 from codegen.native.lanes import Lanes, Mask
-from codegen.native.memory import Floats, Ints, Record, Records, Rows, Struct
+from codegen.native.memory import Floats, Ints, Pointers, Record, Records, Rows, Struct
+from symsim.runtime.kernel.state import World
 
 
 class Frame(Struct):
@@ -21,7 +22,7 @@ class Frame(Struct):
     memory: Rows  # Values from the end of the last step.
     fired: Rows  # 1 for each clock that ticks now.
     delayed: Rows  # Value, slope and curvature of each delayed signal.
-    peaks: Rows
+    peaks: Rows  # Then the figures of tasks that metrics use.
     noise: Rows  # What rounding and the absolute tolerance amount to in each state.
     arrived: Rows  # The side of each guard as the last step left it.
     before: Rows  # Value, rate and uncertainty of each watched signal before this instant.
@@ -47,6 +48,7 @@ class Equations(Struct):
     watch: DirectedFunction
     instant: ModelFunction
     remember: ModelFunction
+    inputs: ModelFunction
     signals: ModelFunction
     metrics: ModelFunction
 
@@ -105,7 +107,7 @@ class Watch(Struct):
     probe: Rows
     rate: Rows
 
-    rebounds: Ints  # 1 for a guard whose event may turn it back at its surface.
+    rebounds: Ints  # The side, or 2 for both, on reaching which an event may turn a guard back.
     origin: Rows
     pending: Rows
     crossed: Rows
@@ -205,6 +207,28 @@ class Cases(Struct):
     stiff_count: int
 
 
+class Figure(Record):
+    kernel: int
+    task: int
+    which: int
+
+
+class Link(Struct):
+    """To the kernels: a world for each lane, or none."""
+
+    worlds: Pointers[World]
+    start_world: Callable[[World], None]
+    run_world: Callable[[World], None]
+    end_world: Callable[[World], None]
+    first_setting: int  # The row of `setup` from which values go to a world's memory,
+    bound: Ints  # and where each goes.
+    output_rows: Ints
+    inputs: Rows
+    times: Rows  # When each world next needs the plant.
+    figures: Records[Figure]
+    moves_switches: int  # Whether a write can change a mode or fire an event.
+
+
 Part: TypeAlias = Callable[["Run"], None]
 
 
@@ -226,6 +250,11 @@ class Parts(Struct):
     extend_history: Part
     pass_jumps: Part
     note_jumps: Part
+    start_worlds: Part
+    check_room: Part
+    take_writes: Part
+    run_worlds: Part
+    end_worlds: Part
     report: Part
     report_now: Part
     report_jump: Part
@@ -242,6 +271,7 @@ class Run(Struct):
     timeline: Timeline
     output: Output
     cases: Cases
+    link: Link
 
     stop: float
     rtol: float
@@ -261,6 +291,8 @@ class Run(Struct):
     h: Lanes  # The step that the error control would like to take.
     last_ideal: Lanes  # What the error of the step before called for.
     next_instant: Lanes
+    next_of_blocks: Lanes  # The same, were there no kernels.
+    written: Mask
     running: Mask
     due: Mask  # At an instant that has not been dealt with.
     stale: Mask  # `f` is not the derivative at `x`.

@@ -7,6 +7,8 @@ INVALID_PARAMETER = 3
 ZENO = 4
 EVENT_LOOP = 5
 PERIOD_TOO_SHORT = 6
+TASK_ERROR = 7
+DEADLOCK = 8
 
 NAMES = (
     "ok",
@@ -16,6 +18,8 @@ NAMES = (
     "zeno",
     "event loop",
     "period too short",
+    "task error",
+    "deadlock",
 )
 
 # Requests. With NOTHING, the call only used up its budget of steps.
@@ -24,3 +28,4 @@ FINISHED = 1
 STIFF_SOLVER = 2
 LONGER_HISTORY = 3
 LONGER_LOG = 4
+LARGER_WORLDS = 5

@@ -12,10 +12,13 @@ class Build:
     def __init__(
         self, model: Definition, resolution: float, promoted: frozenset[str], solver: str, jit: bool
     ) -> None:
-        with pipeline.collection_paused():
+        with pipeline.running():
             graph = pipeline.derive(model, resolution, promoted)
             self.plan, self.program = pipeline.generate(graph)
         self.code = Code(graph.name, self.program.source, jit)
+        if graph.realtime:
+            # Now, so that a mistake in a task shows at once.
+            self.code.tasks(graph.realtime.programs)
         self.parameters = Parameters(graph)
         self._solver = solver
         self._idle: dict[tuple[int, bool], list[Workspace]] = {}

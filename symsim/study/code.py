@@ -1,15 +1,19 @@
 """Finds or compiles the machine code that a run needs: parts of the engine, and the model's own."""
 
+import functools
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from codegen import lower
 from codegen.module import import_source
 from codegen.native import library
+from symsim.compiler.programs import Program
 from symsim.runtime import (
     clocks,
     engine,
+    exchange,
     explicit,
     history,
     instants,
@@ -18,6 +22,8 @@ from symsim.runtime import (
     rosenbrock,
     scan,
 )
+from symsim.runtime.kernel import lifetime, scheduler, services
+from symsim.study.taskcode import PlainTask, compile_task
 
 PARTS: dict[str, Sequence[Any]] = {
     "main loop": [engine.advance],
@@ -33,6 +39,19 @@ PARTS: dict[str, Sequence[Any]] = {
         history.extend_history,
         history.pass_jumps,
         history.note_jumps,
+    ],
+    "real-time kernel": [
+        lifetime.start_world,
+        scheduler.run_world,
+        lifetime.end_world,
+        services.serve,
+    ],
+    "link to the kernels": [
+        exchange.start_worlds,
+        exchange.check_room,
+        exchange.take_writes,
+        exchange.run_worlds,
+        exchange.end_worlds,
     ],
     "recording of signals": [reports.report, reports.report_now, reports.report_jump],
 }
@@ -55,17 +74,29 @@ class Code:
     def __init__(self, name: str, source: str, jit: bool) -> None:
         self._name, self._source, self.jit = name, source, jit
         self.module = import_source(source)
+        self._tasks: list[Any] = []
         self._loaded: dict[tuple[str, int], library.Entry] = {}
 
     def part(self, part: str, width: int) -> dict[str, Any]:
         functions = PARTS[part]
         names = [function.__name__ for function in functions]
         if self.jit and (part, width) not in _loaded_parts:
-            use = "single runs" if width == 1 else f"sweeps on {width} lanes"
+            use = "" if width == 1 else f" for {width} lanes"
             _loaded_parts[part, width] = library.load(
-                functions, width, _runtime_digest(), lambda: _say(f"the {part} for {use}, once")
+                functions, width, _runtime_digest(), lambda: _say(f"the {part}{use}, once")
             )
         return dict(zip(names, _loaded_parts[part, width] if self.jit else functions, strict=True))
+
+    def tasks(self, programs: Sequence[Program]) -> list[Any]:
+        for program in programs[len(self._tasks) :]:
+            content = _runtime_digest() + library.folder_digest(Path(lower.__file__).parent)
+            announce = functools.partial(
+                _say, program.code.whose[:1].lower() + program.code.whose[1:]
+            )
+            self._tasks.append(
+                compile_task(program, content, announce) if self.jit else PlainTask(program)
+            )
+        return self._tasks
 
     def model(self, names: Sequence[str], width: int) -> dict[str, Any]:
         if not self.jit:

@@ -4,14 +4,19 @@ from codegen.terms import Variable
 from symsim.compiler.plan import Plan
 from symsim.runtime import status
 from symsim.runtime.state import Run
+from symsim.study import taskfailures
 
 
 def failure_time(run: Run) -> float:
+    if run.culprit < 0:
+        return taskfailures.failure_time(run.link.worlds[0])
     return float(run.watch.last_progress if run.status == status.ZENO else run.t)
 
 
 def explain(plan: Plan, run: Run) -> str:
     code, index, when = int(run.status), int(run.culprit), f"t = {failure_time(run):.10g}"
+    if index < 0 and plan.graph.realtime:
+        return taskfailures.explain(plan.graph.realtime, run.link.worlds[0])
     if code == status.INVALID_PARAMETER:
         holds, message = plan.requirements[index]
         return f"These parameters do not suit {holds.source}. {message}"
@@ -23,7 +28,7 @@ def explain(plan: Plan, run: Run) -> str:
         )
     if code == status.ZENO:
         guard = plan.hybrid.guards[index]
-        if guard.rebounds:
+        if guard.edge:
             return (
                 f"Zeno behaviour at {when}: {guard.value.source} fires again and again while no "
                 "time passes. Bring the model to rest there, or end the run with stop=True."
@@ -33,6 +38,8 @@ def explain(plan: Plan, run: Run) -> str:
             "flips back and forth while no time passes. Give it hysteresis or a narrow linear "
             "band, such as tanh(x / 1e-6) for sign(x), or sample it."
         )
+    if not plan.states and code == status.DIVERGED and run.h <= 1e-14 * run.t + 1e-299:
+        return f"The input of a delay changes too fast to be followed at {when}. Filter it."
     variable = [*plan.states, *plan.held, *plan.graph.memories][index]
     if code == status.EVENT_LOOP:
         return (
@@ -65,5 +72,6 @@ def _not_finite(plan: Plan, run: Run, variable: Variable, when: str) -> str:
     loops = ", or an algebraic loop with no solution" * bool(graph.implicit)
     return (
         f"The equation of {name} gives no number at {when}. Look for a root or logarithm of a "
-        f"negative number, or a division by zero{loops}."
+        f"negative number, or a division by zero{loops}. The solver looks a little past a limit, "
+        "so write sqrt(Max(x, 0)) for a state that can reach zero."
     )

@@ -6,7 +6,8 @@ from symsim.blocks.foreign import as_block
 from symsim.compiler import pipeline
 from symsim.compiler.equations import Equations
 from symsim.model.definition import Definition
-from symsim.model.model import Diagram
+from symsim.model.kernel import Kernel, KernelHandle, describe_kernel
+from symsim.model.model import Diagram, Handle
 from symsim.study.simulator import Simulator
 
 
@@ -25,7 +26,8 @@ class Model(Diagram):
 
     def equations(self) -> Equations:
         """The simplified equations."""
-        return Equations(pipeline.derive(self._snapshot(), self.resolution))
+        with pipeline.running():
+            return Equations(pipeline.derive(self._snapshot(), self.resolution))
 
     def compile(self, solver: str = "auto", *, jit: bool = True) -> Simulator:
         """Check the model and generate its code. Machine code is made when it is first used.
@@ -42,4 +44,13 @@ class Model(Diagram):
         return Simulator(self._snapshot(), self.resolution, solver, jit)
 
     def _describe(self, block: Any, name: str) -> Definition:
+        if isinstance(block, Kernel):
+            return describe_kernel(block, name, self)
         return super()._describe(as_block(block), name)
+
+    def _handle_for(self, name: str, definition: Definition) -> Handle:
+        return (
+            KernelHandle(self, name, definition)
+            if definition.kernel
+            else super()._handle_for(name, definition)
+        )

@@ -74,7 +74,7 @@ class Settings:
         rtol, atol = number("rtol", rtol, SMALLEST_RTOL, may_equal=True), number("atol", atol)
         if rtol >= 1:
             raise refusal(f"rtol is {rtol:g}", "Give a share, such as 1e-6.")
-        if plan.clocks and stop / plan.graph.resolution >= LAST_TICK:
+        if plan.counts_ticks and stop / plan.graph.resolution >= LAST_TICK:
             longest = LAST_TICK * plan.graph.resolution
             what = f"The stop time {stop:g} s is past the {longest:.3g} s that clocks can count"
             ticks = 10 ** math.ceil(math.log10(stop / LAST_TICK))

@@ -10,6 +10,7 @@ from symsim.compiler.elements import element_names
 from symsim.compiler.graph import Graph, Shape
 from symsim.errors import unknown
 from symsim.model.model import Handle, path_of
+from symsim.model.objects import POLICIES
 from symsim.study.options import refusal
 
 
@@ -56,6 +57,14 @@ class Parameters:
         """The rows, and their values: with `many`, a row of values for each run."""
         rows, shape, dtype = self.find(name)
         assert rows is not None, "the simulator has made it a parameter"
+        if dtype is str:
+            names = np.asarray(given, object)
+            if wrong := [each for each in names.flat if each not in POLICIES]:
+                raise unknown("policy", wrong[0], POLICIES)
+            given, dtype = (
+                np.reshape([POLICIES.index(each) for each in names.flat], names.shape),
+                float,
+            )
         try:
             values = np.asarray(given)
             values = (

@@ -10,9 +10,12 @@ from symsim.compiler.elements import element_names
 from symsim.compiler.plan import Plan
 from symsim.errors import listing, unknown
 from symsim.model.model import Handle, path_of
+from symsim.model.objects import POLICIES
 from symsim.study.options import refusal
+from symsim.study.schedule import Schedule
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 V = TypeVar("V")
@@ -123,7 +126,9 @@ class Result:
         solver: str,
         steps: int,
         seed: int,
+        schedule: Schedule | None,
     ) -> None:
+        self._kept_schedule = schedule
         self._plan, self._selection, self._traces = plan, selection, traces
         self._metrics, self._events, self._params = metrics, events, params
         self.t, self.solver, self.steps, self.seed = t, solver, steps, seed
@@ -138,8 +143,44 @@ class Result:
 
     @functools.cached_property
     def params(self) -> dict[str, float]:
-        names = (parameter.name for parameter in self._plan.graph.parameters)
-        return ByName("parameter", zip(names, self._params.tolist(), strict=True))
+        graph = self._plan.graph
+        values: dict[str, Any] = {
+            p.name: v for p, v in zip(graph.parameters, self._params.tolist(), strict=True)
+        }
+        names = [
+            name for name in values if name in graph.settings and graph.settings[name].dtype is str
+        ]
+        return ByName("parameter", values | {name: POLICIES[int(values[name])] for name in names})
+
+    @property
+    def _schedule(self) -> Schedule:
+        if self._kept_schedule is None:
+            raise refusal("This model has no kernel, and so no schedule", "Add an ss.Kernel.")
+        return self._kept_schedule
+
+    @property
+    def jobs(self) -> "pd.DataFrame":
+        """A row for each job: kernel, task, release, start, finish, deadline, missed and killed.
+
+        All times are the model's, not a kernel's local ones. NaN means that it did not happen.
+        """
+        return self._schedule.jobs
+
+    @property
+    def summary(self) -> "pd.DataFrame":
+        """A row for each task, with the figures that metrics can use too."""
+        return self._schedule.summary
+
+    @property
+    def logs(self) -> dict[str, "pd.Series"]:
+        """What tasks wrote with ``rt.log``, by ``"kernel.log"`` and time."""
+        return ByName("log", self._schedule.logs)
+
+    def plot_schedule(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw when each task was running, ready and blocked."""
+        from symsim.plot.schedule import plot_schedule
+
+        return plot_schedule(self._schedule, ax)
 
     def __getitem__(self, key: Any) -> np.ndarray:
         name = key if isinstance(key, str) else self._selection.name_of(key)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from codegen.printer import comment
 from symsim.model.definition import Definition
 from symsim.study import options
 from symsim.study.build import Build
@@ -58,8 +59,11 @@ class Simulator:
 
     @property
     def source(self) -> str:
-        """The generated numba module."""
-        return self._plain.program.source
+        """The generated numba module, and then the code of each task as it goes to be lowered."""
+        realtime = self._plain.plan.graph.realtime
+        programs = realtime.programs if realtime else ()
+        tasks = (f"\n\n{comment(each.code.whose)}\n{each.text}\n" for each in programs)
+        return self._plain.program.source + "".join(tasks)
 
     def _build(self, names: Iterable[str]) -> Build:
         """The variant in which all these are parameters."""
@@ -75,6 +79,7 @@ class Simulator:
         params: Mapping[Any, Any] | None = None,
         record: Sequence[Any] | None = None,
         jumps: bool = False,
+        logs: bool = True,
         seed: int = 0,
         replica: int = 0,
         rtol: float = DEFAULT_RTOL,
@@ -96,6 +101,8 @@ class Simulator:
             The signals to keep; by default all.
         jumps
             Also report both sides of every jump, as two values with the same time.
+        logs
+            Keep the jobs, states and logs of the kernels, which grow with the stop time.
         seed, replica
             Choose the random streams. They give the run of that replica in a sweep.
         rtol, atol
@@ -115,7 +122,7 @@ class Simulator:
         given = self._plain.parameters.named(params, "params=")
         listed = None if times is None else _fingerprint(times)
         kept = None if record is None else repr(record)
-        key = (stop, every, listed, kept, jumps, rtol, atol, step, max_step, *given)
+        key = (stop, every, listed, kept, jumps, logs, rtol, atol, step, max_step, *given)
         # Taken out while it runs, so that threads never share it and a failure discards it.
         last_key, runner = self._recent.pop("run", (None, None))
         if runner is None or not _same(key, last_key):
@@ -125,7 +132,7 @@ class Simulator:
             settings = Settings.checked(build.plan, self._solver, stop, rtol, atol, step, max_step)
             selection = Selection(build.plan, record)
             reported = options.report_times(settings.stop, every, times, len(selection.rows) + 2)
-            runner = Runner(build, settings, reported, selection, bool(jumps))
+            runner = Runner(build, settings, reported, selection, bool(jumps), bool(logs))
         try:
             result = runner.run(given, seed, options.whole("replica", replica, 0), progress)
         finally:

@@ -13,6 +13,7 @@ from symsim.study.build import Build
 from symsim.study.options import Settings, stream_key
 from symsim.study.progress import Progress
 from symsim.study.result import Result, Selection
+from symsim.study.schedule import Schedule
 
 MOST_VALUES_KEPT = 100_000
 
@@ -28,7 +29,13 @@ class Runner:
     """
 
     def __init__(
-        self, build: Build, settings: Settings, times: np.ndarray, selection: Selection, jumps: bool
+        self,
+        build: Build,
+        settings: Settings,
+        times: np.ndarray,
+        selection: Selection,
+        jumps: bool,
+        logs: bool,
     ) -> None:
         self._build, self._settings, self._times = build, settings, times
         self._selection, self._jumps = selection, jumps
@@ -41,7 +48,7 @@ class Runner:
         workspace.prepare(settings, build.parameters.defaults, times, selection.rows)
         results = self._statuses, self._metrics, self._traces
         workspace.load(np.zeros(0, np.int64), np.zeros(0), self._seeds, results)
-        workspace.keep_logs(jumps)
+        workspace.keep_logs(jumps, logs)
 
     def close(self) -> None:
         self._build.give_back(self._workspace, logs=True)
@@ -69,7 +76,7 @@ class Runner:
 
     def _result(self, values: np.ndarray, seed: int) -> Result:
         run, plan = self._workspace.run, self._build.plan
-        t, traces = self._times, self._traces
+        t, traces, realtime = self._times, self._traces, plan.graph.realtime
         if self._jumps or run.t < self._settings.stop or self._statuses[0] or run.cases.loaded:
             t, traces = _samples(run, t, traces)
         return Result(
@@ -83,6 +90,7 @@ class Runner:
             self._build.solver_name(self._settings, run.is_stiff),
             int(run.steps),
             seed,
+            Schedule(realtime, run.link.worlds[0], float(run.t)) if realtime else None,
         )
 
 

@@ -12,12 +12,13 @@ from symsim.compiler.plan import Plan
 from symsim.compiler.source import Program
 from symsim.runtime import history, linear, rosenbrock, state, status
 from symsim.runtime.tableaux import EXPLICIT
-from symsim.study import methods
+from symsim.study import methods, worlds
 from symsim.study.code import Code
 from symsim.study.options import STIFF, Settings, check_memory, memory_limit
 
 FIRST_HISTORY = 512
 CALL_SECONDS = 0.05
+_DIRECTIONS = {"rises": 1, "falls": -1, "crosses": 2}
 
 
 def rows_per_lane(plan: Plan, program: Program) -> int:
@@ -34,7 +35,15 @@ class Workspace:
         self.linear_count = plan.linear_count if solver == "auto" else 0
         powers = 1 + (linear.MOST_TERMS if self.linear_count else methods.LARGEST_DEGREE)
         self._slopes = self._rows(methods.MOST_STAGES * n)
-        setup = 2 * (len(plan.clocks) + len(graph.delays)) + len(plan.requirements)
+        first_setting = 2 * (len(plan.clocks) + len(graph.delays))
+        setup = (
+            first_setting
+            + len(graph.realtime.bound if graph.realtime else ())
+            + len(plan.requirements)
+        )
+        timeline = self._timeline()
+        link = worlds.make_link(plan, code, width, timeline.ticks_per_second, first_setting)
+        self._printers = [worlds.Printer(graph.realtime) for _ in link.worlds if graph.realtime]
         self.run = state.Run(
             width,
             frame=self._frame(),
@@ -42,7 +51,8 @@ class Workspace:
             parts=state.Parts(width),
             watch=self._watch(),
             history=self._history(),
-            timeline=self._timeline(),
+            timeline=timeline,
+            link=link,
             output=self._output(),
             cases=state.Cases(width),
             linear_count=self.linear_count,
@@ -65,6 +75,7 @@ class Workspace:
             "clocks and events": plan.has_instants,
             "search for crossings and peaks": plan.watched,
             "transport delays": graph.delays,
+            "link to the kernels": graph.realtime,
         }
         self._use_parts(*(part for part, needed in needs.items() if needed))
         self._may_turn_stiff = solver == "auto" and n > 0
@@ -87,7 +98,7 @@ class Workspace:
             "memory": len(graph.memories),
             "fired": len(plan.clocks),
             "delayed": 3 * len(graph.delays),
-            "peaks": len(graph.peaks),
+            "peaks": len(graph.peaks) + len(graph.figures),
             "noise": len(plan.states),
             "new_x": len(plan.states),
             "arrived": len(plan.hybrid.guards),
@@ -105,7 +116,9 @@ class Workspace:
             peaks=len(self.plan.graph.peaks),
             count=count,
             rate=self._rows(len(self.plan.states)),
-            rebounds=np.array([guard.rebounds for guard in guards], np.int64),
+            rebounds=np.array(
+                [_DIRECTIONS[guard.edge] if guard.rebounds else 0 for guard in guards], np.int64
+            ),
             **{name: self._rows(3 * count) for name in ("left", "middle", "right", "probe")},
             **{
                 k: self._rows(len(guards))
@@ -133,7 +146,7 @@ class Workspace:
         return state.Timeline(
             self.width,
             ticks_per_second=round(rate) if abs(rate - round(rate)) < 1e-15 * rate else rate,
-            slack=0.5 * graph.resolution if plan.clocks else 0.0,
+            slack=0.5 * graph.resolution if plan.counts_ticks else 0.0,
             clock_count=len(plan.clocks),
             clocks=state.Clock.zeros(len(plan.clocks) * self.width),
             next_tick=self._lanes(),
@@ -209,13 +222,15 @@ class Workspace:
         output.statuses = np.zeros(0, np.int64)
         output.metrics = output.traces = output.jumps = self.run.cases.values = nothing
 
-    def keep_logs(self, jumps: bool) -> None:
+    def keep_logs(self, jumps: bool, schedule: bool) -> None:
         """For a single run: log its events, and both sides of each instant if `jumps`."""
         output, events = self.run.output, self.plan.graph.events
         rows = {variable: row for row, variable in enumerate(self.plan.held)}
         output.event_rows = np.array([rows[count] for count in events.values()], np.int64)
         output.event_counts = np.zeros(len(events))
         output.keeps_jumps = jumps
+        for world in self.run.link.worlds:
+            world.keeps_log = schedule
 
     def restart(self, parameters: np.ndarray) -> None:
         """Queue a single run again, with other parameters."""
@@ -225,6 +240,8 @@ class Workspace:
         if self.plan.has_instants:
             run.output.events_used = run.output.jumps_used = 0
             run.output.event_counts[:] = 0
+            for world, printer in zip(run.link.worlds, self._printers, strict=True):
+                world.log_used = printer.printed = 0
 
     def finish(self, pause: Callable[[], None]) -> None:
         """Do the queued runs. `pause` is called several times a second, and may raise."""
@@ -233,6 +250,8 @@ class Workspace:
             run.budget, started = self._budget, time.perf_counter()
             self._advance(run)
             request = run.request
+            if self._printers:
+                self._print()
             if request == status.FINISHED:
                 return
             if request == status.NOTHING:
@@ -268,6 +287,15 @@ class Workspace:
         ring.spans = Rows(np.tile(ring.spans.values, (2, 1)))
         ring.pieces = Rows(np.tile(ring.pieces.values, (2, 1)))
 
+    def _print(self) -> None:
+        for world, printer in zip(self.run.link.worlds, self._printers, strict=True):
+            if world.log_used > printer.printed:
+                printer.drain(world)
+
+    def _enlarge_worlds(self) -> None:
+        for world in self.run.link.worlds:
+            worlds.enlarge(world)
+
     def _lengthen_logs(self) -> None:
         output = self.run.output
         events: Any = output.events
@@ -286,5 +314,6 @@ class Workspace:
 _SERVICES = {
     status.STIFF_SOLVER: Workspace._add_stiff_solver,
     status.LONGER_HISTORY: Workspace._lengthen_history,
+    status.LARGER_WORLDS: Workspace._enlarge_worlds,
     status.LONGER_LOG: Workspace._lengthen_logs,
 }

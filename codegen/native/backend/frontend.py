@@ -7,10 +7,13 @@ a routine yields bare LLVM IR, and the linker does that work once.
 import functools
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
-from numba.core import compiler, errors, typed_passes, types, untyped_passes
+from numba.core import bytecode, compiler, errors, typed_passes, types, untyped_passes
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
+from numba.core.targetconfig import ConfigStack
 from numba.core.typing import templates
 from numba.core.typing.typeof import typeof_impl
 from numba.extending import (
@@ -23,7 +26,7 @@ from numba.extending import (
 
 from codegen.native.backend import operations
 from codegen.native.backend.kinds import FunctionType, Native, StructType
-from codegen.native.routine import Primitive, Routine
+from codegen.native.routine import ByType, General, Primitive, Routine
 
 
 class Unit:
@@ -36,8 +39,12 @@ class Unit:
         self.recorded_timings = None
         self._reload_init: set[Any] = set()
 
+    @property
+    def codegen(self) -> Any:
+        return cpu_target.target_context.codegen()
+
     def create_ir_module(self, name: str) -> ir.Module:
-        return cpu_target.target_context.codegen()._create_empty_module(name)
+        return self.codegen._create_empty_module(name)
 
     def add_ir_module(self, module: ir.Module) -> None:
         self.modules.append(str(module))
@@ -66,25 +73,63 @@ class _Pipeline(compiler.CompilerBase):
         return [manager]
 
 
+class _TypingPipeline(compiler.CompilerBase):
+    def define_pipelines(self) -> list[PassManager]:
+        manager = compiler.DefaultPassBuilder.define_untyped_pipeline(self.state)
+        manager.add_pass(typed_passes.NopythonTypeInference, "types")
+        manager.finalize()
+        return [manager]
+
+
+def _flags(is_general: bool) -> compiler.Flags:
+    flags = compiler.Flags()
+    flags.nrt = flags.boundscheck = is_general
+    flags.error_model = "python" if is_general else "numpy"
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    return flags
+
+
 def lower(routine: Routine, args: tuple[types.Type, ...]) -> Unit:
     """LLVM IR for a routine with these argument types. It is kept with the routine."""
     units: dict[Any, Unit] = routine.__dict__.setdefault("units", {})
     if args not in units:
-        flags = compiler.Flags()
-        flags.nrt = False
-        flags.error_model = "numpy"
-        flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
-        unit = Unit()
+        is_general, unit = isinstance(routine, General), Unit()
         contexts = cpu_target.typing_context, cpu_target.target_context
+        pipeline = compiler.Compiler if is_general else _Pipeline
         result = compiler.compile_extra(
-            *contexts, routine.function, args, None, flags, {}, unit, _Pipeline
+            *contexts, routine.function, args, None, _flags(is_general), {}, unit, pipeline
         )
         unit.descriptor = result.fndesc
         units[args] = unit
     return units[args]
 
 
+def local_types(function: Any, struct: type) -> dict[str, types.Type | None]:
+    """The type that holds all values of each local, or None, in a function of one struct."""
+    context, flags = cpu_target.typing_context, _flags(is_general=True)
+    args = (StructType(1, struct),)
+    pipeline = _TypingPipeline(context, cpu_target.target_context, None, args, None, flags, {})
+    pipeline.state.func_id = bytecode.FunctionIdentity.from_function(function)
+    untyped_passes.ExtractByteCode().run_pass(pipeline.state)
+    with global_compiler_lock, ConfigStack().enter(flags):
+        pipeline.define_pipelines()[0].run(pipeline.state)
+    versions: dict[str, list[types.Type]] = {}
+    for name, kind in pipeline.state.typemap.items():
+        if kind != types.undefined and not name.startswith(("$", "arg.")):
+            versions.setdefault(name.partition(".")[0], []).append(types.unliteral(kind))
+    return {name: context.unify_types(*kinds) for name, kinds in versions.items()}
+
+
 def _match(key: Any, args: tuple[types.Type, ...]) -> operations.Match:
+    if isinstance(key, ByType):
+        kind = (
+            np.ndarray
+            if isinstance(args[1], types.Array)
+            else getattr(args[1], "instance_class", None)
+        )
+        if kind not in key.choices and None not in key.choices:
+            return None
+        key = key.choose(kind)
     if isinstance(key, Primitive) or not isinstance(key, Routine):
         return operations.RULES[key](*args)
     unit = lower(key, tuple(map(types.unliteral, args)))

@@ -114,6 +114,8 @@ def numba_type(field: Field, width: int) -> types.Type:
             return types.float64
         case "array":
             return ArrayType(1, numba.from_dtype(field.detail))
+        case "pointers":
+            return ArrayType(1, numba_type(field.detail, 1))
         case "function":
             return FunctionType()
     wide = {"lanes": LanesType, "mask": MaskType, "rows": RowsType, "struct": StructType}

@@ -8,17 +8,20 @@ import llvmlite.binding as llvm
 from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 
 from codegen.native import cpu, memory
 from codegen.native.backend import frontend
 from codegen.native.backend.kinds import SPAN, numba_type
-from codegen.native.backend.vector import INDEX
+from codegen.native.backend.vector import INDEX, WORD
+from codegen.native.routine import General
 
 
 def install_numba_helpers() -> None:
     """Register the C functions that numba's own code calls."""
     with global_compiler_lock:
         cpu_target.target_context.refresh()
+        rtsys.initialize(cpu_target.target_context)
 
 
 def object_code(routines: Sequence[Any], width: int) -> tuple[list[str], bytes]:
@@ -44,7 +47,9 @@ def _optimised(routines: Sequence[Any], width: int) -> tuple[llvm.ModuleRef, llv
         hints.pop("return", None)
         args = tuple(numba_type(memory.classify(hint), width) for hint in hints.values())
         root.needs.append(frontend.lower(routine, args))
-        _add_entry(entries, f"entry_{number}", root.needs[-1].descriptor)
+        _add_entry(
+            entries, f"entry_{number}", root.needs[-1].descriptor, isinstance(routine, General)
+        )
     root.add_ir_module(entries)
 
     module = _linked(root)
@@ -61,6 +66,7 @@ def _optimised(routines: Sequence[Any], width: int) -> tuple[llvm.ModuleRef, llv
 
 def _linked(root: frontend.Unit) -> llvm.ModuleRef:
     parts: list[llvm.ModuleRef] = []
+    libraries: list[llvm.ModuleRef] = []
     seen, waiting = set(), [root]
     while waiting:
         unit = waiting.pop()
@@ -71,13 +77,14 @@ def _linked(root: frontend.Unit) -> llvm.ModuleRef:
             parts += map(llvm.parse_assembly, unit.modules)
             waiting += unit.needs
         else:
-            parts.append(unit._get_module_for_linking().clone())
-    for part in parts[1:]:
+            libraries.append(unit._get_module_for_linking().clone())
+    # numba's own go last: LLVM drops those of their functions that nothing has called for yet.
+    for part in parts[1:] + libraries:
         parts[0].link_in(part)
     return parts[0]
 
 
-def _add_entry(module: ir.Module, name: str, descriptor: Any) -> None:
+def _add_entry(module: ir.Module, name: str, descriptor: Any, is_general: bool) -> None:
     context = cpu_target.target_context
     kinds = [context.get_value_type(arg) for arg in descriptor.argtypes]
     flat = [part for kind in kinds for part in (kind.elements if kind == SPAN else [kind])]
@@ -94,4 +101,12 @@ def _add_entry(module: ir.Module, name: str, descriptor: Any) -> None:
     status, _ = context.call_conv.call_function(
         builder, callee, descriptor.restype, descriptor.argtypes, values
     )
-    builder.ret(builder.zext(status.is_error, INDEX))
+    struct = descriptor.argtypes[0]
+    if is_general and (field := memory.layout(struct.detail, struct.width)[0].get("exception")):
+        # Its caller deals with failure, and is left the address of numba's record of it.
+        word = builder.gep(builder.bitcast(values[0], WORD.as_pointer()), [WORD(field.word)])
+        with builder.if_then(status.is_user_exc, likely=False):
+            builder.store(builder.ptrtoint(status.excinfoptr, WORD), word)
+        builder.ret(INDEX(0))
+    else:
+        builder.ret(builder.zext(status.is_error, INDEX))

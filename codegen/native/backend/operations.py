@@ -240,6 +240,38 @@ def _gather(table: Any, index: Any) -> Match:
     return kind(table, kind), emit
 
 
+def _view(memory_type: Any, start: Any, shape: Any, dtype: Any, readonly: bool) -> Match:
+    element = dtype.dtype
+    array_type = types.Array(element, len(shape), "C", readonly=readonly)
+
+    def emit(context: Any, builder: Any, span: Any, first: Any, sizes: Any, _: Any) -> ir.Value:
+        array = context.make_array(array_type)(context, builder)
+        data_type = context.get_data_type(element)
+        lengths = cgutils.unpack_tuple(builder, sizes)
+        strides = [WORD(context.get_abi_sizeof(data_type))]
+        for length in lengths[:0:-1]:
+            strides.insert(0, builder.mul(strides[0], length))
+        data = _offset(builder, builder.extract_value(span, 0), first, 8, data_type)
+        context.populate_array(
+            array, data=data, shape=lengths, strides=strides, itemsize=strides[-1], meminfo=None
+        )
+        return array._getvalue()
+
+    return array_type(
+        memory_type, types.int64, types.UniTuple(types.int64, len(shape)), dtype
+    ), emit
+
+
+RULES[memory.view] = functools.partial(_view, readonly=False)
+RULES[memory.read_only_view] = functools.partial(_view, readonly=True)
+
+
+@rule(memory.number_kind)
+def _number_kind(value: Any) -> Match:
+    kind = 2 if isinstance(value, types.Boolean) else int(isinstance(value, types.Integer))
+    return types.int64(value), lambda *_: WORD(kind)
+
+
 def field_type(struct: StructType, name: str) -> types.Type | None:
     field = memory.layout(struct.detail, struct.width)[0].get(name)
     return numba_type(field, struct.width) if field else None

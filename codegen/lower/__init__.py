@@ -1,0 +1,1 @@
+"""Generator functions as state machines whose locals live in plain memory."""

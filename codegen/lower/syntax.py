@@ -1,0 +1,40 @@
+"""Small helpers for syntax trees."""
+
+import ast
+from collections.abc import Iterable, Mapping
+
+
+class _Filler(ast.NodeTransformer):
+    def __init__(self, parts: Mapping[str, ast.expr]) -> None:
+        self._parts = parts
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return self._parts.get(node.id, node)
+
+
+def statements(template: str, **parts: ast.expr) -> list[ast.stmt]:
+    """Parse our own text, with trees in place of some of its names. It gets no line numbers."""
+    tree = ast.parse(template)
+    for node in ast.walk(tree):
+        for attribute in node._attributes:
+            delattr(node, attribute)
+    return list(_Filler(parts).visit(tree).body)
+
+
+def expression(template: str, **parts: ast.expr) -> ast.expr:
+    (statement,) = statements(template, **parts)
+    assert isinstance(statement, ast.Expr)
+    return statement.value
+
+
+def names(nodes: Iterable[ast.AST], context: type) -> set[str]:
+    found = (node for root in nodes for node in ast.walk(root) if isinstance(node, ast.Name))
+    return {node.id for node in found if isinstance(node.ctx, context)}
+
+
+def has_yield(node: ast.AST) -> bool:
+    return any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in ast.walk(node))
+
+
+def text(nodes: Iterable[ast.stmt]) -> str:
+    return "\n\n\n".join(ast.unparse(ast.fix_missing_locations(node)) for node in nodes)

@@ -1,0 +1,98 @@
+"""The methods of ``rt``, and the code that each call of one stands for.
+
+In the templates, a capitalised name is an argument's expression, and ``api`` and ``codes`` are
+modules of the runtime.
+"""
+
+import inspect
+from typing import NamedTuple
+
+_OWN_TASK = {"task": "api.Reference(-1)"}
+# These parameters take a kernel's object, or its name.
+OBJECTS = frozenset({"task", "timer", "semaphore", "mailbox", "monitor", "event", "log", "queue"})
+
+
+class Method(NamedTuple):
+    signature: inspect.Signature  # A default is the source of an expression.
+    template: str
+    waits: bool = False
+    result: str = ""  # Of one that waits.
+
+
+def _method(
+    names: str, template: str, defaults: dict[str, str] | None = None, **more: object
+) -> Method:
+    kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+    given = defaults or {}
+    parameters = [
+        inspect.Parameter(name, kind, default=given.get(name, empty)) for name in names.split()
+    ]
+    return Method(inspect.Signature(parameters), template, **more)  # type: ignore[arg-type]
+
+
+def _waiting(
+    names: str, request: str, reference: str = "0", value: str = "0.0", result: str = ""
+) -> Method:
+    return _method(
+        names,
+        f"api.prepare(rt, codes.{request}, {reference}, 1.0 * {value})",
+        waits=True,
+        result=result,
+    )
+
+
+def _ask(request: str, reference: str = "0", value: str = "0.0", extra: str = "0.0") -> str:
+    return f"api.ask(rt, codes.{request}, {reference}, 1.0 * {value}, 1.0 * {extra})"
+
+
+_NAN, _INF = "math.nan", "math.inf"
+ATTRIBUTES = (
+    "priority",
+    "period",
+    "deadline",
+    "absolute_deadline",
+    "release",
+    "budget",
+    "executed",
+)
+
+METHODS = {
+    "execute": _waiting("seconds", "EXECUTE", value="Seconds"),
+    "sleep": _waiting("seconds", "SLEEP", value="Seconds"),
+    "sleep_until": _waiting("time", "SLEEP_UNTIL", value="Time"),
+    "take": _waiting("semaphore", "TAKE", "Semaphore.code"),
+    "post": _waiting("mailbox item", "POST", "api.pack(rt, Mailbox, Item)"),
+    "fetch": _waiting("mailbox", "FETCH", "Mailbox.code", result="api.retrieve(rt, Mailbox)"),
+    "enter": _waiting("monitor", "ENTER", "Monitor.code"),
+    "wait": _waiting("event", "WAIT", "Event.code"),
+    "read": _method("signal", "api.read(rt, Signal)"),
+    "write": _method("output value", "api.write(rt, Output, Value)"),
+    "give": _method("semaphore", _ask("GIVE", "Semaphore.code")),
+    "try_post": _method(
+        "mailbox item", _ask("TRY_POST", "api.pack(rt, Mailbox, Item)") + " != 0.0"
+    ),
+    "try_fetch": _method("mailbox", "api.try_fetch(rt, Mailbox)"),
+    "retrieve": _method("mailbox", "api.retrieve(rt, Mailbox)"),
+    "count": _method("queue", f"int({_ask('COUNT', 'Queue.code')})"),
+    "exit": _method("monitor", _ask("EXIT", "Monitor.code")),
+    "notify": _method("event", _ask("NOTIFY", "Event.code")),
+    "notify_all": _method("event", _ask("NOTIFY_ALL", "Event.code")),
+    "create_job": _method("task after", _ask("CREATE_JOB", "Task.code", "After"), {"after": "0.0"}),
+    "create_job_at": _method("task time", _ask("CREATE_JOB", "Task.code", "Time", "1.0")),
+    "kill": _method("task", _ask("KILL", "Task.code"), _OWN_TASK),
+    "start_timer": _method(
+        "timer at period", _ask("START_TIMER", "Timer.code", "At", "Period"), {"period": _INF}
+    ),
+    "stop_timer": _method("timer", _ask("STOP_TIMER", "Timer.code")),
+    "log": _method("log value", _ask("WRITE_LOG", "Log.code", "Value"), {"value": "0.0"}),
+    "set_speed": _method("speed", _ask("SET_SPEED", value="Speed")),
+    "set_power": _method("busy idle", _ask("SET_POWER", "0", "Busy", "Idle"), {"idle": _NAN}),
+    "set_next_segment": _method("segment", "api.set_next_segment(rt, int(Segment))"),
+    **{name: _method("task", _ask(name.upper(), "Task.code"), _OWN_TASK) for name in ATTRIBUTES},
+    **{
+        f"set_{name}": _method(
+            "value task", _ask(f"SET_{name.upper()}", "Task.code", "Value"), _OWN_TASK
+        )
+        for name in ("priority", "period", "deadline", "absolute_deadline", "budget", "cpu")
+    },
+}

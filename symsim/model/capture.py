@@ -1,0 +1,159 @@
+"""Freezes a task's code when it is declared.
+
+Each value that the code takes from around it becomes a numbered slot, and each call of ``rt``
+becomes a call of the runtime. So tasks that differ only in their values have equal code.
+"""
+
+import ast
+import enum
+import inspect
+import types
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from symsim.errors import Line, ModelError, mistake
+from symsim.model import surroundings
+from symsim.model.expressions import is_real
+from symsim.model.handles import Operand
+from symsim.model.objects import KernelObject
+
+
+class Token(enum.Enum):
+    """An argument that exists only for the compiler."""
+
+    RT = "rt"
+    STATE = "the state"
+    JOB = "the job"
+
+
+@dataclass(eq=False)
+class StateField:
+    initial: Any
+
+
+class NameOf(NamedTuple):
+    """An object of the task's kernel, which may be declared later."""
+
+    name: str
+    line: Line
+
+
+class Text(NamedTuple):
+    """One piece of what a call of `print` writes: a string, or a value with its format."""
+
+    literal: str | None
+    spec: str = ""
+
+
+@dataclass
+class Code:
+    """`functions` has the helpers first and the task's own last."""
+
+    whose: str
+    own: Callable[[Any, str], sp.Expr]
+    functions: list[ast.FunctionDef] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
+    values: list[Any] = field(default_factory=list)
+    lines: list[Line] = field(default_factory=list)
+    texts: list[list[Text]] = field(default_factory=list)
+    state: dict[str, StateField] = field(default_factory=dict)
+    reading: set[str] = field(default_factory=set)  # The helpers that read signals.
+    helpers: dict[Any, str | None] = field(default_factory=dict)
+    kept: list[Any] = field(default_factory=list)  # What `helpers` knows by its id.
+    slots: dict[Any, int] = field(default_factory=dict)
+
+    def refusal(self, what: str, mend: str, line: Line | None = None) -> ModelError:
+        return mistake(f"{self.whose} {what}", mend, line)
+
+    def slot(self, value: Any, origin: Any) -> str:
+        """`origin` tells values apart by where they come from, never by what they are."""
+        if origin not in self.slots:
+            self.slots[origin] = len(self.values)
+            self.values.append(value)
+        return f"_slot{self.slots[origin]}"
+
+    def frozen(self, value: Any, what: str, line: Line | None) -> Any:
+        """A copy that a slot can hold, or None."""
+        if isinstance(value, KernelObject | StateField | NameOf):
+            return value
+        if isinstance(value, Operand | sp.Basic):
+            return self.own(value, f"{self.whose} ({what})")
+        if isinstance(value, int) and abs(value) > 2**53:
+            raise self.refusal(f"uses {what}, a whole number above 2**53", "Use a float.", line)
+        if (
+            isinstance(value, np.generic | np.ndarray | list | range)
+            and np.asarray(value, object).size
+        ):
+            if isinstance(value, list) and not all(
+                is_real(item) for item in np.asarray(value, object).flat
+            ):
+                return None
+            array = np.array(value)
+            return array if array.dtype.kind in "biufc" else None
+        if isinstance(value, bool | complex):
+            return np.array(value)
+        return (int(value) if isinstance(value, int) else float(value)) if is_real(value) else None
+
+
+def task(
+    function: Any,
+    whose: str,
+    state: Mapping[str, Any] | None,
+    args: Mapping[str, Any] | None,
+    segments: bool,
+    own: Callable[[Any, str], sp.Expr],
+) -> Code:
+    from symsim.model.rewrite import Rewriter
+
+    code = Code(whose, own)
+    for name, value in (state or {}).items():
+        is_number = isinstance(value, int | float | list) and not isinstance(value, np.generic)
+        initial = code.frozen(value, f"state {name!r}", None)
+        if not isinstance(initial, np.ndarray | sp.Expr | int | float):
+            raise code.refusal(f"has the state {name}={value!r:.60}", "Give a number or an array.")
+        code.state[name] = StateField(
+            np.asarray(initial, float) if is_number and initial is not None else initial
+        )
+    leading = [Token.RT, *[None] * segments, *[Token.STATE] * (state is not None)]
+    bindings = _bindings(code, function := _own_function(code, function), leading, args or {})
+    Rewriter(code, function, bindings, "segment" if segments else "task").add()
+    return code
+
+
+def policy(function: Any, whose: str, own: Callable[[Any, str], sp.Expr]) -> Code:
+    from symsim.model.rewrite import Rewriter
+
+    code = Code(whose, own)
+    function = _own_function(code, function)
+    Rewriter(code, function, _bindings(code, function, [Token.JOB], {}), "policy").add()
+    return code
+
+
+def _own_function(code: Code, given: Any) -> types.FunctionType:
+    if function := surroundings.plain_function(given):
+        return function
+    raise code.refusal(f"is {given!r:.60}", "Give a plain function. Pass it values with args=.")
+
+
+def _bindings(
+    code: Code, function: Any, leading: list[Any], args: Mapping[str, Any]
+) -> dict[str, Any]:
+    try:
+        bound = inspect.signature(function).bind(*leading, **args)
+    except TypeError as error:
+        expected = ", ".join(
+            ["segment" if each is None else each.value for each in leading] + list(args)
+        )
+        mend = f"It is called with {expected}. It gets a state only with state=."
+        raise code.refusal(f"has the wrong parameters: {error}", mend) from None
+    bound.apply_defaults()
+    positional = list(bound.arguments.items())
+    return {
+        name: value
+        for k, (name, value) in enumerate(positional)
+        if k >= len(leading) or value is not None
+    }

@@ -1,0 +1,120 @@
+"""The parts of task code that are known when the task is declared."""
+
+import ast
+import types
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from symsim.errors import Line, ModelError, SymsimError, suggestion
+from symsim.model import surroundings
+from symsim.model.capture import Code, StateField, Token
+from symsim.model.expressions import is_real
+
+DYNAMIC: Any = object()
+LONGEST_TUPLE = 1000
+
+
+def parsed(template: str, **parts: ast.expr) -> Any:
+    """Our own statement or expression, with trees in place of some of its names."""
+
+    class Filler(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            return parts.get(node.id, node)
+
+    tree = ast.parse(template).body[0]
+    for node in ast.walk(tree):
+        for attribute in node._attributes:
+            delattr(node, attribute)
+    tree = Filler().visit(tree)
+    return tree.value if isinstance(tree, ast.Expr) else tree
+
+
+class Statics:
+    def __init__(
+        self,
+        code: Code,
+        function: types.FunctionType,
+        tree: ast.FunctionDef,
+        bindings: Mapping[str, Any],
+    ) -> None:
+        self._code, self._file = code, function.__code__.co_filename
+        self.stored = {
+            n.id
+            for n in ast.walk(tree)
+            if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Load)
+        }
+        self.parameters = [
+            a.arg
+            for a in (*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs)
+            if a.arg not in bindings
+        ]
+        if changed := self.stored & bindings.keys():
+            raise self.refusal(
+                tree, f"assigns to {min(changed)!r}, which is read-only", "Use another name."
+            )
+        self.locals = self.stored | set(self.parameters)
+        self._names = {**surroundings.visible_names(function), **bindings}
+
+    def line(self, node: Any) -> Line:
+        return Line(self._file, node.lineno)
+
+    def refusal(self, node: Any, what: str, mend: str) -> ModelError:
+        return self._code.refusal(what, mend, self.line(node))
+
+    def value(self, node: ast.expr) -> Any:
+        """Of a name from outside, or of attributes and items of one. Otherwise DYNAMIC."""
+        if isinstance(node, ast.Name) and node.id not in self.locals:
+            if node.id not in self._names:
+                mend = f'Define it before the task. A later task goes by its name: "{node.id}".'
+                raise self.refusal(node, f"uses {node.id!r}, which is not defined yet", mend)
+            return self._names[node.id]
+        base = (
+            self.value(node.value) if isinstance(node, ast.Attribute | ast.Subscript) else DYNAMIC
+        )
+        if base is Token.STATE and isinstance(node, ast.Attribute):
+            if node.attr not in self._code.state:
+                hint = suggestion(node.attr, self._code.state)
+                raise self.refusal(
+                    node, f"has no state {node.attr!r}", f"{hint} Declare it in state=."
+                )
+            return self._code.state[node.attr]
+        if base is DYNAMIC or isinstance(base, Token | StateField | np.ndarray) or is_real(base):
+            return DYNAMIC
+        return self.evaluated(node)
+
+    def evaluated(self, node: ast.expr) -> Any:
+        """Of any expression in which nothing changes while the task runs. Otherwise DYNAMIC."""
+        names = [inner for inner in ast.walk(node) if isinstance(inner, ast.Name)]
+        if any(n.id in self.locals or isinstance(self.value(n), Token | StateField) for n in names):
+            return DYNAMIC
+        if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+            mend = "What a task takes from around it is read-only. Put it in state=."
+            raise self.refusal(node, f"changes {ast.unparse(node)}", mend)
+        try:
+            # The user's own expression, which Python would have evaluated a moment later.
+            return eval(compile(ast.Expression(node), self._file, "eval"), dict(self._names))
+        except (SymsimError, AttributeError, LookupError, TypeError) as error:
+            raise self.refusal(node, f"cannot evaluate {ast.unparse(node)}", str(error)) from None
+
+    def expression(self, value: Any, node: ast.expr, origin: tuple[Any, ...] = ()) -> ast.expr:
+        """What stands for a known value in the code."""
+        code, written = self._code, ast.unparse(node)
+        origin = origin or (self, written)
+        if value is None or isinstance(value, str):
+            return ast.Constant(value)
+        if (frozen := code.frozen(value, written, self.line(node))) is not None:
+            name = code.slot(frozen, frozen if isinstance(frozen, StateField) else origin)
+            return ast.Name(name, getattr(node, "ctx", ast.Load()))
+        if isinstance(value, tuple | list) and len(value) <= LONGEST_TUPLE:
+            return ast.Tuple(
+                [self.expression(item, node, (*origin, i)) for i, item in enumerate(value)],
+                ast.Load(),
+            )
+        if spelling := surroundings.library_name(value, written.rpartition(".")[2]):
+            return parsed(spelling)
+        mend = "Tasks can use numbers, arrays, tuples, handles, numpy, math and plain functions."
+        if "random" in f"{written} {getattr(value, '__module__', '')}":
+            mend = "Use rt.random, so that runs can be repeated."
+        raise self.refusal(node, f"uses {written}, which cannot be compiled", mend)

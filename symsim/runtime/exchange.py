@@ -1,0 +1,121 @@
+"""Between the lanes of the plant and the worlds of the kernels.
+
+A world runs ahead of the plant until a task reads or writes a signal. Only then does the solver
+have to stop, so events that concern the kernels alone cost it nothing.
+"""
+
+from codegen.native.lanes import any_lane, inf, lane_count, pick, where
+from codegen.native.memory import scratch
+from codegen.native.routine import compiled
+from symsim.runtime import status
+from symsim.runtime.clocks import LAST_TICK, NEVER
+from symsim.runtime.common import fail
+from symsim.runtime.kernel import codes
+from symsim.runtime.kernel.basics import BUDGET
+from symsim.runtime.kernel.lifetime import figure
+from symsim.runtime.kernel.state import World
+from symsim.runtime.state import Run
+
+
+@compiled
+def _status_of(world: World) -> float:
+    if world.failure == codes.DEADLOCK:
+        return status.DEADLOCK
+    if world.failure == codes.BAD_SETTING:
+        return status.PERIOD_TOO_SHORT
+    return status.EVENT_LOOP if world.failure == codes.LIVELOCK else status.TASK_ERROR
+
+
+@compiled
+def _tick(world: World, t: float) -> int:
+    return int(min(t * world.ticks_per_second + 0.5, LAST_TICK))
+
+
+@compiled
+def start_worlds(run: Run) -> None:
+    link = run.link
+    link.times[0] = 0.0
+    for lane in range(lane_count(run.t)):
+        if pick(run.running, lane):
+            world = link.worlds[lane]
+            for i in range(len(world.image)):
+                world.memory[i] = world.image[i]
+            for k in range(len(link.bound)):
+                world.memory[link.bound[k]] = run.setup[link.first_setting + k, lane]
+            for k in range(len(link.output_rows)):
+                world.outputs[k] = run.frame.held[link.output_rows[k], lane]
+            world.seed, world.stop = pick(run.frame.seed, lane), _tick(world, run.stop)
+            link.start_world(world)
+
+
+@compiled
+def check_room(run: Run) -> None:
+    for lane in range(lane_count(run.t)):
+        world = run.link.worlds[lane]
+        if min(len(world.log) - world.log_used, len(world.jobs) - world.jobs_in_use) < 2 * BUDGET:
+            run.request = status.LARGER_WORLDS
+
+
+@compiled
+def take_writes(run: Run) -> None:
+    """Pass on what tasks have written by now, and note in which lanes they have."""
+    link, held, flags = run.link, run.frame.held, scratch(1, run.t)
+    flags[0] = where(run.due & (link.times[0] <= run.frame.horizon), 1.0, 0.0)
+    for lane in range(lane_count(run.t)):
+        world = link.worlds[lane]
+        if flags[0, lane] and world.written:
+            world.written = 0
+            for k in range(len(link.output_rows)):
+                held[link.output_rows[k], lane] = world.outputs[k]
+        else:
+            flags[0, lane] = 0.0
+    run.written = flags[0] > 0.0
+
+
+@compiled
+def run_worlds(run: Run) -> None:
+    link, column = run.link, scratch(4, run.t)
+    reached = link.times[0] <= run.frame.horizon
+    acting = run.due & run.running & (reached | (link.worlds[0].in_step != 0))
+    if not any_lane(acting):
+        return
+    if len(link.inputs):
+        run.model.inputs(run.frame, run.x, link.inputs)
+    column[0], column[1] = where(acting, 1.0, 0.0), where(reached, 1.0, 0.0)
+    column[2], column[3] = run.t, status.OK
+    for lane in range(lane_count(run.t)):
+        if not column[0, lane]:
+            continue
+        world = link.worlds[lane]
+        if not world.failure:
+            now = world.wanted if column[1, lane] else max(_tick(world, column[2, lane]), world.now)
+            if now != world.now:
+                world.now, world.rounds = now, 0
+            for k in range(len(link.inputs)):
+                world.inputs[k] = link.inputs[k, lane]
+            world.fresh = 1
+            link.run_world(world)
+        else:
+            # Only now, so that the plant has come as far as the failure.
+            column[3, lane] = _status_of(world)
+        is_never = world.wanted == NEVER
+        link.times[0, lane] = inf if is_never else world.wanted / world.ticks_per_second
+    fail(run, column[3] != status.OK, column[3], -1.0)
+
+
+@compiled
+def end_worlds(run: Run) -> None:
+    link, column = run.link, scratch(2, run.t)
+    column[0], column[1] = run.t, run.status
+    first = len(run.frame.peaks) - len(link.figures)
+    for lane in range(min(lane_count(run.t), run.cases.count - run.cases.first)):
+        world = link.worlds[lane]
+        if column[1, lane] == status.OK:
+            world.now = max(world.now, _tick(world, column[0, lane]))
+            link.end_world(world)
+            column[1, lane] = _status_of(world) if world.failure else status.OK
+        for k in range(len(link.figures)):
+            wish = link.figures[k]
+            run.frame.peaks[first + k, lane] = figure(world, wish.kernel, wish.task, wish.which)
+    run.culprit = where(run.status != column[1], -1.0, run.culprit)
+    run.status = column[1]

@@ -1,0 +1,1 @@
+"""Real-time kernels. Each lane has a `World` of its own, which runs on integer time."""

@@ -1,0 +1,197 @@
+"""What task code calls. Only the little here is compiled with each task; `serve` does the rest."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from codegen.native.lanes import inf
+from codegen.native.memory import number_kind, view
+from codegen.native.routine import by_type, compiled, general
+from symsim.runtime.kernel import codes
+from symsim.runtime.kernel.basics import fail, local_time, publish
+from symsim.runtime.kernel.state import World
+
+MOST_TURNS = 10**9  # Of the while loops between two yields.
+
+
+class Reference(NamedTuple):
+    """A task, timer, semaphore, monitor, event, log, or mailbox of numbers."""
+
+    code: int
+
+
+class VectorMailbox(NamedTuple):
+    code: int
+    size: int
+
+
+class Channel(NamedTuple):
+    """A signal's place among the inputs, and among the outputs if tasks can write it."""
+
+    source: int
+    target: int
+
+
+class VectorChannel(NamedTuple):
+    source: int
+    target: int
+    size: int
+
+
+@compiled
+def whole(rt: World, slot: int) -> int:
+    return int(rt.memory[rt.base + slot])
+
+
+@compiled
+def now(rt: World) -> float:
+    return local_time(rt, rt.kernels[rt.tasks[rt.current].kernel], rt.now)
+
+
+@compiled
+def ask(rt: World, request: int, reference: int, value: float, extra: float) -> float:
+    rt.request, rt.reference, rt.value, rt.extra = request, reference, value, extra
+    rt.serve(rt)
+    return rt.result
+
+
+@compiled
+def prepare(rt: World, request: int, reference: int, value: float) -> None:
+    """State what the next yield is for."""
+    rt.pause, rt.pause_reference, rt.pause_value = request, reference, value
+
+
+@compiled
+def suspend(rt: World) -> None:
+    rt.outcome, rt.reference, rt.value = rt.pause, rt.pause_reference, rt.pause_value
+    rt.pause = codes.RAISED
+
+
+@compiled
+def complete(rt: World, result: float) -> None:
+    rt.outcome, rt.result = codes.FINISH, result
+
+
+@compiled
+def is_endless(rt: World) -> bool:
+    rt.turns += 1
+    if rt.turns > MOST_TURNS:
+        fail(rt, codes.ENDLESS_LOOP, rt.current, 0.0)
+    return rt.failure != 0
+
+
+@compiled
+def next_segment(rt: World, segment: int) -> int:
+    task = rt.tasks[rt.current]
+    chosen, task.next_segment = task.next_segment, 0
+    return chosen if chosen else segment + 1
+
+
+@compiled
+def set_next_segment(rt: World, segment: int) -> None:
+    rt.tasks[rt.current].next_segment = segment
+
+
+@compiled
+def _read_number(rt: World, channel: Channel) -> float:
+    return float(rt.inputs[channel.source])
+
+
+@general
+def _read_vector(rt: World, channel: VectorChannel) -> np.ndarray:
+    return view(rt.inputs, channel.source, (channel.size,), np.float64).copy()
+
+
+@general
+def _read_parameter(rt: World, value: Any) -> Any:
+    return value
+
+
+@compiled
+def _put(rt: World, target: int, i: int, value: float) -> None:
+    if target < 0:
+        fail(rt, codes.NOT_WRITABLE, rt.current, 0.0)
+    elif not abs(value) < inf:
+        fail(rt, codes.BAD_OUTPUT, rt.current, value)
+    else:
+        publish(rt, target + i, value)
+
+
+@compiled
+def _write_number(rt: World, channel: Channel, value: float) -> None:
+    _put(rt, channel.target, 0, value)
+
+
+@compiled
+def _has_size(rt: World, given: int, size: int) -> bool:
+    if given != size:
+        fail(rt, codes.WRONG_SIZE, rt.current, size)
+    return given == size
+
+
+@general
+def _write_vector(rt: World, channel: VectorChannel, values: Any) -> None:
+    if _has_size(rt, len(values), channel.size):
+        for i in range(channel.size):
+            _put(rt, channel.target, i, float(values[i]))
+
+
+@compiled
+def toggle(rt: World, channel: Channel) -> None:
+    publish(rt, channel.target, -rt.outputs[channel.target])
+
+
+@compiled
+def _pack_number(rt: World, mailbox: Reference, value: float) -> int:
+    rt.memory[rt.tasks[rt.current].parcel] = value
+    return mailbox.code
+
+
+@general
+def _pack_vector(rt: World, mailbox: VectorMailbox, values: Any) -> int:
+    if _has_size(rt, len(values), mailbox.size):
+        for i in range(mailbox.size):
+            rt.memory[rt.tasks[rt.current].parcel + i] = float(values[i])
+    return mailbox.code
+
+
+@compiled
+def _unpack_number(rt: World, mailbox: Reference) -> float:
+    return float(rt.memory[rt.tasks[rt.current].parcel])
+
+
+@general
+def _unpack_vector(rt: World, mailbox: VectorMailbox) -> np.ndarray:
+    return view(rt.memory, rt.tasks[rt.current].parcel, (mailbox.size,), np.float64).copy()
+
+
+read = by_type({Channel: _read_number, VectorChannel: _read_vector, None: _read_parameter})
+write = by_type({Channel: _write_number, VectorChannel: _write_vector})
+pack = by_type({Reference: _pack_number, VectorMailbox: _pack_vector})
+retrieve = by_type({Reference: _unpack_number, VectorMailbox: _unpack_vector})
+
+
+@general
+def try_fetch(rt: World, mailbox: Any) -> Any:
+    if ask(rt, codes.TRY_FETCH, mailbox.code, 0.0, 0.0):
+        return retrieve(rt, mailbox)
+    return None
+
+
+@compiled
+def _show_number(rt: World, value: Any) -> None:
+    ask(rt, codes.PRINT_VALUE, 0, number_kind(value), 0.0)
+    ask(rt, codes.PRINT_VALUE, 0, value, 0.0)
+
+
+@general
+def _show_array(rt: World, array: np.ndarray) -> None:
+    ask(rt, codes.PRINT_VALUE, 0, -array.ndim, 0.0)
+    for size in array.shape:
+        ask(rt, codes.PRINT_VALUE, 0, size, 0.0)
+    for element in array.ravel():
+        _show_number(rt, element)
+
+
+# Queues a value for `print`: a kind and a number, or minus its axes, its shape and its elements.
+show = by_type({np.ndarray: _show_array, None: _show_number})

@@ -1,0 +1,128 @@
+"""Time, timers, the log and failure: what every part of the kernel uses."""
+
+from codegen.native.routine import compiled
+from symsim.runtime.clocks import LAST_TICK, NEVER, as_ticks, wind
+from symsim.runtime.kernel import codes, heap
+from symsim.runtime.kernel.codes import NOBODY
+from symsim.runtime.kernel.state import Kernel, World
+
+# The engine makes room for twice this many jobs and log entries before each call.
+BUDGET = 2048
+
+
+@compiled
+def fail(world: World, failure: int, task: int, value: float) -> None:
+    if not world.failure:
+        world.failure, world.culprit, world.failure_value = failure, task, value
+        world.failure_line = world.line
+
+
+@compiled
+def spend(world: World) -> bool:
+    """Count one job or log entry, and say whether there is room for it."""
+    world.budget -= 1
+    if world.budget > -BUDGET:
+        return True
+    fail(world, codes.FLOOD, world.current, 0.0)
+    return False
+
+
+@compiled
+def note(world: World, what: int, who: int, value: float) -> None:
+    # Counted with or without a log, so that a run of a sweep takes the same steps as a single one.
+    if spend(world) and (world.keeps_log or what >= codes.TEXT_VALUE):
+        entry = world.log[world.log_used]
+        entry.tick, entry.what, entry.who, entry.value = world.now, what, who, value
+        world.log_used += 1
+
+
+@compiled
+def publish(world: World, output: int, value: float) -> None:
+    if world.outputs[output] != value:
+        world.outputs[output], world.written, world.fresh = value, 1, 0
+
+
+@compiled
+def later(world: World, ticks: float) -> int:
+    """The tick that many from now, or NEVER."""
+    return world.now + int(ticks + 0.5) if world.now + ticks < LAST_TICK else NEVER
+
+
+@compiled
+def after(world: World, kernel: Kernel, seconds: float) -> int:
+    return later(world, seconds / kernel.pace * world.ticks_per_second)
+
+
+@compiled
+def local_time(world: World, kernel: Kernel, tick: int) -> float:
+    return kernel.pace * (tick / world.ticks_per_second) + kernel.clock_offset
+
+
+@compiled
+def tick_of(world: World, kernel: Kernel, local: float) -> int:
+    """A time that has passed is now."""
+    ticks = (local - kernel.clock_offset) / kernel.pace * world.ticks_per_second
+    return max(world.now, int(max(ticks, 0.0) + 0.5)) if ticks < LAST_TICK else NEVER
+
+
+@compiled
+def disarm(world: World, timer: int) -> None:
+    if world.timers[timer].position != NOBODY:
+        world.agenda_size -= 1
+        heap.remove(world.timers, heap.timer_precedes, world.agenda, 0, world.agenda_size, timer)
+
+
+@compiled
+def arm(world: World, timer: int, tick: int) -> None:
+    """Timers of one tick fire in the order in which they were armed."""
+    if tick == NEVER:
+        disarm(world, timer)
+        return
+    record = world.timers[timer]
+    world.serial += 1
+    record.key, record.tie = tick, world.serial
+    at = record.position
+    if at == NOBODY:
+        at = world.agenda_size
+        world.agenda_size += 1
+    heap.place(world.timers, heap.timer_precedes, world.agenda, 0, world.agenda_size, timer, at)
+
+
+@compiled
+def set_period(world: World, kernel: Kernel, timer: int, period: float) -> bool:
+    """From its next firing on. Says whether the period is a tick or more."""
+    record = world.timers[timer]
+    if not period / kernel.pace * world.ticks_per_second >= 1.0 - 1e-15:
+        return False
+    record.period, record.period_fraction = as_ticks(period / kernel.pace, world.ticks_per_second)
+    return True
+
+
+@compiled
+def start_timer(world: World, kernel: Kernel, timer: int, first: float, period: float) -> bool:
+    """In local time. A repeating timer skips the firings that have passed."""
+    record = world.timers[timer]
+    if not (first == first and set_period(world, kernel, timer, period)):
+        return False
+    start = (first - kernel.clock_offset) / kernel.pace
+    behind = world.now / world.ticks_per_second - start - 0.5 / world.ticks_per_second
+    if behind > 0.0 and record.period != NEVER:
+        start += (int(behind * kernel.pace / period) + 1) * (period / kernel.pace)
+    record.offset, record.offset_fraction = as_ticks(max(start, 0.0), world.ticks_per_second)
+    record.count = 0
+    wind(record)
+    arm(world, timer, max(record.next, world.now))
+    return True
+
+
+@compiled
+def mark(world: World, cpu: int) -> None:
+    """Have its scheduler choose again, once the timers of this tick have fired."""
+    record = world.cpus[cpu]
+    if not record.is_marked:
+        record.is_marked, record.next_marked = 1, NOBODY
+        if world.first_marked == NOBODY:
+            world.first_marked = cpu
+        else:
+            world.cpus[world.last_marked].next_marked = cpu
+        world.last_marked = cpu

@@ -1,0 +1,164 @@
+"""The life of a job: release, deadline, end. The jobs of one task queue in order."""
+
+from codegen.native.routine import compiled
+from symsim.runtime.clocks import NEVER
+from symsim.runtime.kernel import codes, gates, servers
+from symsim.runtime.kernel.basics import after, arm, fail, note, publish, spend
+from symsim.runtime.kernel.codes import NOBODY
+from symsim.runtime.kernel.queues import make_ready, rekey, withdraw
+from symsim.runtime.kernel.state import Task, World
+
+
+@compiled
+def timer_of(task: Task, purpose: int) -> int:
+    return task.timers + purpose - codes.RELEASE_TIMER
+
+
+@compiled
+def _new_job(world: World, release: int) -> int:
+    job = world.free_job
+    if job == NOBODY:
+        job = world.jobs_made
+        world.jobs_made += 1
+    else:
+        world.free_job = world.jobs[job].next
+    world.jobs_in_use += 1
+    world.jobs[job].release, world.jobs[job].next = release, NOBODY
+    return job
+
+
+@compiled
+def _free_job(world: World, job: int) -> None:
+    world.jobs[job].next, world.free_job = world.free_job, job
+    world.jobs_in_use -= 1
+
+
+@compiled
+def _watch(world: World, task: Task, job: int) -> None:
+    task.watched_job = job
+    deadline = NEVER if job == NOBODY else max(world.jobs[job].deadline, world.now)
+    arm(world, timer_of(task, codes.DEADLINE_TIMER), deadline)
+
+
+@compiled
+def _begin(world: World, index: int) -> None:
+    task = world.tasks[index]
+    task.resume = task.executed = task.started = task.overran = task.doomed = 0
+    task.remaining = 0.0
+    make_ready(world, index)
+
+
+@compiled
+def release(world: World, index: int) -> None:
+    if not spend(world):
+        return
+    task, job = world.tasks[index], _new_job(world, world.now)
+    deadline = world.jobs[job].deadline = after(world, world.kernels[task.kernel], task.deadline)
+    note(world, codes.RELEASED, index, deadline)
+    if task.watched_job == NOBODY:
+        _watch(world, task, job)
+    if task.first_job != NOBODY:
+        world.jobs[task.last_job].next = task.last_job = job
+        return
+    task.first_job = task.last_job = job
+    if task.server != NOBODY:
+        servers.arrive(world, world.servers[task.server])
+    _begin(world, index)
+
+
+@compiled
+def release_at(world: World, index: int, tick: int) -> None:
+    """Jobs that are yet to come wait in a list by time."""
+    task = world.tasks[index]
+    if tick <= world.now:
+        release(world, index)
+    elif tick != NEVER and spend(world):
+        job = _new_job(world, tick)
+        if task.first_future == NOBODY or tick < world.jobs[task.first_future].release:
+            world.jobs[job].next, task.first_future = task.first_future, job
+            arm(world, timer_of(task, codes.FUTURE_TIMER), tick)
+        else:
+            is_last = tick >= world.jobs[task.last_future].release
+            before = world.jobs[task.last_future if is_last else task.first_future]
+            while before.next != NOBODY and world.jobs[before.next].release <= tick:
+                before = world.jobs[before.next]
+            world.jobs[job].next, before.next = before.next, job
+        if world.jobs[job].next == NOBODY:
+            task.last_future = job
+
+
+@compiled
+def release_future(world: World, index: int) -> None:
+    task = world.tasks[index]
+    job, task.first_future = task.first_future, world.jobs[task.first_future].next
+    _free_job(world, job)
+    release(world, index)
+    following = NEVER if task.first_future == NOBODY else world.jobs[task.first_future].release
+    arm(world, timer_of(task, codes.FUTURE_TIMER), following)
+
+
+@compiled
+def miss_deadline(world: World, index: int) -> None:
+    task = world.tasks[index]
+    task.misses += 1
+    note(world, codes.MISSED, index, 0.0)
+    count = world.kernels[task.kernel].outputs
+    publish(world, count, world.outputs[count] + 1.0)
+    _watch(world, task, world.jobs[task.watched_job].next)
+    if task.on_miss != NOBODY:
+        release(world, task.on_miss)
+
+
+@compiled
+def move_deadline(world: World, index: int, tick: int) -> None:
+    task = world.tasks[index]
+    if task.first_job != NOBODY:
+        world.jobs[task.first_job].deadline = tick
+        note(world, codes.NEW_DEADLINE, index, tick)
+        if task.watched_job == task.first_job:
+            _watch(world, task, task.first_job)
+        rekey(world, index)
+
+
+@compiled
+def _end(world: World, index: int, how: int) -> None:
+    task = world.tasks[index]
+    job, following = task.first_job, world.jobs[task.first_job].next
+    was_late = task.watched_job != job
+    note(world, how, index, was_late)
+    withdraw(world, index, codes.IDLE)
+    if not was_late:
+        _watch(world, task, following)
+    _free_job(world, job)
+    task.first_job = following
+    if following != NOBODY:
+        _begin(world, index)
+    elif task.server != NOBODY:
+        world.servers[task.server].active -= 1
+
+
+@compiled
+def finish(world: World, index: int) -> None:
+    task = world.tasks[index]
+    if task.first_held != NOBODY:
+        fail(world, codes.HOLDS_MONITOR, index, task.first_held)
+    response = world.now - world.jobs[task.first_job].release
+    task.finished += 1
+    task.total_response += response
+    task.min_response = min(task.min_response, response)
+    task.max_response = max(task.max_response, response)
+    _end(world, index, codes.FINISHED)
+
+
+@compiled
+def kill(world: World, index: int) -> None:
+    """The job gives up its monitors. The next one starts from the top."""
+    task = world.tasks[index]
+    if task.first_job == NOBODY:
+        return
+    if task.waits_for != NOBODY:
+        gates.leave_line(world, index)
+    while task.first_held != NOBODY:
+        gates.exit_monitor(world, task.first_held, index)
+    arm(world, timer_of(task, codes.WAKE_TIMER), NEVER)
+    _end(world, index, codes.KILLED)

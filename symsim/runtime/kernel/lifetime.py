@@ -1,0 +1,96 @@
+"""The start and the end of a world. Its memory already holds this run's settings."""
+
+from codegen.native.lanes import nan
+from codegen.native.routine import compiled
+from symsim.runtime.clocks import NEVER
+from symsim.runtime.kernel import basics, codes, gates, queues
+from symsim.runtime.kernel.codes import NOBODY
+from symsim.runtime.kernel.state import Task, World
+
+
+@compiled
+def _start_kernels(world: World) -> None:
+    memory = world.memory
+    for number in range(len(world.kernels)):
+        kernel = world.kernels[number]
+        at = kernel.settings
+        kernel.policy, kernel.pace, kernel.clock_offset = (
+            int(memory[at]),
+            1.0 + memory[at + 1],
+            memory[at + 2],
+        )
+        kernel.speed, kernel.busy_cpus = memory[at + 3], 0
+        kernel.switch_time = basics.later(world, memory[at + 4] * world.ticks_per_second)
+        kernel.power, kernel.idle_power = memory[at + 5], memory[at + 6]
+    for number in range(len(world.cpus)):
+        cpu = world.cpus[number]
+        cpu.queued = cpu.since = cpu.is_busy = cpu.is_marked = cpu.busy = 0
+        cpu.running = cpu.context = cpu.switching_until = NOBODY
+        basics.mark(world, number)
+    for number in range(len(world.servers)):
+        server = world.servers[number]
+        server.budget = basics.later(world, memory[server.settings] * world.ticks_per_second)
+        server.period = basics.later(world, memory[server.settings + 1] * world.ticks_per_second)
+        server.left = server.deadline = server.active = server.is_paused = 0
+    for number in range(len(world.gates)):
+        gate = world.gates[number]
+        gate.count, gate.head = gate.initial, 0
+        gate.holder = gate.first_waiter = NOBODY
+
+
+@compiled
+def _start_task(world: World, task: Task) -> None:
+    memory, at = world.memory, task.settings
+    task.priority, task.period, task.deadline = memory[at], memory[at + 1], memory[at + 2]
+    task.budget, task.cpu, task.state = memory[at + 3], task.home_cpu, codes.IDLE
+    task.first_job = task.watched_job = task.first_future = NOBODY
+    task.position = task.waits_for = task.first_held = NOBODY
+    task.triggers_seen = task.draws = task.total_response = 0.0
+    task.finished = task.misses = task.max_response = task.busy = task.line = 0
+    task.min_response = NEVER
+
+
+@compiled
+def start_world(world: World) -> None:
+    world.now = world.wanted = world.rounds = world.written = world.failure = 0
+    world.agenda_size = world.serial = world.jobs_made = world.jobs_in_use = 0
+    world.first_marked = world.resuming = world.free_job = world.current = world.previous = NOBODY
+    _start_kernels(world)
+    for index in range(len(world.tasks)):
+        _start_task(world, world.tasks[index])
+    for number in range(len(world.timers)):
+        world.timers[number].position = NOBODY
+    for number in range(len(world.timers)):
+        timer = world.timers[number]
+        if timer.settings != NOBODY:
+            kernel = world.kernels[world.tasks[timer.owner].kernel]
+            first, period = world.memory[timer.settings], world.memory[timer.settings + 1]
+            if not basics.start_timer(world, kernel, number, first, period):
+                basics.fail(world, codes.BAD_SETTING, timer.owner, period)
+
+
+@compiled
+def end_world(world: World) -> None:
+    for number in range(len(world.cpus)):
+        queues.charge(world, number)
+    gates.find_deadlock(world)
+
+
+@compiled
+def figure(world: World, kernel: int, index: int, which: int) -> float:
+    """One of `codes.FIGURES` for a task, or the utilisation of a kernel if there is none."""
+    if index == NOBODY:
+        first, count, busy = world.kernels[kernel].first_cpu, world.kernels[kernel].cpu_count, 0.0
+        for number in range(first, first + count):
+            busy += world.cpus[number].busy
+        return busy / (count * max(world.now, 1))
+    task = world.tasks[index]
+    if which < 2:
+        return float(task.misses if which else task.finished)
+    if which == 6:
+        return task.busy / max(world.now, 1)
+    if not task.finished:
+        return nan
+    shortest, longest = float(task.min_response), float(task.max_response)
+    ticks = (task.total_response / task.finished, shortest, longest, longest - shortest)[which - 2]
+    return ticks / world.ticks_per_second

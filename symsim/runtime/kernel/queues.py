@@ -1,0 +1,136 @@
+"""Ready queues, and the keys that policies and inheritance order them by."""
+
+from codegen.native.lanes import inf
+from codegen.native.routine import compiled
+from symsim.runtime.clocks import NEVER
+from symsim.runtime.kernel import codes, heap
+from symsim.runtime.kernel.basics import fail, mark, note
+from symsim.runtime.kernel.codes import NOBODY
+from symsim.runtime.kernel.state import World
+
+
+@compiled
+def charge(world: World, cpu: int) -> None:
+    """Book the time since the CPU was last looked at."""
+    record = world.cpus[cpu]
+    elapsed, record.since = world.now - record.since, world.now
+    record.busy += elapsed * record.is_busy
+    if elapsed and record.running != NOBODY and record.switching_until < world.now:
+        task = world.tasks[record.running]
+        task.executed += elapsed
+        task.busy += elapsed
+        work = elapsed * world.kernels[record.kernel].speed
+        task.remaining = 0.0 if world.now >= record.done_at else task.remaining - work
+        if task.server != NOBODY:
+            world.servers[task.server].left -= elapsed
+
+
+@compiled
+def _ask_policy(world: World, index: int) -> float:
+    kernel = world.kernels[world.tasks[index].kernel]
+    current, base, line, resume = world.current, world.base, world.line, world.resume
+    outcome, world.outcome = world.outcome, codes.RAISED
+    world.current, world.base, world.resume = index, kernel.policy_base, 0
+    world.programs[kernel.policy_program](world)
+    if world.outcome == codes.RAISED or world.result != world.result:
+        failure = codes.EXCEPTION if world.outcome == codes.RAISED else codes.BAD_VALUE
+        fail(world, failure, len(world.tasks) + world.tasks[index].kernel, world.result)
+    world.current, world.base, world.line, world.resume = current, base, line, resume
+    world.outcome = outcome
+    return world.result
+
+
+@compiled
+def _own_key(world: World, index: int) -> float:
+    task = world.tasks[index]
+    policy = world.kernels[task.kernel].policy
+    if task.is_handler or policy == codes.FP:
+        return task.priority
+    if policy == codes.RM:
+        return task.period
+    if policy == codes.DM:
+        return task.deadline
+    if policy == codes.OWN_POLICY:
+        return _ask_policy(world, index)
+    if task.server != NOBODY:
+        return float(world.servers[task.server].deadline)
+    deadline = world.jobs[task.first_job].deadline
+    return inf if deadline == NEVER else float(deadline)
+
+
+@compiled
+def reorder(world: World, index: int) -> None:
+    task = world.tasks[index]
+    if task.position != NOBODY:
+        cpu = world.cpus[task.cpu]
+        queue, size = cpu.queue, cpu.queued
+        heap.place(world.tasks, heap.task_precedes, world.ready, queue, size, index, task.position)
+        mark(world, task.cpu)
+
+
+@compiled
+def inherit(world: World, index: int) -> None:
+    """Take the most urgent key among a task and those that wait for it, and pass it on."""
+    while index != NOBODY:
+        task = world.tasks[index]
+        key, held = task.own_key, task.first_held
+        while held != NOBODY:
+            waiter = world.gates[held].first_waiter
+            while waiter != NOBODY:
+                key, waiter = min(key, world.tasks[waiter].key), world.tasks[waiter].next_waiter
+            held = world.gates[held].next_held
+        if key == task.key:
+            return
+        task.key = key
+        reorder(world, index)
+        index = NOBODY if task.waits_for == NOBODY else world.gates[task.waits_for].holder
+
+
+@compiled
+def rekey(world: World, index: int) -> None:
+    if world.tasks[index].first_job != NOBODY:
+        world.tasks[index].own_key = _own_key(world, index)
+        inherit(world, index)
+
+
+@compiled
+def usual_rank(world: World, index: int) -> int:
+    task = world.tasks[index]
+    if task.is_handler:
+        return codes.HANDLER
+    is_paused = task.server != NOBODY and world.servers[task.server].is_paused
+    return codes.PAUSED if is_paused else codes.ORDINARY
+
+
+@compiled
+def set_state(world: World, index: int, state: int) -> None:
+    world.tasks[index].state = state
+    note(world, state, index, 0.0)
+
+
+@compiled
+def make_ready(world: World, index: int) -> None:
+    """It goes behind its equals."""
+    task = world.tasks[index]
+    rekey(world, index)
+    world.serial += 1
+    task.tie, task.rank = world.serial, usual_rank(world, index)
+    task.position = world.cpus[task.cpu].queued
+    world.cpus[task.cpu].queued += 1
+    reorder(world, index)
+    set_state(world, index, codes.READY)
+
+
+@compiled
+def withdraw(world: World, index: int, state: int) -> None:
+    """Take a task off its CPU and out of its ready queue."""
+    task = world.tasks[index]
+    cpu = world.cpus[task.cpu]
+    if cpu.running == index:
+        charge(world, task.cpu)
+        cpu.running = NOBODY
+    if task.position != NOBODY:
+        cpu.queued -= 1
+        heap.remove(world.tasks, heap.task_precedes, world.ready, cpu.queue, cpu.queued, index)
+        mark(world, task.cpu)
+    set_state(world, index, state)

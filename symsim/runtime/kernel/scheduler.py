@@ -1,0 +1,196 @@
+"""Runs a world. Within a tick: the running job's zero-time steps, then timers, then the choice."""
+
+from codegen.native.lanes import inf
+from codegen.native.routine import compiled
+from symsim.runtime.clocks import NEVER, wind
+from symsim.runtime.kernel import basics, codes, jobs, queues, servers, services
+from symsim.runtime.kernel.codes import NOBODY
+from symsim.runtime.kernel.state import Cpu, Task, World
+
+MOST_ROUNDS = 100_000
+STACK_WORDS = 2048
+
+
+@compiled
+def _step_task(world: World) -> None:
+    """Run the code of the resuming task as far as its next yield."""
+    index = world.resuming
+    task = world.tasks[index]
+    if not task.started:
+        task.started = 1
+        basics.note(world, codes.STARTED, index, 0.0)
+    if index != world.current:
+        world.previous, world.current = world.current, index
+    world.base, world.resume, world.line = task.variables, task.resume, task.line
+    world.top, world.stack_end, world.outcome = task.stack, task.stack + STACK_WORDS, codes.RAISED
+    world.turns, world.pause = 0, codes.RAISED
+    world.programs[task.program](world)
+    task.resume, task.line = world.resume, world.line
+    world.rounds += 1
+    if world.outcome == codes.RAISED:
+        basics.fail(world, codes.EXCEPTION, index, 0.0)
+    elif world.rounds > MOST_ROUNDS + 100 * len(world.tasks):
+        basics.fail(world, codes.LIVELOCK, index, 0.0)
+    elif task.doomed:
+        jobs.kill(world, index)
+        world.resuming = NOBODY
+    elif world.outcome != codes.SYNC and not world.failure:
+        if not services.perform(world, index) or task.state != codes.RUNNING:
+            world.resuming = NOBODY
+        else:
+            task.remaining = 0.0
+
+
+@compiled
+def _budget_left(world: World, task: Task) -> int:
+    if task.overran or task.budget == inf:
+        return NEVER
+    return basics.later(world, task.budget * world.ticks_per_second) - task.executed
+
+
+@compiled
+def _overruns(world: World, index: int) -> bool:
+    """Whether the job has work to do and no budget for it, for the first time."""
+    task = world.tasks[index]
+    if task.remaining == 0.0 or _budget_left(world, task) > world.now:
+        return False
+    task.overran = 1
+    if task.on_overrun != NOBODY:
+        jobs.release(world, task.on_overrun)
+    return True
+
+
+@compiled
+def _set_busy(world: World, cpu: Cpu, is_busy: int) -> None:
+    kernel = world.kernels[cpu.kernel]
+    kernel.busy_cpus += is_busy - cpu.is_busy
+    cpu.is_busy = is_busy
+    idle = kernel.cpu_count - kernel.busy_cpus
+    basics.publish(
+        world, kernel.outputs + 1, kernel.busy_cpus * kernel.power + idle * kernel.idle_power
+    )
+
+
+@compiled
+def _most_urgent(world: World, cpu: Cpu) -> int:
+    while cpu.queued and world.tasks[world.ready[cpu.queue]].rank != codes.PAUSED:
+        index = world.ready[cpu.queue]
+        task = world.tasks[index]
+        if task.server != NOBODY:
+            server, resumes = world.servers[task.server], index != cpu.running
+            if servers.changes_before_running(world, server, resumes, task.remaining > 0.0):
+                continue
+        if not _overruns(world, index):
+            return int(index)
+    return NOBODY
+
+
+@compiled
+def _choose(world: World, number: int) -> None:
+    """The timer of a CPU has the CPU's own number."""
+    cpu = world.cpus[number]
+    kernel = world.kernels[cpu.kernel]
+    queues.charge(world, number)
+    if cpu.switching_until > world.now:
+        return
+    if cpu.running != NOBODY:
+        _overruns(world, cpu.running)
+        if kernel.policy == codes.OWN_POLICY:
+            queues.rekey(world, cpu.running)
+    index = _most_urgent(world, cpu)
+    if index != cpu.running:
+        if cpu.running != NOBODY:
+            queues.set_state(world, cpu.running, codes.READY)
+        if index != NOBODY:
+            queues.set_state(world, index, codes.RUNNING)
+        cpu.running = index
+    _set_busy(world, cpu, index != NOBODY)
+    if index == NOBODY:
+        basics.disarm(world, number)
+        return
+
+    task = world.tasks[index]
+    if not task.preemptible and task.rank == codes.ORDINARY:
+        task.rank = codes.UNINTERRUPTED
+    cpu.done_at = basics.later(world, task.remaining / kernel.speed)
+    if not task.is_handler and index != cpu.context and kernel.switch_time:
+        cpu.context, cpu.switching_until = index, world.now + kernel.switch_time
+        basics.arm(world, number, cpu.switching_until)
+    elif cpu.done_at == world.now:
+        task.remaining, world.resuming = 0.0, index
+        basics.mark(world, number)
+    else:
+        until = min(cpu.done_at, _budget_left(world, task))
+        if task.server != NOBODY:
+            until = min(until, world.now + world.servers[task.server].left)
+        if world.timers[number].position == NOBODY or world.timers[number].key != until:
+            basics.arm(world, number, until)
+
+
+@compiled
+def _fire(world: World, number: int) -> None:
+    timer = world.timers[number]
+    purpose, owner = timer.purpose, timer.owner
+    if purpose == codes.RELEASE_TIMER:
+        timer.count += 1
+        wind(timer)
+        basics.arm(world, number, timer.next)
+        jobs.release(world, owner)
+    elif purpose == codes.DEADLINE_TIMER:
+        jobs.miss_deadline(world, owner)
+    elif purpose == codes.FUTURE_TIMER:
+        jobs.release_future(world, owner)
+    else:
+        basics.disarm(world, number)
+    if purpose == codes.CPU_TIMER:
+        cpu = world.cpus[owner]
+        queues.charge(world, owner)
+        basics.mark(world, owner)
+        has_run = cpu.running != NOBODY and cpu.switching_until < world.now
+        if has_run and world.tasks[cpu.running].remaining == 0.0:
+            world.resuming = cpu.running
+    elif purpose == codes.WAKE_TIMER:
+        queues.make_ready(world, owner)
+    elif purpose == codes.SERVER_TIMER:
+        world.servers[owner].is_paused = 0
+        servers.update_members(world, world.servers[owner])
+
+
+@compiled
+def _take_triggers(world: World) -> None:
+    for k in range(len(world.triggered)):
+        task = world.tasks[world.triggered[k]]
+        while task.triggers_seen < world.inputs[task.trigger]:
+            task.triggers_seen += 1.0
+            jobs.release(world, world.triggered[k])
+
+
+@compiled
+def run_world(world: World) -> None:
+    """Go on until the plant is needed: to be read, to take a write, or to keep in step."""
+    world.budget, has_triggers = basics.BUDGET, len(world.triggered) > 0
+    while world.budget > 0 and not world.failure:
+        world.budget -= 1
+        next_tick = world.timers[world.agenda[0]].key if world.agenda_size else NEVER
+        if world.resuming != NOBODY:
+            _step_task(world)
+            if world.resuming != NOBODY and world.outcome == codes.SYNC:
+                break
+        elif next_tick <= world.now:
+            _fire(world, world.agenda[0])
+        elif has_triggers:
+            has_triggers = False
+            _take_triggers(world)
+        elif world.first_marked != NOBODY:
+            number = world.first_marked
+            cpu = world.cpus[number]
+            world.first_marked, cpu.is_marked = cpu.next_marked, 0
+            _choose(world, number)
+        elif world.written:
+            break
+        elif world.in_step or next_tick > world.stop:
+            world.wanted = next_tick
+            return
+        else:
+            world.now, world.fresh, world.rounds = next_tick, 0, 0
+    world.wanted = world.now

@@ -1,0 +1,90 @@
+"""Keeps a task's locals while it is suspended. The lowered code calls these in a fixed order."""
+
+from typing import Any
+
+import numpy as np
+
+from codegen.native.memory import view
+from codegen.native.routine import compiled, general
+from symsim.runtime.kernel import codes
+from symsim.runtime.kernel.basics import fail
+from symsim.runtime.kernel.state import World
+
+
+@compiled
+def _reserve(rt: World, words: int) -> int:
+    """Where the words go, or -1 if the stack is full."""
+    if rt.top + words > rt.stack_end:
+        fail(rt, codes.STACK_FULL, rt.current, 0.0)
+        return -1
+    rt.top += words
+    return rt.top - words
+
+
+@compiled
+def rewind(rt: World) -> None:
+    rt.top = rt.tasks[rt.current].stack
+
+
+@compiled
+def push_float(rt: World, value: float) -> None:
+    rt.stack[max(_reserve(rt, 1), 0)] = value
+
+
+@compiled
+def push_int(rt: World, value: int) -> None:
+    rt.stack_words[max(_reserve(rt, 1), 0)] = value
+
+
+@compiled
+def pop_float(rt: World) -> float:
+    rt.top += 1
+    return float(rt.stack[rt.top - 1])
+
+
+@compiled
+def pop_int(rt: World) -> int:
+    rt.top += 1
+    return int(rt.stack_words[rt.top - 1])
+
+
+@general
+def push_array(rt: World, array: np.ndarray, dtype: Any) -> None:
+    for size in array.shape:
+        push_int(rt, size)
+    at = _reserve(rt, (array.size * array.itemsize + 7) // 8)
+    if at >= 0:
+        stored = view(rt.stack, at, (array.size,), dtype)
+        for i, element in enumerate(array.flat):
+            stored[i] = element
+
+
+@general
+def pop_array(rt: World, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    array = view(rt.stack, rt.top, shape, dtype).copy()
+    rt.top += (array.size * array.itemsize + 7) // 8
+    return array
+
+
+@general
+def extent(array: np.ndarray) -> tuple[int, int]:
+    """The addresses between which an array lies."""
+    low = np.int64(array.ctypes.data)
+    high = low + array.itemsize
+    for axis in range(array.ndim):
+        reach = (array.shape[axis] - 1) * array.strides[axis]
+        low, high = low + min(reach, 0), high + max(reach, 0)
+    return (int(low), int(high)) if array.size else (0, 0)
+
+
+@general
+def check_apart(rt: World, extents: tuple[tuple[int, int], ...]) -> None:
+    """Arrays are kept as copies, so two that share memory would part without a sound."""
+    state = extent(view(rt.memory, 0, (len(rt.memory),), np.float64))
+    for i in range(len(extents)):
+        low, high = extents[i]
+        shared = low < state[1] and state[0] < high
+        for j in range(i):
+            shared = shared or (low < extents[j][1] and extents[j][0] < high)
+        if shared:
+            fail(rt, codes.ALIASED, rt.current, 0.0)

@@ -1,0 +1,234 @@
+"""The state of all the kernels of one run. Times are in ticks unless they are floats."""
+
+from collections.abc import Callable
+
+from codegen.native.memory import Floats, Ints, Pointers, Record, Records, Struct
+
+
+class Timer(Record):
+    purpose: int
+    owner: int
+    # Its place in the queue. CPUs have rank 0, so a running job acts before other timers.
+    key: int
+    rank: int
+    tie: int
+    position: int
+    # As in a `Clock`, if it repeats.
+    period: int
+    period_fraction: float
+    offset: int
+    offset_fraction: float
+    count: int
+    next: int
+    settings: int  # Where its first time and its period lie in memory, or NOBODY.
+
+
+class Job(Record):
+    release: int
+    deadline: int
+    next: int
+
+
+class Task(Record):
+    kernel: int
+    home_cpu: int
+    is_handler: int
+    preemptible: int
+    program: int
+    settings: int  # Where its priority, period, deadline and budget lie in memory.
+    variables: int  # Where its state and captured values do.
+    parcel: int  # Where what it posts or fetches does.
+    stack: int
+    stream: float
+    server: int
+    next_served: int
+    on_miss: int
+    on_overrun: int
+    timers: int  # The first of its own: release, wake, deadline, future.
+    trigger: int  # The input that counts its external triggers, or NOBODY.
+
+    cpu: int
+    priority: float
+    period: float
+    deadline: float
+    budget: float
+    triggers_seen: float
+    draws: float
+
+    state: int
+    rank: int
+    key: float  # What it is scheduled by: its own, or one that it inherited.
+    own_key: float
+    tie: int
+    position: int
+
+    first_job: int
+    last_job: int
+    watched_job: int  # The oldest whose deadline has not passed.
+    first_future: int
+    last_future: int
+
+    resume: int
+    line: int
+    remaining: float
+    executed: int
+    started: int
+    overran: int
+    doomed: int
+    next_segment: int
+    waits_for: int
+    waits_since: int
+    next_waiter: int
+    first_held: int
+    is_stuck: int
+
+    finished: int
+    misses: int
+    total_response: float
+    min_response: int
+    max_response: int
+    busy: int
+
+
+class Kernel(Record):
+    settings: int  # Policy, drift, clock offset, speed, switch time, power and idle power.
+    first_cpu: int
+    cpu_count: int
+    policy_program: int
+    policy_base: int
+    outputs: int  # Its count of misses, then its power.
+
+    policy: int
+    pace: float  # Local seconds in a second.
+    clock_offset: float
+    speed: float
+    switch_time: int
+    power: float
+    idle_power: float
+    busy_cpus: int
+
+
+class Cpu(Record):
+    kernel: int
+    queue: int  # Where its ready queue starts.
+    queued: int
+    running: int
+    context: int  # The task that it last switched to.
+    since: int
+    done_at: int
+    switching_until: int
+    is_busy: int
+    is_marked: int
+    next_marked: int
+    busy: int
+
+
+class Server(Record):
+    settings: int  # Budget and period.
+    is_hard: int
+    first_task: int
+    timer: int
+    budget: int
+    period: int
+    left: int
+    deadline: int
+    active: int
+    is_paused: int
+
+
+class Gate(Record):
+    """Something that tasks wait at: a semaphore, mailbox, monitor or event."""
+
+    kind: int
+    initial: int
+    limit: int
+    item_size: int
+    storage: int
+    monitor: int  # Of an event.
+    first_user: int
+    user_count: int
+
+    count: int
+    head: int
+    holder: int
+    next_held: int
+    first_waiter: int
+    last_waiter: int
+
+
+class Entry(Record):
+    tick: int
+    what: int
+    who: int
+    value: float
+
+
+class World(Struct):
+    kernels: Records[Kernel]
+    cpus: Records[Cpu]
+    tasks: Records[Task]
+    servers: Records[Server]
+    gates: Records[Gate]
+    timers: Records[Timer]
+    jobs: Records[Job]
+    log: Records[Entry]
+    agenda: Ints  # The queue of timers.
+    ready: Ints
+    users: Ints  # For each gate, the tasks whose code knows of it.
+    triggered: Ints
+    programs: Pointers[Callable[["World"], None]]
+    serve: Callable[["World"], None]
+
+    image: Floats  # What memory starts as.
+    memory: Floats
+    stack: Floats
+    stack_words: Ints  # The same memory.
+    inputs: Floats
+    outputs: Floats
+
+    ticks_per_second: float
+    seed: float
+    keeps_log: int
+    in_step: int  # The plant can affect it at any time, so it must not run ahead.
+    stop: int
+    now: int
+    wanted: int  # When the plant is next needed.
+    fresh: int  # The inputs are those of this very moment.
+    written: int
+    budget: int
+    rounds: int  # Of task code, at this tick.
+
+    agenda_size: int
+    serial: int
+    first_marked: int
+    last_marked: int
+    resuming: int
+    free_job: int
+    jobs_made: int
+    jobs_in_use: int
+    log_used: int
+
+    failure: int
+    culprit: int
+    previous: int  # The task that ran before the current one.
+    failure_line: int
+    failure_value: float
+    exception: int
+
+    # Between the kernel and the code of the current task.
+    current: int
+    base: int
+    resume: int
+    line: int
+    top: int  # Of the stack.
+    stack_end: int
+    turns: int  # Of while loops since the last yield.
+    pause: int  # What the next yield will be for.
+    pause_reference: int
+    pause_value: float
+    outcome: int
+    request: int
+    reference: int
+    value: float
+    extra: float
+    result: float
