@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
+_NOT_USERS = ("symsim", "sympy", "contextlib")
+
 
 class SymsimError(Exception):
     """The base of all errors that symsim raises."""
@@ -62,7 +64,7 @@ class Line(NamedTuple):
 def users_line() -> Line:
     """The innermost line on the stack that is not symsim's own."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in ("symsim", "sympy"):
+    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_USERS:
         frame = frame.f_back
     return Line(frame.f_code.co_filename, frame.f_lineno) if frame else Line("unknown", 0)
 

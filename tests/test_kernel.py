@@ -116,7 +116,8 @@ def test_jobs_summary_and_metrics_agree_with_the_schedule_by_hand():
         rows.values.astype(float), [[0, 2, 7, 6, 1], [6, 7, 12, 12, 0], [12, np.nan, np.nan, 18, 0]]
     )
     assert r["cpu.misses"].tolist() == [0] * 6 + [1] * 7
-    ds = sim.sweep(12.0, replicas=20)
+    ds = sim.sweep(12.0, replicas=20, record=["cpu.misses"], every=1)
+    assert (ds["cpu.misses"] == r["cpu.misses"]).all()
     assert {name: ds[name].values.tolist() for name in r.metrics} == {
         name: [v] * 20 for name, v in r.metrics.items()
     }

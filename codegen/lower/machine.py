@@ -164,7 +164,7 @@ class _Storage:
         self.extents: list[str] = []
         if isinstance(kind, types.Boolean | types.Integer | types.Float):
             word = "float" if isinstance(kind, types.Float) else "int"
-            self.pushes = [f"stack.push_{word}(rt, {word}({value}))"]
+            self.pushes = [f"stack.push_{word}(rt, {value})"]
             self.restore = f"{_dtype(kind)}(stack.pop_{word}(rt))"
             self.default = f"{_dtype(kind)}(0)"
         elif isinstance(kind, types.Array) and isinstance(kind.dtype, types.Number | types.Boolean):

@@ -235,6 +235,7 @@ class _Layout:
             "is_handler": task.is_handler,
             "preemptible": task.preemptible,
             "program": program,
+            "reads_first": result.programs[program].reads_first(),
             "variables": base,
             "settings": self._settings(
                 [task.priority, task.period, task.deadline, task.budget], scope, line

@@ -46,6 +46,21 @@ class Plan:
     def counts_ticks(self) -> bool:
         return bool(self.clocks or self.graph.realtime)
 
+    @functools.cached_property
+    def miss_rows(self) -> list[int]:
+        """The signal row of each kernel's count of misses."""
+        kernels = self.graph.realtime.kernels if self.graph.realtime else []
+        return [self.rows_of(f"{kernel}.misses")[0] for kernel in kernels]
+
+    @functools.cached_property
+    def reads_misses(self) -> bool:
+        """Whether any equation does, other than a metric at the end."""
+        graph = self.graph
+        counts = graph.realtime.first_tasks.keys() if graph.realtime else ()
+        metrics = set(graph.metrics.values())
+        others = (value for v, value in graph.definitions.items() if v not in metrics)
+        return bool(counts) and any(v in counts for value in others for v in variables(value))
+
     def rows_of(self, name: str) -> list[int]:
         values = self.graph.signals[name].values
         return [self.signal_rows[resolved(value, self.graph.definitions)] for value in values]

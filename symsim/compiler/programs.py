@@ -58,6 +58,11 @@ class Program(NamedTuple):
     text: str
     body: list[ast.stmt]  # Of the task's function, with the helpers that yield written in.
 
+    def reads_first(self) -> bool:
+        """Whether it asks for the plant straight after noting its line."""
+        starts = [ast.unparse(node.test) for node in self.body[1:2] if isinstance(node, ast.If)]
+        return starts == ["not rt.fresh"]
+
 
 class _Completer(ast.NodeTransformer):
     def __init__(self, code: Code, slots: tuple[Slot, ...], file: str) -> None:

@@ -113,6 +113,8 @@ def end_worlds(run: Run) -> None:
         if column[1, lane] == status.OK:
             world.now = max(world.now, _tick(world, column[0, lane]))
             link.end_world(world)
+            for k in range(len(link.output_rows)):
+                run.frame.held[link.output_rows[k], lane] = world.outputs[k]
             column[1, lane] = _status_of(world) if world.failure else status.OK
         for k in range(len(link.figures)):
             wish = link.figures[k]

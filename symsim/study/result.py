@@ -184,6 +184,14 @@ class Result:
 
     def __getitem__(self, key: Any) -> np.ndarray:
         name = key if isinstance(key, str) else self._selection.name_of(key)
+        schedule = self._kept_schedule
+        if (
+            schedule
+            and not schedule.timed_misses
+            and name.removesuffix(".misses") in schedule.realtime.kernels
+            and name in self
+        ):
+            return schedule.misses(name.removesuffix(".misses"), self.t)
         # A copy, since signals that are equal share their column.
         return self._selection.take(self._traces, name).copy()
 

@@ -23,6 +23,7 @@ class Schedule:
         self._entries = (
             log[log["tick"] <= end * self._rate * (1 + 1e-15) + 0.5] if world.keeps_log else None
         )
+        self.timed_misses = bool(world.times_misses)
         self._tasks = np.array(world.tasks)
 
     @property
@@ -45,7 +46,6 @@ class Schedule:
             codes.STARTED,
             codes.FINISHED,
             codes.KILLED,
-            codes.MISSED,
             codes.NEW_DEADLINE,
         )
         tables = [self._jobs_of(entries) for entries in self._by_task(*kinds)]
@@ -67,15 +67,14 @@ class Schedule:
             return result
 
         ticks = column(codes.NEW_DEADLINE, entries["value"], entries["value"][released])
-        missed = np.zeros(released.sum(), bool)
+        deadlines = np.where(ticks < LAST_TICK, ticks / self._rate, np.inf)
+        missed = deadlines <= self.end
         missed[job[is_end]] = entries["value"][is_end] > 0
-        unfinished_late = (what == codes.MISSED).sum() - missed.sum()
-        missed[is_end.sum() : is_end.sum() + unfinished_late] = True
         return {
             "release": times[released],
             "start": column(codes.STARTED, times),
             "finish": column(codes.FINISHED, times),
-            "deadline": np.where(ticks < LAST_TICK, ticks / self._rate, np.inf),
+            "deadline": deadlines,
             "missed": missed,
             "killed": column(codes.KILLED, times),
         }
@@ -111,6 +110,10 @@ class Schedule:
                 own["value"], pd.Index(own["tick"] / self._rate, name="t"), name=name
             )
         return series
+
+    def misses(self, kernel: str, t: np.ndarray) -> np.ndarray:
+        jobs = self.jobs[(self.jobs["kernel"] == kernel) & self.jobs["missed"]]
+        return np.searchsorted(np.sort(jobs["deadline"]), t + 0.5 / self._rate).astype(float)
 
     def states(self) -> list[tuple[np.ndarray, np.ndarray]]:
         """For each task: when its state changed, then the end; and the states between."""

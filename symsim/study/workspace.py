@@ -178,7 +178,12 @@ class Workspace:
             setattr(self.run.model, name, function)
 
     def prepare(
-        self, settings: Settings, parameters: np.ndarray, times: np.ndarray, selected: np.ndarray
+        self,
+        settings: Settings,
+        parameters: np.ndarray,
+        times: np.ndarray,
+        selected: np.ndarray,
+        logs: bool = False,
     ) -> None:
         """Set what all the runs to come have in common."""
         run = self.run
@@ -202,6 +207,10 @@ class Workspace:
         run.detects_stiffness = self._may_turn_stiff
         run.frame.parameters.values[: len(parameters)] = parameters[:, None]
         run.output.times, run.output.selected = times, selected
+        # With a log, the result can work the count out by itself.
+        needed = not logs and np.isin(self.plan.miss_rows, selected).any()
+        for world in run.link.worlds:
+            world.keeps_log, world.times_misses = logs, bool(needed or self.plan.reads_misses)
 
     def load(
         self,
@@ -222,15 +231,13 @@ class Workspace:
         output.statuses = np.zeros(0, np.int64)
         output.metrics = output.traces = output.jumps = self.run.cases.values = nothing
 
-    def keep_logs(self, jumps: bool, schedule: bool) -> None:
+    def keep_logs(self, jumps: bool) -> None:
         """For a single run: log its events, and both sides of each instant if `jumps`."""
         output, events = self.run.output, self.plan.graph.events
         rows = {variable: row for row, variable in enumerate(self.plan.held)}
         output.event_rows = np.array([rows[count] for count in events.values()], np.int64)
         output.event_counts = np.zeros(len(events))
         output.keeps_jumps = jumps
-        for world in self.run.link.worlds:
-            world.keeps_log = schedule
 
     def restart(self, parameters: np.ndarray) -> None:
         """Queue a single run again, with other parameters."""

@@ -50,7 +50,7 @@ def later(world: World, ticks: float) -> int:
 
 @compiled
 def after(world: World, kernel: Kernel, seconds: float) -> int:
-    return later(world, seconds / kernel.pace * world.ticks_per_second)
+    return later(world, seconds * kernel.ticks_per_second)
 
 
 @compiled

@@ -21,7 +21,7 @@ PRIORITY, PERIOD, DEADLINE, ABSOLUTE_DEADLINE, RELEASE, BUDGET, EXECUTED = range
 
 # The states of a task, which are also entries of the log; then the log's other entries.
 IDLE, READY, RUNNING, BLOCKED = range(4)
-RELEASED, STARTED, FINISHED, KILLED, MISSED, NEW_DEADLINE, LOGGED, TEXT_VALUE, TEXT = range(4, 13)
+RELEASED, STARTED, FINISHED, KILLED, NEW_DEADLINE, LOGGED, TEXT_VALUE, TEXT = range(4, 12)
 
 # Ranks in a ready queue, before the policy has a say.
 HANDLER, UNINTERRUPTED, ORDINARY, PAUSED = range(4)

@@ -34,6 +34,33 @@ def _free_job(world: World, job: int) -> None:
 
 
 @compiled
+def _is_watched(world: World, task: Task) -> bool:
+    """If not, a miss is noticed when its job ends, which saves a timer and a stop of the solver."""
+    return task.on_miss != NOBODY or world.times_misses != 0
+
+
+@compiled
+def _count_miss(world: World, index: int) -> None:
+    task = world.tasks[index]
+    task.misses += 1
+    count = world.kernels[task.kernel].outputs
+    if world.times_misses:
+        publish(world, count, world.outputs[count] + 1.0)
+    else:
+        world.outputs[count] += 1.0
+
+
+@compiled
+def count_open_misses(world: World, index: int) -> None:
+    """At the end of the run."""
+    job = NOBODY if _is_watched(world, world.tasks[index]) else world.tasks[index].first_job
+    while job != NOBODY:
+        if world.jobs[job].deadline <= world.now:
+            _count_miss(world, index)
+        job = world.jobs[job].next
+
+
+@compiled
 def _watch(world: World, task: Task, job: int) -> None:
     task.watched_job = job
     deadline = NEVER if job == NOBODY else max(world.jobs[job].deadline, world.now)
@@ -55,7 +82,7 @@ def release(world: World, index: int) -> None:
     task, job = world.tasks[index], _new_job(world, world.now)
     deadline = world.jobs[job].deadline = after(world, world.kernels[task.kernel], task.deadline)
     note(world, codes.RELEASED, index, deadline)
-    if task.watched_job == NOBODY:
+    if task.watched_job == NOBODY and _is_watched(world, task):
         _watch(world, task, job)
     if task.first_job != NOBODY:
         world.jobs[task.last_job].next = task.last_job = job
@@ -100,10 +127,7 @@ def release_future(world: World, index: int) -> None:
 @compiled
 def miss_deadline(world: World, index: int) -> None:
     task = world.tasks[index]
-    task.misses += 1
-    note(world, codes.MISSED, index, 0.0)
-    count = world.kernels[task.kernel].outputs
-    publish(world, count, world.outputs[count] + 1.0)
+    _count_miss(world, index)
     _watch(world, task, world.jobs[task.watched_job].next)
     if task.on_miss != NOBODY:
         release(world, task.on_miss)
@@ -124,11 +148,16 @@ def move_deadline(world: World, index: int, tick: int) -> None:
 def _end(world: World, index: int, how: int) -> None:
     task = world.tasks[index]
     job, following = task.first_job, world.jobs[task.first_job].next
-    was_late = task.watched_job != job
+    if not _is_watched(world, task):
+        was_late = world.now > world.jobs[job].deadline
+        if was_late:
+            _count_miss(world, index)
+    else:
+        was_late = task.watched_job != job
+        if not was_late:
+            _watch(world, task, following)
     note(world, how, index, was_late)
     withdraw(world, index, codes.IDLE)
-    if not was_late:
-        _watch(world, task, following)
     _free_job(world, job)
     task.first_job = following
     if following != NOBODY:

@@ -3,7 +3,7 @@
 from codegen.native.lanes import nan
 from codegen.native.routine import compiled
 from symsim.runtime.clocks import NEVER
-from symsim.runtime.kernel import basics, codes, gates, queues
+from symsim.runtime.kernel import basics, codes, gates, jobs, queues
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import Task, World
 
@@ -19,6 +19,7 @@ def _start_kernels(world: World) -> None:
             1.0 + memory[at + 1],
             memory[at + 2],
         )
+        kernel.ticks_per_second = world.ticks_per_second / kernel.pace
         kernel.speed, kernel.busy_cpus = memory[at + 3], 0
         kernel.switch_time = basics.later(world, memory[at + 4] * world.ticks_per_second)
         kernel.power, kernel.idle_power = memory[at + 5], memory[at + 6]
@@ -73,6 +74,8 @@ def start_world(world: World) -> None:
 def end_world(world: World) -> None:
     for number in range(len(world.cpus)):
         queues.charge(world, number)
+    for index in range(len(world.tasks)):
+        jobs.count_open_misses(world, index)
     gates.find_deadlock(world)
 
 

@@ -14,8 +14,10 @@ def charge(world: World, cpu: int) -> None:
     """Book the time since the CPU was last looked at."""
     record = world.cpus[cpu]
     elapsed, record.since = world.now - record.since, world.now
+    if not elapsed:
+        return
     record.busy += elapsed * record.is_busy
-    if elapsed and record.running != NOBODY and record.switching_until < world.now:
+    if record.running != NOBODY and record.switching_until < world.now:
         task = world.tasks[record.running]
         task.executed += elapsed
         task.busy += elapsed

@@ -173,6 +173,10 @@ def run_world(world: World) -> None:
         world.budget -= 1
         next_tick = world.timers[world.agenda[0]].key if world.agenda_size else NEVER
         if world.resuming != NOBODY:
+            task = world.tasks[world.resuming]
+            # Its code would only ask for the plant.
+            if task.reads_first and not task.resume and not world.fresh:
+                break
             _step_task(world)
             if world.resuming != NOBODY and world.outcome == codes.SYNC:
                 break

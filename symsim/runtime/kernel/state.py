@@ -35,6 +35,7 @@ class Task(Record):
     is_handler: int
     preemptible: int
     program: int
+    reads_first: int
     settings: int  # Where its priority, period, deadline and budget lie in memory.
     variables: int  # Where its state and captured values do.
     parcel: int  # Where what it posts or fetches does.
@@ -100,6 +101,7 @@ class Kernel(Record):
 
     policy: int
     pace: float  # Local seconds in a second.
+    ticks_per_second: float  # Of local time.
     clock_offset: float
     speed: float
     switch_time: int
@@ -189,6 +191,7 @@ class World(Struct):
     ticks_per_second: float
     seed: float
     keeps_log: int
+    times_misses: int  # Something needs the count of misses at every moment, not only at the end.
     in_step: int  # The plant can affect it at any time, so it must not run ahead.
     stop: int
     now: int
