@@ -41,7 +41,7 @@ layout = [["dm", "edf", "study"], ["dm schedule", "edf schedule", "study"]]
 figure, axes = plt.subplot_mosaic(layout, figsize=(13, 5), layout="constrained")
 for policy in grid["policy"]:
     result = sim.run(0.15, params={"policy": policy})
-    print(f"Under {policy}:\n{result.summary}\n")
+    print(f"Under {policy}:\n{result.summary.to_string()}\n")
     axes[f"{policy} schedule"].sharex(axes[policy])
     result.plot(servos, ax=axes[policy]).set_title(policy)
     result.plot_schedule(ax=axes[f"{policy} schedule"])

@@ -121,6 +121,9 @@ def test_jobs_summary_and_metrics_agree_with_the_schedule_by_hand():
     assert {name: ds[name].values.tolist() for name in r.metrics} == {
         name: [v] * 20 for name, v in r.metrics.items()
     }
+    assert all(
+        r.jobs.equals(table) for table in sim.sweep(12.0, replicas=5, logs=True)["job_table"].values
+    )
     bars = {len(each.get_paths()) for each in r.plot_schedule().collections}
     assert bars == {0, 3, 4}
 

@@ -121,6 +121,9 @@ def task(
     leading = [Token.RT, *[None] * segments, *[Token.STATE] * (state is not None)]
     bindings = _bindings(code, function := _own_function(code, function), leading, args or {})
     Rewriter(code, function, bindings, "segment" if segments else "task").add()
+    # They hold on to the user's whole namespace.
+    for table in (code.slots, code.helpers, code.kept):
+        table.clear()
     return code
 
 

@@ -157,6 +157,7 @@ class Simulator:
         atol: float = DEFAULT_ATOL,
         step: float | None = None,
         max_step: float | None = None,
+        logs: bool = False,
         threads: int | None = None,
         progress: bool = True,
     ) -> "xarray.Dataset":
@@ -172,6 +173,8 @@ class Simulator:
             Repeat each run with independent random streams, along the dimension ``replica``.
         record
             Signals to keep, at the times that `every` or `times` gives.
+        logs
+            Keep each run's table of jobs, in the variable ``job_table``.
         threads
             By default one for each core. The results do not depend on it.
 
@@ -203,7 +206,9 @@ class Simulator:
             reported = options.report_times(
                 settings.stop, every, times, design.count * len(selection.rows)
             )
-        sweep = Sweep(build, settings, design, given, reported, selection, seed, threads)
+        sweep = Sweep(
+            build, settings, design, given, reported, selection, seed, threads, bool(logs)
+        )
         self.interrupted = None
         try:
             sweep.compute(progress)

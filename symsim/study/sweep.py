@@ -16,6 +16,7 @@ from symsim.study.design import Design
 from symsim.study.options import Settings, check_memory, refusal, stream_key, whole
 from symsim.study.progress import Progress
 from symsim.study.result import Selection
+from symsim.study.schedule import Schedule
 from symsim.study.workspace import Workspace, rows_per_lane
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ FEWEST_RUNS_ON_LANES = 4
 MOST_ROWS_ON_LANES = 400_000  # Beyond this a batch no longer fits any cache.
 LARGEST_CHUNK = 16_384
 MOST_THREADS = 1024
+JOB_TABLE = "job_table"
 NOT_RUN = len(status.NAMES)
 STATUS_NAMES = np.array([*status.NAMES, "not run"], object)
 
@@ -33,10 +35,12 @@ class _CancelledError(Exception):
     pass
 
 
-def choose_path(build: Build, runs: int) -> tuple[int, str]:
+def choose_path(build: Build, runs: int, logs: bool) -> tuple[int, str]:
     """The number of lanes, and the reason for it."""
     if not build.code.jit:
         return 1, "the model was compiled with jit=False"
+    if logs:
+        return 1, "each run keeps its log"
     if runs < FEWEST_RUNS_ON_LANES:
         return 1, "there are too few runs to fill the lanes"
     if rows_per_lane(build.plan, build.program) > MOST_ROWS_ON_LANES:
@@ -62,6 +66,7 @@ class Sweep:
         selection: Selection,
         seed: int,
         threads: Any,
+        logs: bool,
     ) -> None:
         self._build, self._settings, self._design = build, settings, design
         self._times, self._selection, self._seed = times, selection, seed
@@ -70,9 +75,13 @@ class Sweep:
         if clash := (set(selection.names) & {*metrics, *design.dims, *design.coords, "status"}):
             what = f"{min(clash)!r} is a recorded signal, and also a metric, parameter or status"
             raise refusal(what, "Record it by its full path, as in 'block.port'.")
+        if logs and (not build.plan.graph.realtime or JOB_TABLE in {*metrics, *design.coords}):
+            raise refusal(
+                "logs=True is of no use here", f"It needs a kernel, and the name {JOB_TABLE!r}."
+            )
         per_run = 2 + len(metrics) + len(selection.rows) * len(times)
         check_memory(count * per_run, "Sweep fewer values, or record less.", f"{count:,} runs")
-        self._width, self._reason = choose_path(build, count)
+        self._width, self._reason = choose_path(build, count, logs)
         batches = -(-count // self._width)
         self._threads = min(
             _cores() if threads is None else whole("threads", threads, 1), batches, MOST_THREADS
@@ -81,6 +90,7 @@ class Sweep:
         self._statuses = np.full(count, NOT_RUN, np.int64)
         self._metrics = np.full((count, len(metrics)), np.nan)
         self._traces = np.full((count, len(selection.rows), len(times)), np.nan)
+        self._jobs = np.empty(count if logs else 0, object)
         self._lock, self._cancelled = threading.Lock(), False
         self._handed_out = self._stiff_runs = 0
         self._done: dict[Workspace, int] = {}
@@ -91,7 +101,9 @@ class Sweep:
         # Compiling happens here, where Ctrl-C is heard, and before the bar's clock starts.
         own, *others = [build.borrow(self._width, logs=False) for _ in range(self._threads)]
         for workspace in (own, *others):
-            workspace.prepare(settings, self._values, self._times, self._selection.rows)
+            workspace.prepare(
+                settings, self._values, self._times, self._selection.rows, len(self._jobs) > 0
+            )
         bar = Progress(build.plan.graph.name, self._design.count, " runs", progress)
 
         def show() -> None:
@@ -114,6 +126,7 @@ class Sweep:
             start = self._handed_out
             share = (count - start) // (1 if self._threads == 1 else 2 * self._threads)
             size = min(max(share, count // (8 * self._threads), 1), LARGEST_CHUNK)
+            size = 1 if len(self._jobs) else size
             self._handed_out = min(count, start + -(-size // width) * width)
             return slice(start, self._handed_out) if start < count else None
 
@@ -131,6 +144,9 @@ class Sweep:
             results = self._statuses[chunk], self._metrics[chunk], self._traces[chunk]
             workspace.load(self._design.rows, values, replicas + self._key, results)
             workspace.finish(pause)
+            if len(self._jobs) and (realtime := self._build.plan.graph.realtime):
+                run = workspace.run
+                self._jobs[chunk.start] = Schedule(realtime, run.link.worlds[0], float(run.t)).jobs
             pause()
             finished += cases.count
             with self._lock:
@@ -156,6 +172,10 @@ class Sweep:
                 values.reshape(*design.shape, *values.shape[1:]),
             )
             coords["t"] = ("t", self._times, {"units": "s"})
+        if len(self._jobs):
+            variables[JOB_TABLE] = xarray.Variable(
+                dims, self._jobs.reshape(design.shape), fastpath=True
+            )
         # As a Variable, or xarray would have pandas look at every string.
         names = STATUS_NAMES[self._statuses].reshape(design.shape)
         variables["status"] = xarray.Variable(dims, names, fastpath=True)

@@ -225,6 +225,8 @@ class Workspace:
         cases.count, cases.first, cases.loaded, cases.stiff_count = len(seeds), 0, 0, 0
         output.statuses, output.metrics, output.traces = (each.reshape(-1) for each in results)
 
+        self._clear_logs()
+
     def release(self) -> None:
         """Let go of the results, so that they live no longer than the user keeps them."""
         output, nothing = self.run.output, np.zeros(0)
@@ -247,8 +249,11 @@ class Workspace:
         if self.plan.has_instants:
             run.output.events_used = run.output.jumps_used = 0
             run.output.event_counts[:] = 0
-            for world, printer in zip(run.link.worlds, self._printers, strict=True):
-                world.log_used = printer.printed = 0
+            self._clear_logs()
+
+    def _clear_logs(self) -> None:
+        for world, printer in zip(self.run.link.worlds, self._printers, strict=True):
+            world.log_used = printer.printed = 0
 
     def finish(self, pause: Callable[[], None]) -> None:
         """Do the queued runs. `pause` is called several times a second, and may raise."""
