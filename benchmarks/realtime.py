@@ -149,6 +149,5 @@ def many_tasks():
             lambda sim=sim, stop=stop: sim.run(stop, times=[0], logs=False, progress=False)
         )
         costs[count] = seconds / 500_000
-        print(
-            f"  {count:6,} tasks: {costs[count] * 1e9:5.0f} ns, {costs[count] / costs[10]:.1f} times"
-        )
+        ratio = costs[count] / costs[10]
+        print(f"  {count:6,} tasks: {costs[count] * 1e9:5.0f} ns, ratio {ratio:.1f}")

@@ -14,7 +14,6 @@ from symsim.model.expressions import Expression, is_whole, resolution
 from symsim.model.metrics import Figure
 from symsim.model.model import Diagram, Handle
 from symsim.model.objects import (
-    POLICIES,
     Controller,
     KernelObject,
     KernelSpec,
@@ -23,6 +22,7 @@ from symsim.model.objects import (
     TaskSpec,
 )
 from symsim.model.triggers import Trigger, crosses
+from symsim.runtime.kernel.codes import FIGURES, POLICIES
 
 FINISHED = -math.inf
 MOST_CPUS = 1024
@@ -121,7 +121,7 @@ class KernelHandle(Handle):
     @property
     def utilisation(self) -> sp.Expr:
         """The share of the run in which its CPUs were busy, for `Model.metric`."""
-        return Figure(self._inside("misses"), -1, Figure.NAMES.index("utilisation"))
+        return Figure(self._inside("misses"), -1, FIGURES.index("utilisation"))
 
     def output(self, name: str, initial: Expression = 0.0) -> Handle:
         """A D/A channel: a signal that tasks write, held in between. An array makes a vector."""

@@ -26,17 +26,7 @@ class Maximum(Measure):
 
 
 class Figure(Measure):
-    """``Figure(misses of a kernel, number of its task or -1, index in NAMES)``."""
-
-    NAMES = (
-        "jobs",
-        "misses",
-        "mean_response",
-        "min_response",
-        "max_response",
-        "jitter",
-        "utilisation",
-    )
+    """``Figure(misses of a kernel, number of its task or -1, index in FIGURES)``."""
 
 
 def final(signal: Expression) -> sp.Expr:

@@ -22,8 +22,8 @@ from symsim.model.expressions import (
 )
 from symsim.model.handles import Operand
 from symsim.model.metrics import Measure
-from symsim.model.objects import POLICIES
 from symsim.model.triggers import Trigger
+from symsim.runtime.kernel.codes import POLICIES
 
 RESERVED = ("t", "status", "replica")
 

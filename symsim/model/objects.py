@@ -8,11 +8,10 @@ import sympy as sp
 from symsim.errors import Line
 from symsim.model.expressions import Signal
 from symsim.model.metrics import Figure
+from symsim.runtime.kernel.codes import FIGURES
 
 if TYPE_CHECKING:
     from symsim.model.capture import Code
-
-POLICIES = ("fp", "rm", "dm", "edf")
 
 
 @dataclass(frozen=True)
@@ -30,9 +29,7 @@ class KernelObject:
 
 def _figure(name: str, meaning: str) -> Any:
     def get(task: "Task") -> sp.Expr:
-        return Figure(
-            Signal(f"{task.kernel}.misses", task.owner), task.number, Figure.NAMES.index(name)
-        )
+        return Figure(Signal(f"{task.kernel}.misses", task.owner), task.number, FIGURES.index(name))
 
     return property(get, doc=meaning)
 

@@ -10,7 +10,7 @@ from symsim.compiler.elements import element_names
 from symsim.compiler.graph import Graph, Shape
 from symsim.errors import unknown
 from symsim.model.model import Handle, path_of
-from symsim.model.objects import POLICIES
+from symsim.runtime.kernel.codes import POLICIES
 from symsim.study.options import refusal
 
 

@@ -10,7 +10,7 @@ from symsim.compiler.elements import element_names
 from symsim.compiler.plan import Plan
 from symsim.errors import listing, unknown
 from symsim.model.model import Handle, path_of
-from symsim.model.objects import POLICIES
+from symsim.runtime.kernel.codes import POLICIES
 from symsim.study.options import refusal
 from symsim.study.schedule import Schedule
 
