@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
 
-_NOT_USERS = ("symsim", "sympy", "contextlib")
+_NOT_USERS = ("symsim", "sympy", "contextlib", "functools")
 
 
 class SymsimError(Exception):

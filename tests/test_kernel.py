@@ -390,3 +390,18 @@ def test_without_logs_memory_does_not_grow():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert r.summary.jobs.tolist() == [500_000, 400_000] and peak < 1e6
+
+
+@pytest.mark.parametrize("is_connected", [False, True])
+def test_moving_a_deadline_that_has_passed_does_not_undo_the_miss(is_connected):
+    m, cpu = kernel()
+    m.connect(cpu.misses if is_connected else 0, m.add("x", blocks.Integrator()))
+
+    @cpu.task(releases=[0], deadline=1)
+    def late(rt):
+        yield rt.execute(2)
+        rt.set_absolute_deadline(10)
+        yield rt.execute(1)
+
+    r = m.compile().run(5.0)
+    assert (r.summary.misses.tolist(), r.jobs.missed.tolist()) == ([1], [True])

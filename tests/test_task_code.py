@@ -1,5 +1,6 @@
 import math
 import random
+import types
 
 import numpy as np
 import pytest
@@ -99,6 +100,52 @@ def test_kalman_filter(jit):
     values = single(kalman, jit, state={"x": State.x, "P": State.P, "n": State.n})
     list(kalman(rt := Pretend(), State(), None))
     assert_allclose(values, np.array(rt.entries)[:, 1], rtol=1e-13)
+
+
+def grow(rt, n):
+    values = np.ones(n)
+    yield rt.execute(1)
+    return 2 * values
+
+
+def everyday(rt, s, out):
+    x = yield from grow(rt, 2)
+    for i, c in enumerate([1, 2.5], start=1):
+        following = x + c
+        yield rt.execute(1)
+        x = following
+        yield rt.execute(1)
+        before = s.a
+        s.a = s.a + x
+        s.a, s.b = s.b, s.a
+        s.P += s.P.T
+        rt.log(out, i**-1 + (s.b - before)[0] + s.a[1] + s.P[1, 0] + np.clip(x[0], 0, 3))
+    for i in reversed(range(3)):
+        yield rt.execute(i)
+        rt.log(out, i)
+
+
+@BOTH
+def test_arrays_change_names_as_they_do_in_python(jit):
+    def state():
+        return {"a": np.zeros(2), "b": np.ones(2), "P": np.array([[1.0, 2], [3, 4]])}
+
+    values = single(everyday, jit, state=state())
+    list(everyday(rt := Pretend(), types.SimpleNamespace(**state()), None))
+    assert_allclose(list(values.items()), rt.entries, rtol=1e-15)
+
+
+@BOTH
+def test_state_refuses_what_does_not_fit_it(jit):
+    def add(rt, s, out):
+        s.x = s.x[:1] + 0.5
+
+    for initial, message in [
+        (np.zeros(1, int), "holds integers"),
+        (np.zeros(2), "keeps its shape"),
+    ]:
+        with pytest.raises(ss.SimulationError, match=message):
+            single(add, jit, state={"x": initial})
 
 
 @BOTH
@@ -290,6 +337,17 @@ def aliases(rt, k):
     a[1] = b[0]
 
 
+def reads_too_early(rt, k):
+    rt.log(k.log, rt.now + (yield from grow(rt, 1))[0])  # here
+
+
+def assumes_a_value(rt, k):
+    if rt.now > 5:
+        x = 3.0
+    yield rt.execute(1)
+    rt.log(k.log, x)  # here
+
+
 def spins(rt, k):
     while True:
         yield rt.execute(0)  # here
@@ -318,6 +376,8 @@ MISTAKES = {
     confuses: "where a semaphore is needed",
     keeps_the_lock: "finished while it held the monitor 'cpu.lock'",
     aliases: "second name for an array",
+    reads_too_early: "Give the yield its own line",
+    assumes_a_value: "UnboundLocalError",
     spins: "run for ever at t = 0",
     floods: "thousands of jobs",
 }

@@ -9,11 +9,12 @@ import copy
 import itertools
 from collections.abc import Mapping
 
+from codegen.lower.liveness import with_unbound_checks
 from codegen.lower.syntax import expression, has_yield, names, statements
 
 
 def flatten(main: ast.FunctionDef, helpers: Mapping[str, ast.FunctionDef]) -> list[ast.stmt]:
-    return _Flattener(helpers).block(copy.deepcopy(main.body))
+    return with_unbound_checks(_Flattener(helpers).block(copy.deepcopy(main.body)))
 
 
 class _Flattener:
@@ -61,6 +62,15 @@ class _Flattener:
 
         called = ast.unparse(source.func) if isinstance(source, ast.Call) else ""
         args = source.args if isinstance(source, ast.Call) else []
+        keywords = source.keywords if isinstance(source, ast.Call) else []
+        if called == "reversed":
+            length, element = self._sequence(
+                args[0], f"({index}_size - 1 - {index})", rebound, setup
+            )
+            setup += statements(f"{index}_size = LENGTH", LENGTH=length)
+            return length, element
+        if isinstance(source, ast.List):
+            source = expression("np.array(ITEMS)", ITEMS=source)
         if called == "range":
             bounds = [ast.Constant(0), *args] if len(args) == 1 else args
             start, stop, step = map(kept, [*bounds, ast.Constant(1)][:3])
@@ -70,13 +80,18 @@ class _Flattener:
             )
         if called == "enumerate":
             length, element = self._sequence(args[0], index, rebound, setup)
-            first = kept(args[1] if args[1:] else ast.Constant(0))
+            first = kept([*args[1:], *(each.value for each in keywords), ast.Constant(0)][0])
             return length, expression(f"(FIRST + {index}, ELEMENT)", FIRST=first, ELEMENT=element)
         if called == "zip":
             lengths, elements = zip(
                 *(self._sequence(arg, index, rebound, setup) for arg in args), strict=True
             )
             shortest = ast.Call(expression("min"), [lengths[0], *lengths], [])
+            for other in lengths if keywords else ():
+                parts = {"STRICT": keywords[0].value, "A": shortest, "B": other}
+                setup += statements(
+                    "if STRICT and A != B: raise ValueError('zip() of unequal lengths')", **parts
+                )
             return shortest, ast.Tuple(list(elements), ast.Load())
         # An array that already has a home gets no second name, which a yield would part from it.
         is_at_home = called.endswith("view") or (

@@ -10,55 +10,12 @@ import itertools
 from collections.abc import Mapping
 from typing import Any
 
-from codegen.lower.syntax import expression, has_yield, names, statements, text
+from codegen.lower.liveness import live_at_yields
+from codegen.lower.syntax import expression, has_yield, is_yield, statements, text
 
 
 class UnstorableError(Exception):
     """A local that must outlive a yield has a type that cannot be stored."""
-
-
-def _is_yield(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Yield)
-
-
-def lasting_locals(body: list[ast.stmt]) -> list[str]:
-    """The locals that may be read with a yield since they were last assigned."""
-    lasting: set[str] = set()
-
-    def walk(block: list[ast.stmt], fresh: set[str] | None) -> set[str] | None:
-        """`fresh` is None while no yield can have happened, and every local is fresh."""
-        for node in block:
-            if _is_yield(node):
-                fresh = set()
-            elif isinstance(node, ast.If | ast.While) and has_yield(node):
-                fresh = set() if isinstance(node, ast.While) else fresh
-                read(node.test, fresh)
-                ends = [walk(part, copy.copy(fresh)) for part in (node.body, node.orelse)]
-                known = [end for end in ends if end is not None]
-                fresh = set() if isinstance(node, ast.While) else set.intersection(*known)
-            elif isinstance(node, ast.If | ast.While | ast.For):
-                read(node.iter if isinstance(node, ast.For) else node.test, fresh)
-                bound = names([node.target], ast.Store) if isinstance(node, ast.For) else set()
-                ends = [
-                    walk(part, None if fresh is None else fresh | bound)
-                    for part in (node.body, node.orelse)
-                ]
-                if isinstance(node, ast.If) and ends[0] is not None and ends[1] is not None:
-                    fresh = ends[0] & ends[1]
-            else:
-                read(node, fresh)
-                fresh = None if fresh is None else fresh | names([node], ast.Store)
-        return fresh
-
-    def read(node: ast.AST, fresh: set[str] | None) -> None:
-        used = names([node], ast.Load) | (
-            names([node.target], ast.Store) if isinstance(node, ast.AugAssign) else set()
-        )
-        inner = [each.target for each in ast.walk(node) if isinstance(each, ast.comprehension)]
-        lasting.update(() if fresh is None else used - fresh - names(inner, ast.Store))
-
-    walk(body, None)
-    return sorted(lasting & names(body, ast.Store))
 
 
 def without_yields(name: str, body: list[ast.stmt]) -> str:
@@ -81,11 +38,13 @@ def _function(name: str, body: list[ast.stmt]) -> str:
 def state_machine(name: str, body: list[ast.stmt], types: Mapping[str, Any]) -> str:
     """`types` has the numba type of each lasting local."""
     pushes, extents, restores, defaults = [], [], [], []
+    blanks = {}
     for local, kind in types.items():
         try:
             storage = _Storage(local, kind)
         except UnstorableError:
             raise UnstorableError(local, kind) from None
+        blanks[local] = storage.default
         pushes += storage.pushes
         extents += storage.extents
         restores.append(f"    {local} = {storage.restore}")
@@ -97,10 +56,14 @@ def state_machine(name: str, body: list[ast.stmt], types: Mapping[str, Any]) -> 
     entry = "_at = rt.resume\n" + "\n".join(
         ["if _at:", *restores, "else:", *defaults] if types else []
     )
-    suspend = (
-        f"{name}_save({', '.join(['rt', *types])})\n" * bool(types) + "api.suspend(rt)\nreturn"
-    )
-    machine = statements(entry) + _Machine(suspend).block(_finishing(copy.deepcopy(body)))
+    body = _finishing(copy.deepcopy(body))
+    suspensions = {}
+    for node, live in live_at_yields(body).items():
+        # A blank stands for what is dead here: it may be an old name for a live array.
+        values = [local if local in live else blanks[local] for local in types]
+        save = f"{name}_save({', '.join(['rt', *values])})\n" * bool(types)
+        suspensions[node] = save + "api.suspend(rt)\nreturn"
+    machine = statements(entry) + _Machine(suspensions).block(body)
     return f"@general\n{saving}\n\n\n@general\n{_function(name, machine)}"
 
 
@@ -115,8 +78,8 @@ def _finishing(body: list[ast.stmt]) -> list[ast.stmt]:
 
 
 class _Machine:
-    def __init__(self, suspend: str) -> None:
-        self._suspend, self._count = suspend, 0
+    def __init__(self, suspensions: Mapping[ast.stmt, str]) -> None:
+        self._suspensions, self._count = suspensions, 0
 
     def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
         result: list[ast.stmt] = []
@@ -135,9 +98,9 @@ class _Machine:
         return lowered, f"{first} <= _at <= {self._count}" if self._count >= first else "False"
 
     def _resumable(self, node: ast.stmt) -> ast.stmt:
-        if _is_yield(node):
+        if is_yield(node):
             self._count += 1
-            leave = statements(f"rt.resume = {self._count}\n{self._suspend}")
+            leave = statements(f"rt.resume = {self._count}\n{self._suspensions[node]}")
             return ast.If(
                 expression("_at == 0"), leave, statements(f"if _at == {self._count}: _at = 0")
             )

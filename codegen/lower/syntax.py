@@ -32,6 +32,10 @@ def names(nodes: Iterable[ast.AST], context: type) -> set[str]:
     return {node.id for node in found if isinstance(node.ctx, context)}
 
 
+def is_yield(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Yield)
+
+
 def has_yield(node: ast.AST) -> bool:
     return any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in ast.walk(node))
 

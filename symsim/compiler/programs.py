@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from codegen.lower import syntax
 from codegen.lower.flatten import flatten
-from codegen.lower.machine import lasting_locals
+from codegen.lower.liveness import lasting_locals
 from symsim.errors import Line, suggestion
 from symsim.model.capture import Code
 from symsim.runtime.kernel import draws
@@ -64,9 +64,100 @@ class Program(NamedTuple):
         return starts == ["not rt.fresh"]
 
 
+def _root(node: ast.expr) -> str:
+    """The name that a chain of attributes and items starts from."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
 class _Completer(ast.NodeTransformer):
-    def __init__(self, code: Code, slots: tuple[Slot, ...], file: str) -> None:
+    """An array of the state has a fixed place, so assigning to it overwrites it. To keep Python's
+    meaning, other names for such an array get copies."""
+
+    def __init__(
+        self, code: Code, slots: tuple[Slot, ...], function: ast.FunctionDef, file: str
+    ) -> None:
         self._code, self._slots, self._file = code, slots, file
+        assignments = [
+            n for each in code.functions for n in ast.walk(each) if isinstance(n, ast.Assign)
+        ]
+        assigned = syntax.names(
+            [target for each in assignments for target in each.targets], ast.Store
+        )
+        self._replaced = {f"_slot{i}" for i, slot in enumerate(slots) if slot.shape} & assigned
+        nodes = list(ast.walk(function))
+        changed = [n.target for n in nodes if isinstance(n, ast.AugAssign)]
+        changed += [
+            n for n in nodes if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store)
+        ]
+        handed_on = syntax.names(
+            [n.value for n in nodes if isinstance(n, ast.Assign | ast.Return) and n.value], ast.Load
+        )
+        self._changed_in_vain = {_root(node) for node in changed} - handed_on
+
+    def _unshared(self, value: ast.expr) -> ast.expr:
+        if isinstance(value, ast.Tuple):
+            return ast.Tuple([self._unshared(item) for item in value.elts], ast.Load())
+        return (
+            syntax.expression("api.own(rt, VALUE)", VALUE=value)
+            if _root(value) in self._replaced
+            else value
+        )
+
+    def _stored(self, node: ast.Assign) -> ast.AST:
+        """What goes into the state must fit it."""
+        target = node.targets[0]
+        if isinstance(target, ast.Name) and target.id.startswith("_slot"):
+            slot = self._slots[int(target.id[5:])]
+            if slot.shape:
+                node.value = syntax.expression(
+                    f"api.fitting(rt, VALUE, {slot.shape})", VALUE=node.value
+                )
+            if "int" in slot.dtype:
+                node.value = syntax.expression("api.integral(rt, VALUE)", VALUE=node.value)
+        return self.generic_visit(node)
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        is_copy = any(
+            _root(node.value) == name and self._is_whole(node.value) for name in self._replaced
+        )
+        if (
+            is_copy
+            and isinstance(node.targets[0], ast.Name)
+            and node.targets[0].id in self._changed_in_vain
+        ):
+            what = f"changes {node.targets[0].id!r}, which is a copy of an array of its state"
+            raise self._code.refusal(
+                what, "Change the state itself.", Line(self._file, node.lineno)
+            )
+        node.value = self._unshared(node.value)
+        return self._stored(node)
+
+    @staticmethod
+    def _is_whole(value: ast.expr) -> bool:
+        return not isinstance(value, ast.Subscript) or any(
+            isinstance(n, ast.Slice) for n in ast.walk(value)
+        )
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        if isinstance(node.target, ast.Name) and node.target.id.startswith("_slot"):
+            value = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value)
+            return self._stored(ast.copy_location(ast.Assign([node.target], value), node))
+        if _root(node.value) == _root(node.target):
+            # Unlike numpy, numba would read what it has just written, as in P += P.T.
+            node.value = syntax.expression("api.own(rt, VALUE)", VALUE=node.value)
+        return self.generic_visit(node)
+
+    def visit_Return(self, node: ast.Return) -> ast.AST:
+        node.value = node.value and self._unshared(node.value)
+        return self.generic_visit(node)
+
+    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
+        if isinstance(node.op, ast.Pow) and isinstance(node.right, ast.UnaryOp):
+            # A negative power of an integer is a float in Python, and zero in numba.
+            node.left = syntax.expression("1.0 * BASE", BASE=node.left)
+        return self.generic_visit(node)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if not node.id.startswith("_slot"):
@@ -81,6 +172,14 @@ class _Completer(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
         module, _, name = ast.unparse(node.func).partition(".")
+        if (module, name, len(node.args)) == ("np", "clip", 3):
+            # Numba's own takes no scalars.
+            return syntax.expression(
+                "np.minimum(np.maximum(X, LOW), HIGH)",
+                X=node.args[0],
+                LOW=node.args[1],
+                HIGH=node.args[2],
+            )
         return self._draw(node, name) if module == "draws" else node
 
     def _draw(self, node: ast.Call, name: str) -> ast.expr:
@@ -112,7 +211,9 @@ class _Completer(ast.NodeTransformer):
             args = [
                 bound.get(key) or ast.Constant(each.default) for key, each in parameters.items()
             ]
-            value = ast.Call(node.func, args, [])
+            # Numbers only: with an array, all its elements would share one draw.
+            scalars = [syntax.expression("float(VALUE)", VALUE=arg) for arg in args[1:]]
+            value = ast.Call(node.func, [args[0], *scalars], [])
         return (
             value
             if size is None
@@ -131,7 +232,7 @@ class Programs(list[Program]):
             self._numbers[key] = len(self)
             functions = [
                 ast.fix_missing_locations(
-                    _Completer(code, slots, file).visit(copy.deepcopy(function))
+                    _Completer(code, slots, function, file).visit(copy.deepcopy(function))
                 )
                 for function, file in zip(code.functions, code.files, strict=True)
             ]

@@ -111,7 +111,9 @@ def task(
 
     code = Code(whose, own)
     for name, value in (state or {}).items():
-        is_number = isinstance(value, int | float | list) and not isinstance(value, np.generic)
+        is_number = isinstance(value, int | float | list) and not isinstance(
+            value, np.generic | bool
+        )
         initial = code.frozen(value, f"state {name!r}", None)
         if not isinstance(initial, np.ndarray | sp.Expr | int | float):
             raise code.refusal(f"has the state {name}={value!r:.60}", "Give a number or an array.")

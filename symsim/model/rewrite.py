@@ -140,6 +140,7 @@ class Rewriter(ast.NodeTransformer):
             self._is_fresh = False
 
     def _statement(self, node: ast.stmt) -> None:
+        self._check_order(node)
         if isinstance(node, ast.AnnAssign):
             node = ast.Assign([node.target], node.value) if node.value else ast.Pass()
         if isinstance(node, ast.If | ast.While | ast.For):
@@ -166,6 +167,35 @@ class Rewriter(ast.NodeTransformer):
             word = ast.unparse(node).split()[0].rstrip(":")
             mend = "Tasks have assignments, calls, if, for, while, raise and assert."
             raise self._statics.refusal(node, f"uses `{word}`, which cannot be compiled", mend)
+
+    def _check_order(self, node: ast.stmt) -> None:
+        """A yield is moved before its statement, so nothing that it could change may precede it."""
+        value = (
+            getattr(node, "value", None)
+            or getattr(node, "test", None)
+            or getattr(node, "iter", None)
+        )
+        parts: list[Any] = list(ast.walk(value)) if value else []
+        pauses = [part for part in parts if isinstance(part, ast.Yield | ast.YieldFrom)]
+        called = [part.func for part in parts if isinstance(part, ast.Call)]
+        for pause in pauses:
+            start = pause.lineno, pause.col_offset
+            earlier = [
+                p
+                for p in parts
+                if isinstance(p, ast.Call | ast.Attribute)
+                and p not in called
+                and (p.end_lineno, p.end_col_offset) <= start
+            ]
+            if isinstance(node, ast.AugAssign) and isinstance(pause, ast.YieldFrom):
+                earlier += [p for p in ast.walk(node.target) if isinstance(p, ast.Attribute)]
+            if any(
+                isinstance(p, ast.Call) or isinstance(self._statics.value(p.value), Token)
+                for p in earlier
+            ):
+                raise self._statics.refusal(
+                    node, "yields in the middle of an expression", "Give the yield its own line."
+                )
 
     def _compound(self, node: ast.If | ast.While | ast.For) -> None:
         if isinstance(node, ast.If):
@@ -230,7 +260,8 @@ class Rewriter(ast.NodeTransformer):
             | ast.Set
             | ast.SetComp
             | ast.JoinedStr
-            | ast.Await,
+            | ast.Await
+            | ast.NamedExpr,
         ):
             raise self._statics.refusal(
                 node,

@@ -9,6 +9,7 @@ from collections.abc import Generator
 from typing import Any
 
 from codegen.lower import machine, syntax
+from codegen.lower.liveness import lasting_locals
 from codegen.module import import_source
 from codegen.native import library
 from codegen.native.routine import General
@@ -34,7 +35,7 @@ class _Lowered(General):
             [HEADER, *(f"@general\n{syntax.text([function])}" for function in plain), ""]
         )
         types = {}
-        if lasting := machine.lasting_locals(program.body):
+        if lasting := lasting_locals(program.body):
             self.source = head + machine.without_yields("task", program.body)
             found = local_types(import_source(self.source).task, World)
             types = {name: found[name] for name in lasting if name in found}
@@ -75,6 +76,10 @@ def _refusal(program: Program, source: str, report: str) -> ModelError:
         mend = "A signal has a value only through rt.read(signal)."
     elif "Unknown attribute 'code'" in reason or "routine(" in reason:
         mend = "One of rt's methods is given the wrong kind of thing."
+    elif "setitem" in reason or "getitem" in reason:
+        mend += " An index must be an integer: in state=, that is np.int64(0)."
+    elif "_impl" in reason or "matmul" in reason:
+        mend += " Matrix products need floats on both sides."
     return program.code.refusal(f"cannot be compiled at `{line.text()}`", mend, line)
 
 

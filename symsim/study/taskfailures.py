@@ -9,7 +9,8 @@ from symsim.study.taskcode import describe_exception
 _WORDS = {
     codes.BAD_TIME: (
         "gave the time {value:g} s",
-        "It must not be negative or NaN, and a period must be a tick or more.",
+        "It must not be negative or NaN, and a period must be a tick or more. "
+        "A last segment returns ss.FINISHED.",
     ),
     codes.BAD_VALUE: (
         "gave the value {value:g}, which is out of range",

@@ -103,7 +103,7 @@ def _read_vector(rt: World, channel: VectorChannel) -> np.ndarray:
 
 
 @general
-def _read_parameter(rt: World, value: Any) -> Any:
+def _same(rt: World, value: Any) -> Any:
     return value
 
 
@@ -165,7 +165,7 @@ def _unpack_vector(rt: World, mailbox: VectorMailbox) -> np.ndarray:
     return view(rt.memory, rt.tasks[rt.current].parcel, (mailbox.size,), np.float64).copy()
 
 
-read = by_type({Channel: _read_number, VectorChannel: _read_vector, None: _read_parameter})
+read = by_type({Channel: _read_number, VectorChannel: _read_vector, None: _same})
 write = by_type({Channel: _write_number, VectorChannel: _write_vector})
 pack = by_type({Reference: _pack_number, VectorMailbox: _pack_vector})
 retrieve = by_type({Reference: _unpack_number, VectorMailbox: _unpack_vector})
@@ -195,3 +195,46 @@ def _show_array(rt: World, array: np.ndarray) -> None:
 
 # Queues a value for `print`: a kind and a number, or minus its axes, its shape and its elements.
 show = by_type({np.ndarray: _show_array, None: _show_number})
+
+
+@general
+def assigned(is_assigned: bool, value: Any) -> Any:
+    if not is_assigned:
+        raise UnboundLocalError("a local has no value yet; only state= lasts from job to job")
+    return value
+
+
+@general
+def _copy(rt: World, array: np.ndarray) -> np.ndarray:
+    return array.copy()
+
+
+@general
+def _fitting_array(rt: World, array: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    if array.shape != shape:
+        raise ValueError("an array of the state keeps its shape")
+    return array
+
+
+@general
+def _fitting_other(rt: World, value: Any, shape: tuple[int, ...]) -> Any:
+    return value
+
+
+@general
+def _integral_number(rt: World, value: Any) -> Any:
+    if value != int(value):
+        raise ValueError("this state holds integers; declare it with floats")
+    return value
+
+
+@general
+def _integral_array(rt: World, array: np.ndarray) -> np.ndarray:
+    for element in array.flat:
+        _integral_number(rt, element)
+    return array
+
+
+own = by_type({np.ndarray: _copy, None: _same})
+fitting = by_type({np.ndarray: _fitting_array, None: _fitting_other})
+integral = by_type({np.ndarray: _integral_array, None: _integral_number})

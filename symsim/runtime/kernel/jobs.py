@@ -53,9 +53,10 @@ def _count_miss(world: World, index: int) -> None:
 @compiled
 def count_open_misses(world: World, index: int) -> None:
     """At the end of the run."""
-    job = NOBODY if _is_watched(world, world.tasks[index]) else world.tasks[index].first_job
+    task = world.tasks[index]
+    job = NOBODY if _is_watched(world, task) else task.first_job
     while job != NOBODY:
-        if world.jobs[job].deadline <= world.now:
+        if world.jobs[job].deadline <= world.now or (task.was_late and job == task.first_job):
             _count_miss(world, index)
         job = world.jobs[job].next
 
@@ -70,7 +71,7 @@ def _watch(world: World, task: Task, job: int) -> None:
 @compiled
 def _begin(world: World, index: int) -> None:
     task = world.tasks[index]
-    task.resume = task.executed = task.started = task.overran = task.doomed = 0
+    task.resume = task.executed = task.started = task.overran = task.doomed = task.was_late = 0
     task.remaining = 0.0
     make_ready(world, index)
 
@@ -137,6 +138,7 @@ def miss_deadline(world: World, index: int) -> None:
 def move_deadline(world: World, index: int, tick: int) -> None:
     task = world.tasks[index]
     if task.first_job != NOBODY:
+        task.was_late |= world.now > world.jobs[task.first_job].deadline
         world.jobs[task.first_job].deadline = tick
         note(world, codes.NEW_DEADLINE, index, tick)
         if task.watched_job == task.first_job:
@@ -149,7 +151,7 @@ def _end(world: World, index: int, how: int) -> None:
     task = world.tasks[index]
     job, following = task.first_job, world.jobs[task.first_job].next
     if not _is_watched(world, task):
-        was_late = world.now > world.jobs[job].deadline
+        was_late = task.was_late != 0 or world.now > world.jobs[job].deadline
         if was_late:
             _count_miss(world, index)
     else:

@@ -31,7 +31,7 @@ def _step_task(world: World) -> None:
         basics.fail(world, codes.EXCEPTION, index, 0.0)
     elif world.rounds > MOST_ROUNDS + 100 * len(world.tasks):
         basics.fail(world, codes.LIVELOCK, index, 0.0)
-    elif task.doomed:
+    elif task.doomed and world.outcome != codes.SYNC:
         jobs.kill(world, index)
         world.resuming = NOBODY
     elif world.outcome != codes.SYNC and not world.failure:

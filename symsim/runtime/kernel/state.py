@@ -76,6 +76,7 @@ class Task(Record):
     started: int
     overran: int
     doomed: int
+    was_late: int  # Before its deadline was moved.
     next_segment: int
     waits_for: int
     waits_since: int
