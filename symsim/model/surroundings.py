@@ -40,21 +40,22 @@ def library_name(value: Any, written: str) -> str | None:
 def parse(function: types.FunctionType, whose: str) -> ast.FunctionDef:
     """With the line numbers of its file."""
     code = function.__code__
+    mend = "Define it in a file or a notebook cell, not at a plain prompt or under %%time."
+    missing = mistake(f"{whose} uses {code.co_name!r}, whose source cannot be found", mend)
     try:
         lines, first = inspect.getsourcelines(code)
-    except OSError:
-        mend = "Define it in a file or a notebook cell, not at a plain prompt or under %%time."
-        raise mistake(
-            f"{whose} uses {code.co_name!r}, whose source cannot be found", mend
-        ) from None
-    if code.co_name == "<lambda>":
-        return _parse_lambda(function, whose)
-    indented = lines[0][:1].isspace()
-    # Under an `if` it parses whatever its indentation, also with a string that is not indented.
-    tree = ast.increment_lineno(
-        ast.parse("if 1:\n" * indented + "".join(lines)), first - 1 - indented
-    )
-    return next(node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+        if code.co_name == "<lambda>":
+            return _parse_lambda(function, whose)
+        indented = lines[0][:1].isspace()
+        # Under an `if` it parses at any indentation, also with a string that is not indented.
+        tree = ast.parse("if 1:\n" * indented + "".join(lines))
+    except (OSError, SyntaxError):
+        raise missing from None
+    for node in ast.walk(ast.increment_lineno(tree, first - 1 - indented)):
+        # For code from `exec`, inspect can return the text of something else.
+        if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+            return node
+    raise missing
 
 
 def _parse_lambda(function: types.FunctionType, whose: str) -> ast.FunctionDef:
