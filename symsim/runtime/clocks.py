@@ -1,13 +1,12 @@
 """Clocks on integer time. A period is kept as a fraction, so no error builds up."""
 
-from typing import Any
-
 from codegen.native.lanes import EPSILON, Lanes, floor, inf, lane_count, pick, where
 from codegen.native.memory import scratch
 from codegen.native.routine import compiled
 from symsim.runtime import status
 from symsim.runtime.common import fail
 from symsim.runtime.state import Run, Timeline
+from symsim.runtime.ticks import Clock
 
 NEVER = 2**63 - 1
 LAST_TICK = 9.2e18
@@ -50,7 +49,7 @@ def as_ticks(seconds: float, ticks_per_second: float) -> tuple[int, float]:
 
 
 @compiled
-def wind(clock: Any) -> None:
+def wind(clock: Clock) -> None:
     if clock.offset + clock.count * float(clock.period) >= LAST_TICK:
         clock.next = NEVER
     else:

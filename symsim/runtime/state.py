@@ -6,6 +6,7 @@ from typing import TypeAlias
 from codegen.native.lanes import Lanes, Mask
 from codegen.native.memory import Floats, Ints, Pointers, Record, Records, Rows, Struct
 from symsim.runtime.kernel.state import World
+from symsim.runtime.ticks import Clock
 
 
 class Frame(Struct):
@@ -140,17 +141,6 @@ class History(Struct):
     newest: Ints
     step_start: Ints
     taps: Records[Tap]
-
-
-class Clock(Record):
-    """Ticks at ``offset + count * period``; both are whole ticks plus a fraction of one."""
-
-    period: int
-    period_fraction: float
-    offset: int
-    offset_fraction: float
-    count: int
-    next: int
 
 
 class Timeline(Struct):

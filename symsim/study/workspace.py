@@ -12,6 +12,7 @@ from symsim.compiler.plan import Plan
 from symsim.compiler.source import Program
 from symsim.runtime import history, linear, rosenbrock, state, status
 from symsim.runtime.tableaux import EXPLICIT
+from symsim.runtime.ticks import Clock
 from symsim.study import methods, worlds
 from symsim.study.code import Code
 from symsim.study.options import STIFF, Settings, check_memory, memory_limit
@@ -148,7 +149,7 @@ class Workspace:
             ticks_per_second=round(rate) if abs(rate - round(rate)) < 1e-15 * rate else rate,
             slack=0.5 * graph.resolution if plan.counts_ticks else 0.0,
             clock_count=len(plan.clocks),
-            clocks=state.Clock.zeros(len(plan.clocks) * self.width),
+            clocks=Clock.zeros(len(plan.clocks) * self.width),
             next_tick=self._lanes(),
             tick_time=self._rows(1),
             alarms=self._rows(len(plan.hybrid.alarms)),

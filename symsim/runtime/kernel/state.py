@@ -3,9 +3,10 @@
 from collections.abc import Callable
 
 from codegen.native.memory import Floats, Ints, Pointers, Record, Records, Struct
+from symsim.runtime.ticks import Clock
 
 
-class Timer(Record):
+class Timer(Clock):
     purpose: int
     owner: int
     # Its place in the queue. CPUs have rank 0, so a running job acts before other timers.
@@ -13,13 +14,6 @@ class Timer(Record):
     rank: int
     tie: int
     position: int
-    # As in a `Clock`, if it repeats.
-    period: int
-    period_fraction: float
-    offset: int
-    offset_fraction: float
-    count: int
-    next: int
     settings: int  # Where its first time and its period lie in memory, or NOBODY.
 
 
