@@ -124,6 +124,8 @@ def test_jobs_summary_and_metrics_agree_with_the_schedule_by_hand():
     assert all(
         r.jobs.equals(table) for table in sim.sweep(12.0, replicas=5, logs=True)["job_table"].values
     )
+    logged = sim.sweep(12.0, replicas=2, record=["cpu.misses"], every=1, logs=True)
+    assert (logged["cpu.misses"] == r["cpu.misses"]).all()
     bars = {len(each.get_paths()) for each in r.plot_schedule().collections}
     assert bars == {0, 3, 4}
 

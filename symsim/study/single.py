@@ -45,7 +45,10 @@ class Runner:
         self.is_reusable = self._traces.size <= MOST_VALUES_KEPT
         self.interrupted: Result | None = None
         self._workspace = workspace = build.borrow(1, logs=True)
-        workspace.prepare(settings, build.parameters.defaults, times, selection.rows, logs)
+        # With a log, a `Result` works out the count of misses by itself. A dataset does not.
+        workspace.prepare(
+            settings, build.parameters.defaults, times, selection.rows, logs, infers_misses=logs
+        )
         results = self._statuses, self._metrics, self._traces
         workspace.load(np.zeros(0, np.int64), np.zeros(0), self._seeds, results)
         workspace.keep_logs(jumps)

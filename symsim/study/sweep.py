@@ -102,7 +102,12 @@ class Sweep:
         own, *others = [build.borrow(self._width, logs=False) for _ in range(self._threads)]
         for workspace in (own, *others):
             workspace.prepare(
-                settings, self._values, self._times, self._selection.rows, len(self._jobs) > 0
+                settings,
+                self._values,
+                self._times,
+                self._selection.rows,
+                len(self._jobs) > 0,
+                infers_misses=False,
             )
         bar = Progress(build.plan.graph.name, self._design.count, " runs", progress)
 

@@ -184,7 +184,8 @@ class Workspace:
         parameters: np.ndarray,
         times: np.ndarray,
         selected: np.ndarray,
-        logs: bool = False,
+        logs: bool,
+        infers_misses: bool,
     ) -> None:
         """Set what all the runs to come have in common."""
         run = self.run
@@ -208,8 +209,7 @@ class Workspace:
         run.detects_stiffness = self._may_turn_stiff
         run.frame.parameters.values[: len(parameters)] = parameters[:, None]
         run.output.times, run.output.selected = times, selected
-        # With a log, the result can work the count out by itself.
-        needed = not logs and np.isin(self.plan.miss_rows, selected).any()
+        needed = not infers_misses and np.isin(self.plan.miss_rows, selected).any()
         for world in run.link.worlds:
             world.keeps_log, world.times_misses = logs, bool(needed or self.plan.reads_misses)
 
