@@ -1,12 +1,13 @@
 """Block diagrams as equations that you can read, and as compiled, vectorised simulations."""
 
-from symsim import blocks
+from symsim import analysis, blocks, networks
 from symsim.compiler.equations import Equations
 from symsim.errors import ModelError, OptionError, SimulationError, SymsimError, UnknownNameError
 from symsim.model.block import Block, Input, Output, Parameter, State
 from symsim.model.expressions import der, t
 from symsim.model.kernel import FINISHED, Kernel
 from symsim.model.metrics import final, integral, maximum, mean, minimum
+from symsim.model.network import BROADCAST
 from symsim.model.triggers import crosses, every, falls, rises
 from symsim.study.model import Model
 from symsim.study.result import Result
@@ -15,6 +16,7 @@ from symsim.study.simulator import Simulator
 __version__ = "0.1.0"
 
 __all__ = [
+    "BROADCAST",
     "FINISHED",
     "Block",
     "Equations",
@@ -31,6 +33,7 @@ __all__ = [
     "State",
     "SymsimError",
     "UnknownNameError",
+    "analysis",
     "blocks",
     "crosses",
     "der",
@@ -41,6 +44,7 @@ __all__ = [
     "maximum",
     "mean",
     "minimum",
+    "networks",
     "rises",
     "t",
 ]

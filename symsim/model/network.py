@@ -1,0 +1,3 @@
+"""Networks, as users declare them."""
+
+BROADCAST = 0

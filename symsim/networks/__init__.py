@@ -1,0 +1,1 @@
+"""Networks that kernels and blocks send messages over."""
