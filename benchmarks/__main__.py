@@ -9,7 +9,7 @@ os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_paralleli
 os.environ["JAX_ENABLE_X64"] = "1"
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from benchmarks import hybrid, realtime, scale, smooth, startup
+from benchmarks import hybrid, networks, realtime, scale, smooth, startup
 from codegen.native import cpu
 
 BENCHMARKS = {
@@ -24,6 +24,8 @@ BENCHMARKS = {
     "chain": scale.chain,
     "servos": realtime.three_servos,
     "tasks": realtime.many_tasks,
+    "network": networks.networked_servo,
+    "nodes": networks.many_nodes,
 }
 
 if unknown := set(sys.argv[1:]) - set(BENCHMARKS):

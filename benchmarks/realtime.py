@@ -36,18 +36,24 @@ def _three_servos():
     return m
 
 
-class _Loop:
+class ExactServo:
     """The plant 1000 / (s (s + 1)) in closed form, moved only when it is read or written."""
 
-    def __init__(self, h, gain):
-        self.h, self.gain = h, gain
-        self.t = self.y = self.speed = self.u = self.integral = self.derivative = self.y_old = 0.0
+    def __init__(self):
+        self.t = self.y = self.speed = self.u = 0.0
 
     def move(self, now):
         dt, final = (now - self.t) * MICROSECOND, 1000 * self.u
         change = (self.speed - final) * math.expm1(-dt)
         self.t, self.y, self.speed = now, self.y + final * dt - change, self.speed + change
         return self.y
+
+
+class _Loop(ExactServo):
+    def __init__(self, h, gain):
+        super().__init__()
+        self.h, self.gain = h, gain
+        self.integral = self.derivative = self.y_old = 0.0
 
     def control(self, now):
         y, h, gain = self.move(now), self.h, self.gain

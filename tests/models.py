@@ -4,7 +4,7 @@ import numpy as np
 import sympy as sp
 
 import symsim as ss
-from symsim import blocks
+from symsim import blocks, networks
 
 
 def ode(rates, **initial):
@@ -75,3 +75,92 @@ def lag():
 
 def end(m, stop, name="x", solver="auto", **options):
     return m.compile(solver).run(stop, **options)[name][-1]
+
+
+def _play(rt, s, bus, script):
+    number, _, dst, bits, priority, dynamic, slot = script[s.row]
+    rt.send(bus, int(dst), number, bits, priority, dynamic > 0, int(slot))
+    s.row += 1
+
+
+def _note_arrival(rt, bus):
+    rt.log("got", rt.receive(bus).data)
+
+
+def scripted(network, count, sends, rows=16, **attachment):
+    """Kernels n1, n2, ... that make the given sends, and log the numbers of those they get."""
+    m = ss.Model()
+    bus, nodes = m.add("bus", network), [m.add(f"n{k + 1}", ss.Kernel()) for k in range(count)]
+    bus.attach(*nodes, **attachment)
+    for src, node in enumerate(nodes, 1):
+        own = [
+            (
+                k,
+                s["time"],
+                s["dst"],
+                s["bits"],
+                s["priority"],
+                s.get("segment") == "dynamic",
+                s.get("id", 0),
+            )
+            for k, s in enumerate(sends)
+            if s["src"] == src
+        ]
+        # All scripts have one shape, and so one program.
+        script = np.zeros((rows, 7))
+        script[: len(own)] = np.reshape(sorted(own, key=lambda row: row[1]), (-1, 7))
+        args, state = {"bus": bus, "script": script}, {"row": np.int64(0)}
+        node.task(releases=script[: len(own), 1].tolist(), args=args, state=state)(_play)
+        node.log("got")
+        node.task(on=bus, args={"bus": bus})(_note_arrival)
+    return m
+
+
+def networked_servo(interferes=False, disturbed=False):
+    m = ss.Model("networked servo")
+    K, loss = m.param("K", 1.5), m.param("loss", 0.0)
+    h, Td, N = 0.010, 0.035, 100
+    ad = Td / (N * h + Td)
+    bd = N * K * ad
+    ref = m.add("ref", blocks.Step(at=0.0))
+    servo = m.add("servo", blocks.TransferFunction([1000], [1, 1, 0]))
+    bus = m.add("bus", networks.CAN(bitrate=80_000, min_frame_bits=80, loss=loss))
+    names = ("interferer", "actuator", "controller", "sensor")
+    interferer, actuator, controller, sensor = (m.add(name, ss.Kernel("fp")) for name in names)
+    bus.attach(interferer, actuator, controller, sensor)
+    u = actuator.output("u")
+    m.connect(u, servo)
+    m.metric("ise", ss.integral((ref - servo) ** 2))
+
+    @sensor.task(period=h)
+    def sample(rt):
+        y = rt.read(servo)
+        yield rt.execute(0.0005)
+        rt.send(bus, controller, y, bits=80)
+
+    @controller.task(on=bus, priority=2, deadline=h, state={"D": 0.0, "y_old": 0.0})
+    def control(rt, s):
+        y = rt.receive(bus).data
+        s.D = ad * s.D + bd * (s.y_old - y)
+        s.y_old = y
+        out = K * (rt.read(ref) - y) + s.D
+        yield rt.execute(0.0005)
+        rt.send(bus, actuator, out, bits=80)
+
+    @actuator.task(on=bus)
+    def actuate(rt):
+        out = rt.receive(bus).data
+        yield rt.execute(0.0005)
+        rt.write(u, out)
+
+    def interfere(rt):
+        rt.send(bus, 1, 0.0, bits=120)
+
+    def disturb(rt):
+        yield rt.execute(0.003)
+
+    if interferes:
+        interferer.task(period=0.0031, offset=0.00023)(interfere)
+    if disturbed:
+        controller.task(period=0.007, offset=0.00017, priority=1)(disturb)
+    return m

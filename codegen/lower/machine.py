@@ -1,7 +1,8 @@
 """A flattened generator as a function that can be entered again at any of its yields.
 
 On the way to the yield that it resumes at, it skips every statement and takes every branch that
-holds that yield. The names ``rt``, ``api`` and ``stack`` belong to the module that it goes into.
+holds that yield. The names ``rt``, ``api`` and ``stack``, and those of named tuples, belong to the
+module that it goes into.
 """
 
 import ast
@@ -141,11 +142,7 @@ class _Storage:
                 "complex", [_Storage(f"{value}.{part}", types.float64) for part in ("real", "imag")]
             )
         elif isinstance(kind, types.BaseTuple):
-            maker = (
-                f"api.{kind.instance_class.__name__}"
-                if isinstance(kind, types.BaseNamedTuple)
-                else ""
-            )
+            maker = kind.instance_class.__name__ if isinstance(kind, types.BaseNamedTuple) else ""
             self._join(maker, [_Storage(f"{value}[{i}]", item) for i, item in enumerate(kind)])
         elif isinstance(kind, types.Optional) and not (inner := _Storage(value, kind.type)).extents:
             self.pushes = [

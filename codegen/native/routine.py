@@ -43,6 +43,8 @@ class ByType(Routine):
         super().__init__(lambda *args: self.choose(type(args[1]))(*args))
 
     def choose(self, kind: type | None) -> Any:
+        if kind and kind not in self.choices and issubclass(kind, tuple):
+            kind = tuple
         if kind not in self.choices and None not in self.choices:
             raise TypeError(f"expected a {' or '.join(k.__name__ for k in self.choices if k)}")
         return self.choices.get(kind) or self.choices[None]

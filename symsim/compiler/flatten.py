@@ -56,7 +56,7 @@ class _Flattener:
         if kernels := [scope for scope in tree.scopes if scope.definition.kernel]:
             self.graph.realtime = lay_out(self.graph, kernels, self._values)
         for path, node in tree.by_path.items():
-            if node.port.role not in (Role.PARAMETER, Role.CONSTANT):
+            if node.port.role not in (Role.PARAMETER, Role.CONSTANT) and not _is_hidden(node):
                 self.graph.signals[path] = Named(
                     tuple(self._values[node]), node.shape, node.port.dtype
                 )
@@ -130,8 +130,10 @@ class _Flattener:
         self._enabled[scope], self._trigger[scope], self._resets[scope] = enabled, trigger, resets
 
         if scope.definition.kernel and (trigger or not is_number(enabled)):
-            mend = "A kernel always runs. Let its tasks read the condition."
-            raise mistake(f"Kernel {source.block!r} is triggered or enabled", mend, source.line)
+            mend = "It always runs. Let its code read the condition."
+            raise mistake(
+                f"{source.kind} {source.block!r} is triggered or enabled", mend, source.line
+            )
         for check in scope.definition.checks:
             condition = Formula.of(check.condition, scope, source.line)
             for value in self._expander(source.block, source)(condition, condition.shape(False)):
@@ -296,6 +298,11 @@ class _Flattener:
             graph.samples[variable] = Sample(latest, sample.old)
         else:
             graph.successors[variable] = latest
+
+
+def _is_hidden(node: Node) -> bool:
+    spec, name = node.scope.definition.kernel, node.path.rpartition(".")[2]
+    return bool(spec and spec.role != "kernel" and name in ("misses", "power"))
 
 
 def _same(value: Value) -> Value:

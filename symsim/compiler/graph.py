@@ -8,7 +8,7 @@ from codegen.terms import Value, Variable, is_number, resolved
 from symsim.errors import Line
 
 if TYPE_CHECKING:
-    from symsim.compiler.kernels import Realtime
+    from symsim.compiler.layout import Realtime
 
 Shape: TypeAlias = tuple[int, ...]
 

@@ -56,7 +56,7 @@ class Plan:
     def reads_misses(self) -> bool:
         """Whether any equation does, other than a metric at the end."""
         graph = self.graph
-        counts = graph.realtime.first_tasks.keys() if graph.realtime else ()
+        counts = graph.realtime.anchors.keys() if graph.realtime else ()
         metrics = set(graph.metrics.values())
         others = (value for v, value in graph.definitions.items() if v not in metrics)
         return bool(counts) and any(v in counts for value in others for v in variables(value))

@@ -8,38 +8,44 @@ from typing import Any, NamedTuple
 from codegen.lower import syntax
 from codegen.lower.flatten import flatten
 from codegen.lower.liveness import lasting_locals
+from symsim.compiler import records
 from symsim.errors import Line, suggestion
 from symsim.model.capture import Code
+from symsim.model.payloads import NUMBER, Payload
 from symsim.runtime.kernel import draws
 
 HEADER = """\
 import cmath
 import math
+from collections import namedtuple
 
 import numpy as np
 
 from codegen.native.memory import read_only_view, view
-from codegen.native.routine import general
+from codegen.native.routine import by_type, general
 from symsim.runtime.kernel import api, codes, draws, stack
+from symsim.runtime.kernel.api import Channel, Message, Reference, VectorChannel
 from symsim.runtime.kernel.state import World
 """
 _DRAWS = {function.__name__: inspect.signature(function) for function in draws.DISTRIBUTIONS}
-_FIELDS = {"Reference": 1, "VectorMailbox": 2, "Channel": 2, "VectorChannel": 3}
+_FIELDS = {"Reference": 1, "Channel": 2, "VectorChannel": 3}
 
 
 class Slot(NamedTuple):
     """How a captured value or a state lies in the task's memory."""
 
     kind: str
-    offset: int
-    shape: tuple[int, ...]
-    dtype: str
-    is_state: bool
+    offset: int = 0
+    shape: tuple[int, ...] = ()
+    dtype: str = "float64"
+    is_state: bool = False
+    payload: Payload = NUMBER  # Of a mailbox or a network.
 
     def source(self, is_assigned: bool) -> str:
         if self.kind in _FIELDS:
             words = (f"api.whole(rt, {self.offset + i})" for i in range(_FIELDS[self.kind]))
-            return f"api.{self.kind}({', '.join(words)})"
+            kind = records.carrier(self.payload) if self.kind == "Reference" else self.kind
+            return f"{kind}({', '.join(words)})"
         if self.kind == "whole":
             return f"api.whole(rt, {self.offset})"
         if self.dtype == "float64" and not self.shape:
@@ -56,6 +62,8 @@ class Program(NamedTuple):
     code: Code
     functions: list[ast.FunctionDef]
     text: str
+    prelude: str  # For its payloads.
+    parcel_words: int
     body: list[ast.stmt]  # Of the task's function, with the helpers that yield written in.
 
     def reads_first(self) -> bool:
@@ -224,10 +232,13 @@ class _Completer(ast.NodeTransformer):
 class Programs(list[Program]):
     def __init__(self) -> None:
         self._numbers: dict[Any, int] = {}
+        self._dumps: dict[int, str] = {}
         self._keeps_locals: list[bool] = []
 
     def number(self, code: Code, slots: tuple[Slot, ...]) -> int:
-        key = (slots, *map(ast.dump, code.functions))
+        if id(code) not in self._dumps:
+            self._dumps[id(code)] = "\n".join(map(ast.dump, code.functions))
+        key = slots, self._dumps[id(code)]
         if key not in self._numbers:
             self._numbers[key] = len(self)
             functions = [
@@ -237,7 +248,9 @@ class Programs(list[Program]):
                 for function, file in zip(code.functions, code.files, strict=True)
             ]
             body = flatten(functions[-1], {function.name: function for function in functions})
-            self.append(Program(code, functions, syntax.text(functions), body))
+            prelude = records.prelude([*code.records, *(slot.payload for slot in slots)])
+            words = max((slot.payload.words for slot in slots), default=1)
+            self.append(Program(code, functions, syntax.text(functions), prelude, words, body))
             self._keeps_locals.append(bool(lasting_locals(body)))
         return self._numbers[key]
 

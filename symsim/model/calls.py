@@ -1,7 +1,7 @@
 """The methods of ``rt``, and the code that each call of one stands for.
 
 In the templates, a capitalised name is an argument's expression, and ``api`` and ``codes`` are
-modules of the runtime.
+modules of the runtime. ``_pack`` and ``_unpack`` are from `compiler.records`.
 """
 
 import inspect
@@ -9,7 +9,11 @@ from typing import NamedTuple
 
 _OWN_TASK = {"task": "api.Reference(-1)"}
 # These parameters take a kernel's object, or its name.
-OBJECTS = frozenset({"task", "timer", "semaphore", "mailbox", "monitor", "event", "log", "queue"})
+OBJECTS = frozenset(
+    {"task", "timer", "semaphore", "mailbox", "monitor", "event", "log", "queue", "network"}
+)
+# And these a kernel, or something else that is known by its handle.
+DEVICES = frozenset({"to", "node"})
 
 
 class Method(NamedTuple):
@@ -45,7 +49,7 @@ def _ask(request: str, reference: str = "0", value: str = "0.0", extra: str = "0
     return f"api.ask(rt, codes.{request}, {reference}, 1.0 * {value}, 1.0 * {extra})"
 
 
-_NAN, _INF = "math.nan", "math.inf"
+_NAN, _INF, _DEFAULT = "math.nan", "math.inf", "-math.inf"
 ATTRIBUTES = (
     "priority",
     "period",
@@ -61,18 +65,16 @@ METHODS = {
     "sleep": _waiting("seconds", "SLEEP", value="Seconds"),
     "sleep_until": _waiting("time", "SLEEP_UNTIL", value="Time"),
     "take": _waiting("semaphore", "TAKE", "Semaphore.code"),
-    "post": _waiting("mailbox item", "POST", "api.pack(rt, Mailbox, Item)"),
-    "fetch": _waiting("mailbox", "FETCH", "Mailbox.code", result="api.retrieve(rt, Mailbox)"),
+    "post": _waiting("mailbox item", "POST", "_pack(rt, Mailbox, Item)"),
+    "fetch": _waiting("mailbox", "FETCH", "Mailbox.code", result="_unpack(rt, Mailbox)"),
     "enter": _waiting("monitor", "ENTER", "Monitor.code"),
     "wait": _waiting("event", "WAIT", "Event.code"),
     "read": _method("signal", "api.read(rt, Signal)"),
     "write": _method("output value", "api.write(rt, Output, Value)"),
     "give": _method("semaphore", _ask("GIVE", "Semaphore.code")),
-    "try_post": _method(
-        "mailbox item", _ask("TRY_POST", "api.pack(rt, Mailbox, Item)") + " != 0.0"
-    ),
-    "try_fetch": _method("mailbox", "api.try_fetch(rt, Mailbox)"),
-    "retrieve": _method("mailbox", "api.retrieve(rt, Mailbox)"),
+    "try_post": _method("mailbox item", _ask("TRY_POST", "_pack(rt, Mailbox, Item)") + " != 0.0"),
+    "try_fetch": _method("mailbox", "api.try_fetch(rt, Mailbox, _unpack)"),
+    "retrieve": _method("mailbox", "_unpack(rt, Mailbox)"),
     "count": _method("queue", f"int({_ask('COUNT', 'Queue.code')})"),
     "exit": _method("monitor", _ask("EXIT", "Monitor.code")),
     "notify": _method("event", _ask("NOTIFY", "Event.code")),
@@ -87,6 +89,19 @@ METHODS = {
     "log": _method("log value", _ask("WRITE_LOG", "Log.code", "Value"), {"value": "0.0"}),
     "set_speed": _method("speed", _ask("SET_SPEED", value="Speed")),
     "set_power": _method("busy idle", _ask("SET_POWER", "0", "Busy", "Idle"), {"idle": _NAN}),
+    "send": _method(
+        "network to data bits priority dynamic slot",
+        "api.send(rt, api.address(rt, To), 1.0 * Bits, 1.0 * Priority,"
+        " codes.DYNAMIC_SLOT if Dynamic else int(Slot), _pack(rt, Network, Data))",
+        {"bits": _DEFAULT, "priority": _DEFAULT, "dynamic": "False", "slot": "0"},
+    ),
+    "receive": _method("network", "api.receive(rt, Network, _unpack)"),
+    "pending": _method("network", f"int({_ask('PENDING', 'Network.code')})"),
+    "node": _method(
+        "network node",
+        f"int({_ask('NODE', 'Network.code', 'api.address(rt, Node)')})",
+        {"node": _DEFAULT},
+    ),
     "set_next_segment": _method("segment", "api.set_next_segment(rt, int(Segment))"),
     **{name: _method("task", _ask(name.upper(), "Task.code"), _OWN_TASK) for name in ATTRIBUTES},
     **{
@@ -96,3 +111,9 @@ METHODS = {
         for name in ("priority", "period", "deadline", "absolute_deadline", "budget", "cpu")
     },
 }
+# What `yield rt.receive` does first. Another task may take the message before this one runs.
+AWAIT_MESSAGE = f"""\
+while {METHODS["pending"].template} == 0 and not rt.failure:
+    api.prepare(rt, codes.LISTEN, Network.code, 0.0)
+    yield
+"""

@@ -17,9 +17,12 @@ import sympy as sp
 
 from symsim.errors import Line, ModelError, mistake
 from symsim.model import surroundings
+from symsim.model.definition import Definition
 from symsim.model.expressions import is_real
 from symsim.model.handles import Operand
+from symsim.model.model import Handle
 from symsim.model.objects import KernelObject
+from symsim.model.payloads import Payload
 
 
 class Token(enum.Enum):
@@ -61,6 +64,7 @@ class Code:
     lines: list[Line] = field(default_factory=list)
     texts: list[list[Text]] = field(default_factory=list)
     state: dict[str, StateField] = field(default_factory=dict)
+    records: dict[Payload, None] = field(default_factory=dict)  # Those that it makes.
     reading: set[str] = field(default_factory=set)  # The helpers that read signals.
     helpers: dict[Any, str | None] = field(default_factory=dict)
     kept: list[Any] = field(default_factory=list)  # What `helpers` knows by its id.
@@ -80,6 +84,8 @@ class Code:
         """A copy that a slot can hold, or None."""
         if isinstance(value, KernelObject | StateField | NameOf):
             return value
+        if reference := device(value, "kernel", "network"):
+            return reference
         if isinstance(value, Operand | sp.Basic):
             return self.own(value, f"{self.whose} ({what})")
         if isinstance(value, int) and abs(value) > 2**53:
@@ -99,6 +105,14 @@ class Code:
         return (int(value) if isinstance(value, int) else float(value)) if is_real(value) else None
 
 
+def device(value: Any, *roles: str) -> KernelObject | None:
+    """What stands in code for the handle of a kernel with one of these roles."""
+    item = value._item if isinstance(value, Handle) else None
+    if isinstance(item, Definition) and item.kernel and item.kernel.role in roles:
+        return KernelObject(value._owner, value._path, item.kernel.role, "")
+    return None
+
+
 def task(
     function: Any,
     whose: str,
@@ -107,8 +121,6 @@ def task(
     segments: bool,
     own: Callable[[Any, str], sp.Expr],
 ) -> Code:
-    from symsim.model.rewrite import Rewriter
-
     code = Code(whose, own)
     for name, value in (state or {}).items():
         is_number = isinstance(value, int | float | list) and not isinstance(
@@ -121,20 +133,30 @@ def task(
             np.asarray(initial, float) if is_number and initial is not None else initial
         )
     leading = [Token.RT, *[None] * segments, *[Token.STATE] * (state is not None)]
-    bindings = _bindings(code, function := _own_function(code, function), leading, args or {})
-    Rewriter(code, function, bindings, "segment" if segments else "task").add()
-    # They hold on to the user's whole namespace.
-    for table in (code.slots, code.helpers, code.kept):
-        table.clear()
-    return code
+    return _rewritten(code, function, leading, args or {}, "segment" if segments else "task")
 
 
 def policy(function: Any, whose: str, own: Callable[[Any, str], sp.Expr]) -> Code:
+    return _rewritten(Code(whose, own), function, [Token.JOB], {}, "function")
+
+
+def function(
+    function: Any, whose: str, args: Mapping[str, Any], own: Callable[[Any, str], sp.Expr]
+) -> Code:
+    """One that takes no time and returns a number."""
+    return _rewritten(Code(whose, own), function, [Token.RT], args, "function")
+
+
+def _rewritten(
+    code: Code, given: Any, leading: list[Any], args: Mapping[str, Any], role: str
+) -> Code:
     from symsim.model.rewrite import Rewriter
 
-    code = Code(whose, own)
-    function = _own_function(code, function)
-    Rewriter(code, function, _bindings(code, function, [Token.JOB], {}), "policy").add()
+    function = _own_function(code, given)
+    Rewriter(code, function, _bindings(code, function, leading, args), role).add()
+    # They hold on to the user's whole namespace.
+    for table in (code.slots, code.helpers, code.kept):
+        table.clear()
     return code
 
 

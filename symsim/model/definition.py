@@ -78,7 +78,9 @@ class Definition:
 
     def results(self) -> list[str]:
         """The ports that its handle may stand for in an expression."""
-        return [] if self.kernel else self.names(Role.OUTPUT) or self.names(Role.STATE)
+        if self.kernel:
+            return self.kernel.results
+        return self.names(Role.OUTPUT) or self.names(Role.STATE)
 
     def targets(self) -> list[str]:
         """The ports that its handle may stand for in a connection."""

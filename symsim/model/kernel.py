@@ -8,11 +8,11 @@ import numpy as np
 import sympy as sp
 
 from symsim.errors import mistake, unknown, users_line
-from symsim.model import capture
+from symsim.model import capture, payloads
 from symsim.model.definition import Check, Definition, Equation, Port, Role, Rule
 from symsim.model.expressions import Expression, is_whole, resolution
 from symsim.model.metrics import Figure
-from symsim.model.model import Diagram, Handle
+from symsim.model.model import Device, Diagram, Handle
 from symsim.model.objects import (
     Controller,
     KernelObject,
@@ -29,7 +29,7 @@ MOST_CPUS = 1024
 LARGEST_MAILBOX = 10_000_000  # Numbers.
 
 
-class Kernel:
+class Kernel(Device):
     """A computer that schedules tasks. Add it to a model, and declare tasks on its handle.
 
     Parameters
@@ -70,17 +70,27 @@ class Kernel:
                 f"The policy is {policy!r:.60}",
                 'Give a name, m.param("policy", "fp") or a function.',
             )
-        self._policy, self._cpus = policy, _count("cpus", cpus, 1, MOST_CPUS)
+        self._policy, self._cpus = policy, whole_number("cpus", cpus, 1, MOST_CPUS)
         self._settings = drift, clock_offset, speed, switch_time, power, idle_power
 
+    def _install(self, diagram: Diagram, name: str) -> "KernelHandle":
+        return KernelHandle(diagram, name, _describe(self, name, diagram))
 
-def _count(what: str, value: Any, least: int, most: int) -> int:
+
+def hidden_kernel(diagram: Diagram, name: str, kind: str, role: str) -> "KernelHandle":
+    """One that does the work of something else, and whose tasks no result shows."""
+    handle = Kernel()._install(diagram, name)
+    handle._definition.kind, handle._spec.role = kind, role
+    return handle
+
+
+def whole_number(what: str, value: Any, least: int, most: int) -> int:
     if not is_whole(value) or not least <= value <= most:
         raise mistake(f"{what} is {value!r:.60}", f"Give a whole number from {least} to {most:,}.")
     return int(value)
 
 
-def describe_kernel(kernel: Kernel, name: str, diagram: Diagram) -> Definition:
+def _describe(kernel: Kernel, name: str, diagram: Diagram) -> Definition:
     policy, code = kernel._policy, None
     if isinstance(policy, str):
         policy = POLICIES.index(policy)
@@ -96,15 +106,15 @@ def describe_kernel(kernel: Kernel, name: str, diagram: Diagram) -> Definition:
     for signal in ("misses", "power"):
         definition.ports[signal] = Port(Role.STATE, sp.S.Zero, users_line())
     _, drift, _, speed, switch_time, *_ = settings
-    _require(definition, name, drift > -1, "drift must be above -1")
-    _require(definition, name, speed > 0, "speed must be positive")
-    _require(definition, name, switch_time >= 0, "switch_time must not be negative")
+    require(definition, name, drift > -1, "drift must be above -1")
+    require(definition, name, speed > 0, "speed must be positive")
+    require(definition, name, switch_time >= 0, "switch_time must not be negative")
     return definition
 
 
-def _require(definition: Definition, kernel: str, condition: Any, message: str) -> None:
+def require(definition: Definition, name: str, condition: Any, message: str) -> None:
     if condition is sp.false:
-        raise mistake(f"Kernel {kernel!r} is not valid", f"Its {message}.")
+        raise mistake(f"{definition.kind} {name!r} is not valid", f"Its {message}.")
     if condition is not sp.true:
         definition.checks.append(Check(condition, message))
 
@@ -138,7 +148,7 @@ class KernelHandle(Handle):
         period: Expression = None,
         offset: Expression = 0.0,
         releases: Sequence[Expression] = (),
-        on: Trigger | None = None,
+        on: Trigger | Handle | str | None = None,
         priority: Expression = 0.0,
         deadline: Expression = None,
         budget: Expression = None,
@@ -157,7 +167,8 @@ class KernelHandle(Handle):
         ----------
         period, offset, releases, on
             A job is released each period from `offset`, at each of the times `releases`, when
-            the trigger `on` fires, and when a task or timer creates one.
+            the trigger `on` fires or a message arrives from the network `on`, and when a task
+            or timer creates one.
         priority
             Lower is more urgent.
         deadline
@@ -176,6 +187,7 @@ class KernelHandle(Handle):
         """
         if server is not None and self._local(server).kind != "server":
             raise mistake(f"server= is {server!r}", "Make one with kernel.server.")
+        listens = on if isinstance(on, str) else capture.device(on, "network")
 
         def declare(function: Callable[..., Any]) -> Task:
             label = self._label(name, function)
@@ -200,15 +212,15 @@ class KernelHandle(Handle):
                 name=label,
                 line=users_line(),
                 code=code,
-                is_handler=False,
                 priority=own[0],
                 period=own[1],
                 deadline=own[2],
                 budget=own[3],
                 offset=own[4],
                 releases=tuple(own[5:]),
-                cpu=_count("cpu", cpu, 0, self._spec.cpus - 1),
-                trigger=self._counter(label, on),
+                cpu=whole_number("cpu", cpu, 0, self._spec.cpus - 1),
+                trigger=None if listens else self._counter(label, on),
+                listens=listens,
                 preemptible=bool(preemptible),
                 server=server.name if server else None,
                 on_miss=on_miss,
@@ -224,7 +236,7 @@ class KernelHandle(Handle):
         self,
         *,
         name: str | None = None,
-        on: Trigger | None = None,
+        on: Trigger | Handle | str | None = None,
         priority: Expression = 0.0,
         cpu: int = 0,
         state: Mapping[str, Any] | None = None,
@@ -259,14 +271,18 @@ class KernelHandle(Handle):
 
     def semaphore(self, name: str, initial: int = 0, limit: int | None = None) -> KernelObject:
         """A counting semaphore. A give at the `limit` has no effect."""
-        most = 2**62 if limit is None else _count("limit", limit, 1, 2**62)
-        return self._add("semaphore", name, initial=_count("initial", initial, 0, most), limit=most)
+        most = 2**62 if limit is None else whole_number("limit", limit, 1, 2**62)
+        return self._add(
+            "semaphore", name, initial=whole_number("initial", initial, 0, most), limit=most
+        )
 
-    def mailbox(self, name: str, capacity: int, size: int | None = None) -> KernelObject:
-        """A queue of up to `capacity` numbers, or of vectors of `size` numbers."""
-        words = 1 if size is None else _count("size", size, 1, LARGEST_MAILBOX)
-        limit = _count("capacity", capacity, 1, LARGEST_MAILBOX // words)
-        return self._add("mailbox", name, limit=limit, item_size=words, is_vector=size is not None)
+    def mailbox(
+        self, name: str, capacity: int, size: int | None = None, message: type | None = None
+    ) -> KernelObject:
+        """A queue of up to `capacity` numbers, vectors of `size`, or records of class `message`."""
+        payload = payloads.declared(message, size, LARGEST_MAILBOX)
+        limit = whole_number("capacity", capacity, 1, LARGEST_MAILBOX // payload.words)
+        return self._add("mailbox", name, limit=limit, payload=payload)
 
     def monitor(self, name: str) -> KernelObject:
         """A lock whose holder inherits the priority or deadline of those that wait for it."""
@@ -313,11 +329,15 @@ class KernelHandle(Handle):
             block, tuple(inputs), toggle, tuple(block[port] for port in block._item.results())
         )
 
+    def _declare_function(self, whose: str, function: Any, args: Mapping[str, Any]) -> None:
+        code = capture.function(function, whose, args, self._own)
+        self._spec.tasks.append(TaskSpec("function", users_line(), code))
+
     def _own(self, value: Expression, what: str) -> sp.Expr:
         return self._diagram._own(value, what)
 
     def _require(self, condition: Any, message: str) -> None:
-        _require(self._definition, self._path, condition, message)
+        require(self._definition, self._path, condition, message)
 
     def _local(self, item: Any) -> KernelObject:
         if not isinstance(item, KernelObject) or (item.owner, item.kernel) != (
@@ -349,7 +369,7 @@ class KernelHandle(Handle):
         self._spec.objects[name] = ObjectSpec(kind, users_line(), options)
         return KernelObject(self._owner, self._path, kind, name)
 
-    def _counter(self, task: str, trigger: Trigger | None) -> str | None:
+    def _counter(self, task: str, trigger: Any) -> str | None:
         if trigger is None:
             return None
         self._diagram._check_trigger(trigger, f"task {task!r}")

@@ -102,6 +102,13 @@ def path_of(handle: Handle, owner: int, as_signal: bool = False) -> str:
     return handle._path
 
 
+class Device:
+    """What is run by the kernels' engine and not by equations, such as a kernel or a network."""
+
+    def _install(self, diagram: "Diagram", name: str) -> Handle:
+        raise NotImplementedError
+
+
 class Diagram:
     """The part of `symsim.Model` that records what the user declares."""
 
@@ -159,7 +166,7 @@ class Diagram:
         enable: Expression = None,
         reset: bool = False,
     ) -> Any:
-        """Copy in a block, a kernel, another model, or a python-control or scipy.signal system.
+        """Copy in a block, kernel, network or model, or a system of python-control or SciPy.
 
         Parameters
         ----------
@@ -173,8 +180,12 @@ class Diagram:
         reset
             Return its states to their initial values when it is disabled.
         """
-        definition = self._describe(block, name)
-        handle = self._handle_for(name, definition)
+        if isinstance(block, Device):
+            handle = block._install(self, name)
+        else:
+            handle = Handle(self._owner, name, self._describe(block, name))
+        definition = handle._item
+        assert isinstance(definition, Definition)
         values = {}
         for key, value in (params or {}).items():
             port = handle[key]._item
@@ -244,9 +255,6 @@ class Diagram:
         expr = self._own(value, f"Metric {name!r}", measures=True)
         self._claim(name, "column")
         self._definition.metrics[name] = Equation(name, expr, users_line())
-
-    def _handle_for(self, name: str, definition: Definition) -> Handle:
-        return Handle(self._owner, name, definition)
 
     def _snapshot(self) -> Definition:
         self._frozen = self._frozen or self._definition.copy()

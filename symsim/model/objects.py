@@ -1,5 +1,6 @@
 """What a kernel holds: tasks, timers, and the things that tasks wait at."""
 
+import copy
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -12,11 +13,15 @@ from symsim.runtime.kernel.codes import FIGURES
 
 if TYPE_CHECKING:
     from symsim.model.capture import Code
+    from symsim.model.network import NetworkSpec
 
 
 @dataclass(frozen=True)
 class KernelObject:
-    """What users hold for a semaphore, mailbox, monitor, event, timer, server or log."""
+    """What users hold for a semaphore, mailbox, monitor, event, timer, server, array or log.
+
+    With no name it is the kernel or network at that path itself.
+    """
 
     owner: int
     kernel: str
@@ -24,7 +29,7 @@ class KernelObject:
     name: str
 
     def __repr__(self) -> str:
-        return f"{self.kind} {f'{self.kernel}.{self.name}'!r}"
+        return f"{self.kind} {f'{self.kernel}.{self.name}'.rstrip('.')!r}"
 
 
 def _figure(name: str, meaning: str) -> Any:
@@ -62,19 +67,20 @@ class TaskSpec(NamedTuple):
     name: str
     line: Line
     code: "Code"
-    is_handler: bool
-    priority: sp.Expr
-    period: sp.Expr  # Infinite if it has none, like the deadline and the budget.
-    deadline: sp.Expr
-    budget: sp.Expr
-    offset: sp.Expr
-    releases: tuple[sp.Expr, ...]
-    trigger: str | None  # The state that counts its external triggers.
-    preemptible: bool
-    cpu: int
-    server: str | None
-    on_miss: Any
-    on_overrun: Any
+    is_handler: bool = False
+    priority: sp.Expr = sp.S.Zero
+    period: sp.Expr = sp.oo
+    deadline: sp.Expr = sp.oo
+    budget: sp.Expr = sp.oo
+    offset: sp.Expr = sp.S.Zero
+    releases: tuple[sp.Expr, ...] = ()
+    trigger: str | None = None  # The state that counts its external triggers.
+    listens: Any = None  # The network whose messages release it, or its name.
+    preemptible: bool = True
+    cpu: int = 0
+    server: str | None = None
+    on_miss: Any = None
+    on_overrun: Any = None
 
 
 class ObjectSpec(NamedTuple):
@@ -85,13 +91,19 @@ class ObjectSpec(NamedTuple):
 
 @dataclass
 class KernelSpec:
+    """Networks and the blocks that send and receive are kernels too, of which users see nothing."""
+
     cpus: int
     settings: tuple[sp.Expr, ...]  # Policy, drift, clock offset, speed, switch time and powers.
     policy: "Code | None"
+    role: str = "kernel"
     tasks: list[TaskSpec] = field(default_factory=list)
     objects: dict[str, ObjectSpec] = field(default_factory=dict)
     channels: list[str] = field(default_factory=list)
+    results: list[str] = field(default_factory=list)
+    network: "NetworkSpec | None" = None
+    payload_port: str = ""  # Of a block that sends or receives.
 
     def __copy__(self) -> "KernelSpec":
-        contents = list(self.tasks), dict(self.objects), list(self.channels)
-        return KernelSpec(self.cpus, self.settings, self.policy, *contents)
+        parts = {name: copy.copy(value) for name, value in vars(self).items() if name != "policy"}
+        return KernelSpec(policy=self.policy, **parts)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from symsim.errors import Line, ModelError, SymsimError, suggestion
-from symsim.model import surroundings
+from symsim.model import payloads, surroundings
 from symsim.model.capture import Code, StateField, Token
 from symsim.model.expressions import is_real
 
@@ -108,13 +108,17 @@ class Statics:
             name = code.slot(frozen, frozen if isinstance(frozen, StateField) else origin)
             return ast.Name(name, getattr(node, "ctx", ast.Load()))
         if isinstance(value, tuple | list) and len(value) <= LONGEST_TUPLE:
-            return ast.Tuple(
-                [self.expression(item, node, (*origin, i)) for i, item in enumerate(value)],
-                ast.Load(),
-            )
+            items = [self.expression(item, node, (*origin, i)) for i, item in enumerate(value)]
+            is_record = payloads.is_record_class(type(value))
+            return self.record(type(value), items) if is_record else ast.Tuple(items, ast.Load())
         if spelling := surroundings.library_name(value, written.rpartition(".")[2]):
             return parsed(spelling)
         mend = "Tasks can use numbers, arrays, tuples, handles, numpy, math and plain functions."
         if "random" in f"{written} {getattr(value, '__module__', '')}":
             mend = "Use rt.random, so that runs can be repeated."
         raise self.refusal(node, f"uses {written}, which cannot be compiled", mend)
+
+    def record(self, kind: Any, fields: list[ast.expr]) -> ast.expr:
+        payload = payloads.of_record(kind)
+        self._code.records[payload] = None
+        return ast.Call(parsed(f"_make_{payload.key}"), [parsed("rt"), *fields], [])

@@ -1,1 +1,20 @@
-"""Networks that kernels and blocks send messages over."""
+"""Networks, and the blocks that send and receive on them with no kernel."""
+
+from symsim.networks.link import Link
+from symsim.networks.nodes import Receive, Send
+from symsim.networks.scheduled import TDMA, FlexRay, Profinet
+from symsim.networks.wired import CAN, FDMA, Ethernet, RoundRobin, SwitchedEthernet
+
+__all__ = [
+    "CAN",
+    "FDMA",
+    "TDMA",
+    "Ethernet",
+    "FlexRay",
+    "Link",
+    "Profinet",
+    "Receive",
+    "RoundRobin",
+    "Send",
+    "SwitchedEthernet",
+]

@@ -1,4 +1,4 @@
-"""Which task ran, was ready or was blocked, over time."""
+"""Which task ran, was ready or was blocked, and which node sent or waited, over time."""
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -10,34 +10,38 @@ from symsim.runtime.kernel import codes
 from symsim.study.schedule import Schedule
 
 # A name, a colour and a height for each state, so that it reads in grey too.
-_STYLES = {
+_TASK_STYLES = {
     codes.RUNNING: ("running", "tab:blue", 0.8),
     codes.READY: ("ready", "tab:orange", 0.4),
     codes.BLOCKED: ("blocked", "tab:gray", 0.15),
 }
+_NETWORK_STYLES = {
+    codes.RUNNING: ("sending", "tab:green", 0.8),
+    codes.READY: ("waiting", "tab:red", 0.4),
+}
 
 
 def plot_schedule(schedule: Schedule, ax: Axes | None) -> Axes:
-    tasks, has_one_kernel = schedule.realtime.tasks, len(schedule.realtime.kernels) == 1
-    ax = ax or plt.subplots(figsize=(8, min(1.5 + 0.4 * len(tasks), 20)), layout="constrained")[1]
-    for row, (times, states) in enumerate(schedule.states()):
+    lanes = [(lane, _TASK_STYLES) for lane in schedule.task_lanes()]
+    lanes += [(lane, _NETWORK_STYLES) for lane in schedule.network_lanes()]
+    ax = ax or plt.subplots(figsize=(8, min(1.5 + 0.4 * len(lanes), 20)), layout="constrained")[1]
+    for row, ((_, times, states), styles) in enumerate(lanes):
         spans = np.column_stack([times[:-1], np.diff(times)])
-        for state, (_, colour, height) in _STYLES.items():
+        ax.axhline(row + 0.4, color="0.85", linewidth=0.5, zorder=0)
+        for state, (_, colour, height) in styles.items():
             shown = spans[(states == state) & (spans[:, 1] > 0)]
             ax.broken_barh(
                 shown.tolist(), (row + 0.4 - height, height), facecolor=colour, linewidth=0
             )
-    labels = [
-        plain(task.name if has_one_kernel else f"{task.kernel}.{task.name}") for task in tasks
-    ]
-    ax.set_yticks(range(len(tasks)), labels)
-    ax.set(xlabel="time [s]", ylim=(len(tasks) - 0.4, -0.6))
-    keys = [Patch(facecolor=colour, label=name) for name, colour, _ in _STYLES.values()]
+    ax.set_yticks(range(len(lanes)), [plain(lane.name) for lane, _ in lanes])
+    ax.set(xlabel="time [s]", ylim=(len(lanes) - 0.4, -0.6))
+    colours = {name: colour for _, styles in lanes for name, colour, _ in styles.values()}
+    keys = [Patch(facecolor=colour, label=name) for name, colour in colours.items()]
     ax.legend(
         handles=keys,
         loc="lower right",
         bbox_to_anchor=(1, 1),
-        ncols=3,
+        ncols=5,
         frameon=False,
         borderaxespad=0,
     )

@@ -11,7 +11,6 @@ from symsim.runtime import status
 from symsim.runtime.clocks import LAST_TICK, NEVER
 from symsim.runtime.common import fail
 from symsim.runtime.kernel import codes
-from symsim.runtime.kernel.basics import BUDGET
 from symsim.runtime.kernel.lifetime import figure
 from symsim.runtime.kernel.state import World
 from symsim.runtime.state import Run
@@ -52,7 +51,11 @@ def start_worlds(run: Run) -> None:
 def check_room(run: Run) -> None:
     for lane in range(lane_count(run.t)):
         world = run.link.worlds[lane]
-        if min(len(world.log) - world.log_used, len(world.jobs) - world.jobs_in_use) < 2 * BUDGET:
+        room = min(len(world.log) - world.log_used, len(world.jobs) - world.jobs_in_use)
+        if len(world.networks):
+            room = min(room, len(world.frames) - world.frames_in_use)
+            room = min(room, len(world.messages) - world.messages_used)
+        if room < 2 * world.allowance:
             run.request = status.LARGER_WORLDS
 
 

@@ -1,6 +1,7 @@
 """Finds or compiles the machine code that a run needs: parts of the engine, and the model's own."""
 
 import functools
+import importlib
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,6 +24,7 @@ from symsim.runtime import (
     scan,
 )
 from symsim.runtime.kernel import lifetime, scheduler, services
+from symsim.runtime.network import traffic
 from symsim.study.taskcode import PlainTask, compile_task
 
 PARTS: dict[str, Sequence[Any]] = {
@@ -46,6 +48,7 @@ PARTS: dict[str, Sequence[Any]] = {
         lifetime.end_world,
         services.serve,
     ],
+    "networks": [traffic.start_networks, traffic.serve_network, traffic.pass_frames],
     "link to the kernels": [
         exchange.start_worlds,
         exchange.check_room,
@@ -77,8 +80,15 @@ class Code:
         self._tasks: list[Any] = []
         self._loaded: dict[tuple[str, int], library.Entry] = {}
 
+    def medium(self, name: str) -> list[Any]:
+        module = importlib.import_module(f"symsim.runtime.network.{name}")
+        functions = [module.start, module.offer, module.expire]
+        return list(self._load(f"medium {name!r}", functions, 1).values())
+
     def part(self, part: str, width: int) -> dict[str, Any]:
-        functions = PARTS[part]
+        return self._load(part, PARTS[part], width)
+
+    def _load(self, part: str, functions: Sequence[Any], width: int) -> dict[str, Any]:
         names = [function.__name__ for function in functions]
         if self.jit and (part, width) not in _loaded_parts:
             use = "" if width == 1 else f" for {width} lanes"

@@ -6,8 +6,7 @@ from symsim.blocks.foreign import as_block
 from symsim.compiler import pipeline
 from symsim.compiler.equations import Equations
 from symsim.model.definition import Definition
-from symsim.model.kernel import Kernel, KernelHandle, describe_kernel
-from symsim.model.model import Diagram, Handle
+from symsim.model.model import Diagram
 from symsim.study.simulator import Simulator
 
 
@@ -44,13 +43,4 @@ class Model(Diagram):
         return Simulator(self._snapshot(), self.resolution, solver, jit)
 
     def _describe(self, block: Any, name: str) -> Definition:
-        if isinstance(block, Kernel):
-            return describe_kernel(block, name, self)
         return super()._describe(as_block(block), name)
-
-    def _handle_for(self, name: str, definition: Definition) -> Handle:
-        return (
-            KernelHandle(self, name, definition)
-            if definition.kernel
-            else super()._handle_for(name, definition)
-        )

@@ -155,7 +155,7 @@ class Result:
     @property
     def _schedule(self) -> Schedule:
         if self._kept_schedule is None:
-            raise refusal("This model has no kernel, and so no schedule", "Add an ss.Kernel.")
+            raise refusal("This model has no kernel or network", "Add an ss.Kernel.")
         return self._kept_schedule
 
     @property
@@ -176,8 +176,22 @@ class Result:
         """What tasks wrote with ``rt.log``, by ``"kernel.log"`` and time."""
         return ByName("log", self._schedule.logs)
 
+    @property
+    def messages(self) -> "pd.DataFrame":
+        """A row for each message, and for each receiver of a broadcast that was carried.
+
+        The columns are network, src, dst, bits, sent, arrived, status (delivered, lost, dropped
+        or queued), reason, message (the number of the send), priority, started and tries.
+        """
+        return self._schedule.messages.table
+
+    @property
+    def traffic(self) -> "pd.DataFrame":
+        """A row for each network, with its counts, loss, load and latency."""
+        return self._schedule.messages.summary
+
     def plot_schedule(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw when each task was running, ready and blocked."""
+        """Draw when each task was running, ready and blocked, and each node sending or waiting."""
         from symsim.plot.schedule import plot_schedule
 
         return plot_schedule(self._schedule, ax)

@@ -1,41 +1,57 @@
 """What the kernels of one run did, as tables."""
 
 import functools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from symsim.compiler.kernels import Realtime
+from symsim.compiler.layout import Realtime
 from symsim.runtime.clocks import LAST_TICK
 from symsim.runtime.kernel import codes
 from symsim.runtime.kernel.state import World
+from symsim.study.messages import Messages, copied
 from symsim.study.options import refusal
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
+class Lane(NamedTuple):
+    name: str
+    times: np.ndarray  # When its state changed, and then the end.
+    states: np.ndarray
+
+
 class Schedule:
     def __init__(self, realtime: Realtime, world: World, end: float) -> None:
         self.realtime, self.end, self._rate = realtime, end, world.ticks_per_second
-        log = np.asarray(world.log)[: world.log_used]
-        # A world that is ahead of a plant that failed has logged what never happened.
-        self._entries = (
-            log[log["tick"] <= end * self._rate * (1 + 1e-15) + 0.5] if world.keeps_log else None
-        )
+        self._last_tick = end * self._rate * (1 + 1e-15) + 0.5
+        self._entries = copied(world.log, world.log_used) if world.keeps_log else None
         self.timed_misses = bool(world.times_misses)
-        self._tasks = np.array(world.tasks)
+        self._tasks = copied(world.tasks)
+        self._messages = Messages(realtime, world, self._last_tick) if realtime.networks else None
 
-    @property
+    @functools.cached_property
     def _log(self) -> np.ndarray:
         if self._entries is None:
             raise refusal("This run kept no log", "Leave logs= out.")
-        return self._entries
+        # A world that is ahead of a plant that failed has logged what never happened.
+        return self._entries[self._entries["tick"] <= self._last_tick]
 
-    def _by_task(self, *kinds: int) -> list[np.ndarray]:
+    @property
+    def messages(self) -> Messages:
+        if self._messages is None:
+            raise refusal("This model has no network", "Add one from symsim.networks.")
+        return self._messages
+
+    @functools.cached_property
+    def _shown(self) -> np.ndarray:
+        return np.array([not task.hidden_in for task in self.realtime.tasks], bool)
+
+    def _by_owner(self, count: int, *kinds: int) -> list[np.ndarray]:
         entries = self._log[np.isin(self._log["what"], kinds)]
         entries = entries[np.argsort(entries["who"], kind="stable")]
-        return np.split(entries, np.searchsorted(entries["who"], np.arange(1, len(self._tasks))))
+        return np.split(entries, np.searchsorted(entries["who"], np.arange(1, count)))
 
     @functools.cached_property
     def jobs(self) -> "pd.DataFrame":
@@ -48,12 +64,12 @@ class Schedule:
             codes.KILLED,
             codes.NEW_DEADLINE,
         )
-        tables = [self._jobs_of(entries) for entries in self._by_task(*kinds)]
+        tables = [self._jobs_of(entries) for entries in self._by_owner(len(self._tasks), *kinds)]
         columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
         owners = np.repeat(np.arange(len(tables)), [len(table["release"]) for table in tables])
         names = np.array([info[:2] for info in self.realtime.tasks], object).reshape(-1, 2)[owners]
         frame = pd.DataFrame({"kernel": names[:, 0], "task": names[:, 1], **columns})
-        return frame.sort_values("release", kind="stable", ignore_index=True)
+        return frame[self._shown[owners]].sort_values("release", kind="stable", ignore_index=True)
 
     def _jobs_of(self, entries: np.ndarray) -> dict[str, np.ndarray]:
         """Jobs end in order, so the number that have ended says which one an entry is for."""
@@ -97,7 +113,9 @@ class Schedule:
         spans = shortest, longest, longest - shortest, tasks["busy"] / max(self.end * self._rate, 1)
         names = [[getattr(info, key) for info in self.realtime.tasks] for key in ("kernel", "name")]
         index = pd.MultiIndex.from_arrays(names, names=["kernel", "task"])
-        return pd.DataFrame(dict(zip(codes.FIGURES, (*figures, *spans), strict=True)), index)
+        return pd.DataFrame(dict(zip(codes.FIGURES, (*figures, *spans), strict=True)), index)[
+            self._shown
+        ]
 
     @functools.cached_property
     def logs(self) -> dict[str, "pd.Series"]:
@@ -115,7 +133,25 @@ class Schedule:
         jobs = self.jobs[(self.jobs["kernel"] == kernel) & self.jobs["missed"]]
         return np.searchsorted(np.sort(jobs["deadline"]), t + 0.5 / self._rate).astype(float)
 
-    def states(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """For each task: when its state changed, then the end; and the states between."""
-        changes = self._by_task(codes.IDLE, codes.READY, codes.RUNNING, codes.BLOCKED)
-        return [(np.append(each["tick"] / self._rate, self.end), each["what"]) for each in changes]
+    def task_lanes(self) -> list[Lane]:
+        tasks, has_one_kernel = self.realtime.tasks, len(self.realtime.kernels) == 1
+        changes = self._by_owner(len(tasks), codes.IDLE, codes.READY, codes.RUNNING, codes.BLOCKED)
+        return [
+            self._lane(task.name if has_one_kernel else f"{task.kernel}.{task.name}", each, "what")
+            for task, each in zip(tasks, changes, strict=False)
+            if not task.hidden_in
+        ]
+
+    def network_lanes(self) -> list[Lane]:
+        """For the nodes and ports that had something to send."""
+        names = [
+            f"{network.name}: {name}"
+            for network in self.realtime.networks
+            for name in ("", *network.nodes, *network.ports)
+        ]
+        changes = zip(names, self._by_owner(len(names), codes.STATION_STATE), strict=False)
+        lanes = [self._lane(name, each, "value") for name, each in changes]
+        return [lane for lane in lanes if np.diff(lane.times)[lane.states != codes.IDLE].any()]
+
+    def _lane(self, name: str, entries: np.ndarray, field: str) -> Lane:
+        return Lane(name, np.append(entries["tick"] / self._rate, self.end), entries[field])

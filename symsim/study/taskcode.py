@@ -32,7 +32,11 @@ class _Lowered(General):
         program = self._program
         plain = [function for function in program.functions[:-1] if not syntax.has_yield(function)]
         head = "\n\n\n".join(
-            [HEADER, *(f"@general\n{syntax.text([function])}" for function in plain), ""]
+            [
+                HEADER + program.prelude,
+                *(f"@general\n{syntax.text([function])}" for function in plain),
+                "",
+            ]
         )
         types = {}
         if lasting := lasting_locals(program.body):
@@ -46,7 +50,9 @@ class _Lowered(General):
 def compile_task(program: Program, content: str, announce: Any) -> library.Entry:
     routine = _Lowered(program)
     try:
-        return library.load([routine], 1, content + program.text, announce)[0]
+        return library.load(
+            [routine], 1, content + HEADER + program.prelude + program.text, announce
+        )[0]
     except machine.UnstorableError as error:
         local, kind = error.args
         what = f"keeps {local.strip('_')!r} across a yield, and it is {kind or 'of several types'}"
@@ -74,6 +80,10 @@ def _refusal(program: Program, source: str, report: str) -> ModelError:
     mend = f"numba says: {reason[:240]}"
     if "Channel" in reason and "routine(" not in reason and "code" not in reason:
         mend = "A signal has a value only through rt.read(signal)."
+    elif "Unknown attribute" in reason and "Message" in reason:
+        mend = f"A message has {', '.join(api.Message._fields)}."
+    elif "Unknown attribute" in reason and "'code'" not in reason and "routine(" not in reason:
+        mend += " A message holds a record only if its network has message=."
     elif "Unknown attribute 'code'" in reason or "routine(" in reason:
         mend = "One of rt's methods is given the wrong kind of thing."
     elif "setitem" in reason or "getitem" in reason:
@@ -87,7 +97,7 @@ class PlainTask:
     """Runs a program as the generator that it is, under the user's own file names and lines."""
 
     def __init__(self, program: Program) -> None:
-        self._names = vars(import_source(HEADER)).copy()
+        self._names = vars(import_source(HEADER + program.prelude)).copy()
         for function, file in zip(program.functions, program.code.files, strict=True):
             exec(compile(_ordered(ast.Module([function], [])), file, "exec"), self._names)
         self._jobs: dict[tuple[int, int], Generator[None, None, None]] = {}

@@ -1,11 +1,15 @@
 """Turns the failure of a kernel into words, with the task's name and the user's line."""
 
-from symsim.compiler.kernels import Realtime
+from pathlib import Path
+from typing import Any
+
+from symsim.compiler.layout import NetworkInfo, Realtime
 from symsim.runtime.kernel import codes
 from symsim.runtime.kernel.scheduler import STACK_WORDS
 from symsim.runtime.kernel.state import World
 from symsim.study.taskcode import describe_exception
 
+_LIBRARY = str(Path(__file__).parents[1])
 _WORDS = {
     codes.BAD_TIME: (
         "gave the time {value:g} s",
@@ -48,6 +52,18 @@ _WORDS = {
         "Make one with kernel.output.",
     ),
     codes.WRONG_SIZE: ("gave a vector that does not have {value:g} elements", "Check its size."),
+    codes.WRONG_PAYLOAD: (
+        "gave the wrong kind of data to {referent!r}, which carries {payload},",
+        "What it carries is set with message= or size=.",
+    ),
+    codes.UNKNOWN_NODE: (
+        "gave {node}, which is no node of {network.name!r},",
+        "That has {nodes}. Give an attached kernel, its number, or ss.BROADCAST.",
+    ),
+    codes.NO_MESSAGE: (
+        "received from {network.name!r} with no message waiting",
+        "Check rt.pending first, or wait with `yield rt.receive`.",
+    ),
 }
 
 
@@ -72,6 +88,13 @@ def explain(realtime: Realtime, world: World) -> str:
         return (
             f"The period of task {_name(realtime, task)} ({realtime.tasks[task].line}), or of its "
             f"timer, is {value:g} s, below the resolution. Set Model(resolution=...)."
+        )
+    if failure == codes.NO_SLOT:
+        network, node = _station(realtime, world.at_station)
+        return (
+            f"The schedule of {network.name!r} ({network.kind}, {network.line}) has no place for "
+            f"the frame of {value:g} bits that {network.nodes[node - 1]!r} sent, at {when}. Check "
+            "that the node has a slot which is long enough, and the slot= or dynamic= of the send."
         )
     if task >= len(realtime.tasks):
         code = realtime.policies[task - len(realtime.tasks)]
@@ -98,11 +121,35 @@ def explain(realtime: Realtime, world: World) -> str:
             names[index] if 0 <= index < len(names) else ""
             for names in (codes.KINDS, realtime.gates)
         )
-        what, mend = (
-            _WORDS[failure][0].format(value=value, kind=kind, gate=gate),
-            _WORDS[failure][1],
-        )
+        parts = {"value": value, "kind": kind, "gate": gate, **_network_words(realtime, world)}
+        what, mend = (words.format(**parts) for words in _WORDS[failure])
+    if task < len(realtime.tasks) and (info := realtime.tasks[task]).hidden_in:
+        who = f"{info.hidden_in} {info.kernel!r}"
+        if line.file.startswith(_LIBRARY):
+            return f"{who} ({info.line}) {what} at {when}. {mend}"
     return f"{who} {what} at {when}, in `{line.text()}` ({line}). {mend}"
+
+
+def _station(realtime: Realtime, at: int) -> tuple[NetworkInfo, int]:
+    station = realtime.records["stations"][at]
+    return realtime.networks[station["network"]], station["node"]
+
+
+def _network_words(realtime: Realtime, world: World) -> dict[str, Any]:
+    value = float(world.failure_value)
+    referent, payload = realtime.referents.get(value, ("", ""))  # type: ignore[call-overload]
+    words = {"referent": referent, "payload": payload}
+    if realtime.networks:
+        network = _station(realtime, world.at_station)[0]
+        nodes = [f"{number} {name!r}" for number, name in enumerate(network.nodes[:8], 1)]
+        words |= {
+            "network": network,
+            "node": repr(referent) if value >= codes.KIND and referent else f"{value:g}",
+        }
+        words["nodes"] = ", ".join(nodes) + f" and so on to {len(network.nodes)}" * (
+            len(network.nodes) > 8
+        )
+    return words
 
 
 def _waits(realtime: Realtime, world: World) -> list[str]:

@@ -254,7 +254,7 @@ class Workspace:
 
     def _clear_logs(self) -> None:
         for world, printer in zip(self.run.link.worlds, self._printers, strict=True):
-            world.log_used = printer.printed = 0
+            world.log_used = world.messages_used = printer.printed = 0
 
     def finish(self, pause: Callable[[], None]) -> None:
         """Do the queued runs. `pause` is called several times a second, and may raise."""

@@ -5,21 +5,25 @@ from typing import Any
 import numpy as np
 
 from codegen.native.memory import Pointers, Rows
-from symsim.compiler.kernels import Realtime
+from symsim.compiler.layout import Realtime
 from symsim.compiler.plan import Plan
 from symsim.runtime import state as engine
 from symsim.runtime.kernel import codes, state
-from symsim.runtime.kernel.basics import BUDGET
+from symsim.runtime.network.state import Frame, Network, Station
 from symsim.study.code import Code
 from symsim.study.options import check_memory
 
-_RECORDS = {
+ALLOWANCE = 2048
+ALLOWANCE_PER_STATION = 8  # For what a broadcast sets off.
+_RECORDS: dict[str, Any] = {
     "kernels": state.Kernel,
     "cpus": state.Cpu,
     "tasks": state.Task,
     "servers": state.Server,
     "gates": state.Gate,
     "timers": state.Timer,
+    "networks": Network,
+    "stations": Station,
 }
 
 
@@ -37,9 +41,11 @@ def make_link(
     if realtime is None:
         return engine.Link(width, worlds=Pointers(), figures=engine.Figure.zeros(0))
     kernel = code.part("real-time kernel", 1)
-    records = {name: _filled(kind, realtime.records[name]) for name, kind in _RECORDS.items()}
+    records = {
+        name: _filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()
+    }
     triggered = np.flatnonzero(records["tasks"]["trigger"] != codes.NOBODY)
-    shared = {
+    shared: dict[str, Any] = {
         "programs": Pointers(code.tasks(realtime.programs)),
         "serve": kernel["serve"],
         "image": np.array(realtime.image),
@@ -47,14 +53,21 @@ def make_link(
         "triggered": triggered,
         "ticks_per_second": ticks_per_second,
         "in_step": len(triggered) > 0 or plan.graph.stopped is not None,
+        "allowance": ALLOWANCE + ALLOWANCE_PER_STATION * len(records["stations"]),
     }
+    if realtime.networks:
+        shared |= code.part("networks", 1) | {
+            "media": Pointers(
+                function for name in realtime.media for function in code.medium(name)
+            ),
+            "payload_words": records["networks"]["words"].max(),
+            "transit_timer": realtime.transit_timer,
+        }
     rows = {variable: row for row, variable in enumerate(plan.held)}
-    figures = []
-    for counter, task, which in plan.graph.figures.values():
-        number, first_task = realtime.first_tasks[counter]
-        figures.append(
-            {"kernel": number, "task": first_task + task if task >= 0 else task, "which": which}
-        )
+    figures = [
+        {"kernel": realtime.anchors[anchor], "task": task, "which": which}
+        for anchor, task, which in plan.graph.figures.values()
+    ]
     return engine.Link(
         width,
         worlds=Pointers(_world(realtime, records, shared) for _ in range(width)),
@@ -76,16 +89,22 @@ def _padded(count: int, dtype: type) -> np.ndarray:
 def _world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) -> state.World:
     own = {name: _RECORDS[name].zeros(len(array)) for name, array in records.items()}
     for name, array in records.items():
-        own[name][:] = array  # type: ignore[index]
-    stack = np.zeros(realtime.stack_words)
+        own[name][:] = array
+    stack, room = np.zeros(realtime.stack_words), 4 * shared["allowance"]
+    frames = room if realtime.networks else 0
     return state.World(
         1,
         **own,
         **shared,
-        jobs=state.Job.zeros(4 * BUDGET),
-        log=state.Entry.zeros(4 * BUDGET),
+        jobs=state.Job.zeros(room),
+        log=state.Entry.zeros(room),
         agenda=_padded(len(own["timers"]), np.int64),
-        ready=_padded(records["cpus"]["queue"][-1] + len(own["tasks"]), np.int64),
+        ready=_padded(realtime.ready_words, np.int64),
+        frames=Frame.zeros(frames),
+        messages=Frame.zeros(frames),
+        payloads=np.zeros(frames * shared.get("payload_words", 0)),
+        transit=np.zeros(frames, np.int64),
+        order=_padded(len(own["stations"]), np.int64),
         memory=_padded(len(realtime.image), np.float64),
         stack=stack,
         stack_words=stack.view(np.int64),
@@ -127,16 +146,27 @@ class Printer:
         return np.reshape([self._next() for _ in range(np.prod(shape))], shape)
 
 
+# For each pool and log: its count, the arrays that grow with it, its name, and a way to save room.
+_POOLS = {
+    "jobs": (
+        "jobs_in_use",
+        (),
+        "The queued jobs",
+        "Jobs arrive faster than they finish. Kill late ones.",
+    ),
+    "log": ("log_used", (), "The log of the schedule", "Stop sooner, or pass logs=False."),
+    "frames": ("frames_in_use", ("payloads", "transit"), "The queued messages", "Lower capacity=."),
+    "messages": ("messages_used", (), "The log of messages", "Stop sooner, or pass logs=False."),
+}
+
+
 def enlarge(world: state.World) -> None:
-    jobs: Any = world.jobs
-    log: Any = world.log
-    if len(jobs) - world.jobs_in_use < 2 * BUDGET:
-        check_memory(
-            64 * jobs.size,
-            "Jobs arrive faster than they finish. Kill late ones.",
-            "The queued jobs",
-        )
-        world.jobs = np.resize(jobs, 2 * len(jobs))
-    if len(log) - world.log_used < 2 * BUDGET:
-        check_memory(16 * log.size, "Stop sooner, or pass logs=False.", "The log of the schedule")
-        world.log = np.resize(log, 2 * len(log))
+    for name, (count, companions, what, mend) in _POOLS.items():
+        size = len(getattr(world, name))
+        if size and size - getattr(world, count) < 2 * world.allowance:
+            arrays = {key: getattr(world, key) for key in (name, *companions)}
+            check_memory(sum(array.nbytes for array in arrays.values()), mend, what)
+            for key, array in arrays.items():
+                larger = np.zeros(2 * len(array), array.dtype)
+                larger[: len(array)] = array
+                setattr(world, key, larger)

@@ -122,10 +122,9 @@ def local_types(function: Any, struct: type) -> dict[str, types.Type | None]:
 
 def _match(key: Any, args: tuple[types.Type, ...]) -> operations.Match:
     if isinstance(key, ByType):
-        kind = (
-            np.ndarray
-            if isinstance(args[1], types.Array)
-            else getattr(args[1], "instance_class", None)
+        classes = {types.Array: np.ndarray, types.BaseTuple: tuple, types.List: list}
+        kind = getattr(args[1], "instance_class", None) or next(
+            (plain for own, plain in classes.items() if isinstance(args[1], own)), None
         )
         if kind not in key.choices and None not in key.choices:
             return None

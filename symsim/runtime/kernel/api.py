@@ -15,14 +15,17 @@ MOST_TURNS = 10**9  # Of the while loops between two yields.
 
 
 class Reference(NamedTuple):
-    """A task, timer, semaphore, monitor, event, log, or mailbox of numbers."""
+    """A task, timer, semaphore, monitor, event, log or kernel."""
 
     code: int
 
 
-class VectorMailbox(NamedTuple):
-    code: int
-    size: int
+class Message(NamedTuple):
+    data: Any
+    src: int
+    sent: float
+    bits: float
+    priority: float
 
 
 class Channel(NamedTuple):
@@ -141,41 +144,107 @@ def toggle(rt: World, channel: Channel) -> None:
     publish(rt, channel.target, -rt.outputs[channel.target])
 
 
-@compiled
-def _pack_number(rt: World, mailbox: Reference, value: float) -> int:
-    rt.memory[rt.tasks[rt.current].parcel] = value
-    return mailbox.code
-
-
-@general
-def _pack_vector(rt: World, mailbox: VectorMailbox, values: Any) -> int:
-    if _has_size(rt, len(values), mailbox.size):
-        for i in range(mailbox.size):
-            rt.memory[rt.tasks[rt.current].parcel + i] = float(values[i])
-    return mailbox.code
-
-
-@compiled
-def _unpack_number(rt: World, mailbox: Reference) -> float:
-    return float(rt.memory[rt.tasks[rt.current].parcel])
-
-
-@general
-def _unpack_vector(rt: World, mailbox: VectorMailbox) -> np.ndarray:
-    return view(rt.memory, rt.tasks[rt.current].parcel, (mailbox.size,), np.float64).copy()
-
-
 read = by_type({Channel: _read_number, VectorChannel: _read_vector, None: _same})
 write = by_type({Channel: _write_number, VectorChannel: _write_vector})
-pack = by_type({Reference: _pack_number, VectorMailbox: _pack_vector})
-retrieve = by_type({Reference: _unpack_number, VectorMailbox: _unpack_vector})
+
+
+@compiled
+def parcel(rt: World) -> int:
+    """Where in memory the task puts what it posts or sends, and finds what it gets."""
+    return rt.tasks[rt.current].parcel
+
+
+@compiled
+def refuse_payload(rt: World, value: Any, at: int) -> None:
+    fail(rt, codes.WRONG_PAYLOAD, rt.current, rt.reference)
+
+
+@compiled
+def _put_number(rt: World, value: float, at: int) -> None:
+    rt.memory[at] = value
 
 
 @general
-def try_fetch(rt: World, mailbox: Any) -> Any:
+def _put_array(rt: World, values: np.ndarray, at: int, size: int) -> None:
+    if _has_size(rt, values.size, size):
+        for i, value in enumerate(values.flat):
+            rt.memory[at + i] = value
+
+
+@general
+def _put_sequence(rt: World, values: Any, at: int, size: int) -> None:
+    _put_array(rt, np.array(values), at, size)
+
+
+@compiled
+def _refuse_array(rt: World, value: Any, at: int, size: int) -> None:
+    refuse_payload(rt, value, at)
+
+
+_COMPOUND: dict[Any, Any] = dict.fromkeys((np.ndarray, tuple, list), refuse_payload)
+put_number = by_type({**_COMPOUND, None: _put_number})
+put_array = by_type(
+    {np.ndarray: _put_array, tuple: _put_sequence, list: _put_sequence, None: _refuse_array}
+)
+
+
+@compiled
+def pack_number(rt: World, carrier: Reference, value: Any) -> int:
+    rt.reference = carrier.code
+    put_number(rt, value, parcel(rt))
+    return carrier.code
+
+
+@compiled
+def unpack_number(rt: World, carrier: Reference) -> float:
+    return float(rt.memory[parcel(rt)])
+
+
+@general
+def as_array(rt: World, values: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    array = np.asarray(values)
+    if array.shape != shape:
+        raise ValueError("an array in a record keeps its shape")
+    return array.astype(dtype)
+
+
+@general
+def try_fetch(rt: World, mailbox: Any, unpack: Any) -> Any:
     if ask(rt, codes.TRY_FETCH, mailbox.code, 0.0, 0.0):
-        return retrieve(rt, mailbox)
+        return unpack(rt, mailbox)
     return None
+
+
+@compiled
+def _code(rt: World, kernel: Reference) -> float:
+    return float(kernel.code)
+
+
+@compiled
+def _number(rt: World, node: float) -> float:
+    return float(node) if node < codes.KIND else inf
+
+
+address = by_type({Reference: _code, None: _number})
+
+
+@compiled
+def send(rt: World, to: float, bits: float, priority: float, slot: int, network: int) -> None:
+    rt.priority, rt.slot = priority, slot
+    ask(rt, codes.SEND, network, to, bits)
+
+
+@compiled
+def receive(rt: World, network: Any, unpack: Any) -> Message:
+    """Its time stamp is by the sender's clock."""
+    index = int(ask(rt, codes.RECEIVE, network.code, 0.0, 0.0))
+    data = unpack(rt, network)
+    if rt.failure:
+        return Message(data, 0, 0.0, 0.0, 0.0)
+    frame = rt.frames[index]
+    sender = rt.stations[frame.source]
+    sent = local_time(rt, rt.kernels[sender.kernel], frame.sent)
+    return Message(data, int(sender.node), sent, frame.bits, frame.priority)
 
 
 @compiled
@@ -224,7 +293,7 @@ def _fitting_other(rt: World, value: Any, shape: tuple[int, ...]) -> Any:
 @general
 def _integral_number(rt: World, value: Any) -> Any:
     if value != int(value):
-        raise ValueError("this state holds integers; declare it with floats")
+        raise ValueError("this holds integers; declare it with floats")
     return value
 
 

@@ -6,9 +6,6 @@ from symsim.runtime.kernel import codes, heap
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import Kernel, World
 
-# The engine makes room for twice this many jobs and log entries before each call.
-BUDGET = 2048
-
 
 @compiled
 def fail(world: World, failure: int, task: int, value: float) -> None:
@@ -19,9 +16,9 @@ def fail(world: World, failure: int, task: int, value: float) -> None:
 
 @compiled
 def spend(world: World) -> bool:
-    """Count one job or log entry, and say whether there is room for it."""
+    """Count one job, frame or log entry, and say whether there is room for it."""
     world.budget -= 1
-    if world.budget > -BUDGET:
+    if world.budget > -world.allowance:
         return True
     fail(world, codes.FLOOD, world.current, 0.0)
     return False
@@ -126,3 +123,26 @@ def mark(world: World, cpu: int) -> None:
         else:
             world.cpus[world.last_marked].next_marked = cpu
         world.last_marked = cpu
+
+
+@compiled
+def call(world: World, program: int, base: int, task: int) -> None:
+    """Run code that gives a result and takes no time, also from within a task's own."""
+    current, outer, line, resume = world.current, world.base, world.line, world.resume
+    outcome, world.outcome = world.outcome, codes.RAISED
+    world.current, world.base, world.resume = task, base, 0
+    world.programs[program](world)
+    if world.outcome == codes.RAISED or world.result != world.result:
+        failure = codes.EXCEPTION if world.outcome == codes.RAISED else codes.BAD_VALUE
+        is_policy = program != world.tasks[task].program or base != world.tasks[task].variables
+        culprit = len(world.tasks) + world.tasks[task].kernel if is_policy else task
+        fail(world, failure, culprit, world.result)
+    world.current, world.base, world.line, world.resume = current, outer, line, resume
+    world.outcome = outcome
+
+
+@compiled
+def evaluate(world: World, task: int) -> float:
+    """A function that a user gave to a network. It is kept as a task that is never released."""
+    call(world, world.tasks[task].program, world.tasks[task].variables, task)
+    return world.result

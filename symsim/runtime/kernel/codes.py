@@ -6,33 +6,44 @@ FP, RM, DM, EDF, OWN_POLICY = range(5)
 
 # A reference is its kind times KIND, plus its index.
 KIND = 2**32
-KINDS = ("task", "timer", "semaphore", "mailbox", "monitor", "event", "log")
-TASK, TIMER, SEMAPHORE, MAILBOX, MONITOR, EVENT, LOG = range(7)
+KINDS = (
+    *("task", "timer", "semaphore", "mailbox", "monitor", "event", "log"),
+    *("network", "kernel", "component"),
+)
+TASK, TIMER, SEMAPHORE, MAILBOX, MONITOR, EVENT, LOG, NETWORK, KERNEL, COMPONENT = range(10)
 
 # What a task yields.
 RAISED, FINISH, SYNC, EXECUTE, SLEEP, SLEEP_UNTIL, TAKE, POST, FETCH, ENTER, WAIT = range(11)
+LISTEN = 11
 # What it asks for without a pause.
-GIVE, TRY_POST, TRY_FETCH, COUNT, EXIT, NOTIFY, NOTIFY_ALL = range(11, 18)
-START_TIMER, STOP_TIMER, WRITE_LOG, PRINT_VALUE, PRINT, SET_SPEED, SET_POWER = range(18, 25)
+GIVE, TRY_POST, TRY_FETCH, COUNT, EXIT, NOTIFY, NOTIFY_ALL = range(20, 27)
+START_TIMER, STOP_TIMER, WRITE_LOG, PRINT_VALUE, PRINT, SET_SPEED, SET_POWER = range(30, 37)
 # From here on the reference is to a task.
-CREATE_JOB, KILL, SET_PRIORITY, SET_PERIOD, SET_DEADLINE, SET_ABSOLUTE_DEADLINE = range(25, 31)
-SET_BUDGET, SET_CPU = range(31, 33)
-PRIORITY, PERIOD, DEADLINE, ABSOLUTE_DEADLINE, RELEASE, BUDGET, EXECUTED = range(33, 40)
+CREATE_JOB, KILL, SET_PRIORITY, SET_PERIOD, SET_DEADLINE, SET_ABSOLUTE_DEADLINE = range(40, 46)
+SET_BUDGET, SET_CPU = range(46, 48)
+PRIORITY, PERIOD, DEADLINE, ABSOLUTE_DEADLINE, RELEASE, BUDGET, EXECUTED = range(50, 57)
+# And from here on to a network.
+SEND, RECEIVE, PENDING, NODE = range(60, 64)
 
 # The states of a task, which are also entries of the log; then the log's other entries.
 IDLE, READY, RUNNING, BLOCKED = range(4)
-RELEASED, STARTED, FINISHED, KILLED, NEW_DEADLINE, LOGGED, TEXT_VALUE, TEXT = range(4, 12)
+RELEASED, STARTED, FINISHED, KILLED, NEW_DEADLINE, LOGGED, STATION_STATE = range(4, 11)
+TEXT_VALUE, TEXT = range(11, 13)
 
 # Ranks in a ready queue, before the policy has a say.
 HANDLER, UNINTERRUPTED, ORDINARY, PAUSED = range(4)
 
 # What a timer is for.
 CPU_TIMER, RELEASE_TIMER, WAKE_TIMER, DEADLINE_TIMER, FUTURE_TIMER, SERVER_TIMER = range(6)
+STATION_TIMER, TRANSIT_TIMER = range(6, 8)
+# Ranks of timers within a tick. A late one waits until all else in its instant has happened.
+EARLY, TIMELY, LATE = 0, 1, 2**32
 
 # Why a world failed.
 EXCEPTION, BAD_TIME, BAD_VALUE, WRONG_KIND, NOT_HOLDER, HOLDS_MONITOR = range(1, 7)
 HANDLER_BLOCKS, FLOOD, LIVELOCK, DEADLOCK, ENDLESS_LOOP, STACK_FULL = range(7, 13)
 ALIASED, NOT_WRITABLE, WRONG_SIZE, BAD_SETTING, BAD_OUTPUT = range(13, 18)
+WRONG_PAYLOAD, UNKNOWN_NODE, NO_MESSAGE, NO_SLOT = range(18, 22)
 
 FIGURES = (
     "jobs",
@@ -43,3 +54,18 @@ FIGURES = (
     "jitter",
     "utilisation",
 )
+NETWORK_FIGURES = (
+    *("sent", "delivered", "lost", "dropped", "loss", "load"),
+    *("mean_latency", "min_latency", "max_latency", "jitter"),
+)
+
+BROADCAST = 0
+DYNAMIC_SLOT = -1
+# The functions of a medium.
+START, OFFER, EXPIRE = range(3)
+# What has become of a frame. One that is sent again in every cycle is REPEATED.
+GONE, QUEUED, REPEATED, DELIVERED = range(4)
+LOSSES = ("random loss",)
+DROPS = ("send queue full", "receive queue full", "switch full", "replaced")
+RANDOM_LOSS = 4
+SEND_QUEUE_FULL, RECEIVE_QUEUE_FULL, SWITCH_FULL, REPLACED = range(20, 24)

@@ -47,7 +47,7 @@ def leave_line(world: World, index: int) -> None:
 
 
 @compiled
-def _wake_first(world: World, gate: Gate) -> None:
+def wake_first(world: World, gate: Gate) -> None:
     index = gate.first_waiter
     leave_line(world, index)
     make_ready(world, index)
@@ -68,7 +68,7 @@ def _take_most_urgent(world: World, gate: Gate) -> int:
 @compiled
 def give(world: World, gate: Gate) -> None:
     if gate.first_waiter != NOBODY:
-        _wake_first(world, gate)
+        wake_first(world, gate)
     else:
         gate.count = min(gate.count + 1, gate.limit)
 
@@ -95,7 +95,7 @@ def try_post(world: World, gate: Gate, index: int) -> bool:
     else:
         reader = world.tasks[gate.first_waiter]
         _move(world, world.tasks[index].parcel, reader.parcel, gate.item_size)
-        _wake_first(world, gate)
+        wake_first(world, gate)
     return True
 
 
@@ -108,7 +108,7 @@ def try_fetch(world: World, gate: Gate, index: int) -> bool:
     gate.head, gate.count = (gate.head + 1) % gate.limit, gate.count - 1
     if gate.first_waiter != NOBODY:
         _store(world, gate, gate.first_waiter)
-        _wake_first(world, gate)
+        wake_first(world, gate)
     return True
 
 
@@ -160,6 +160,8 @@ def notify(world: World, gate: Gate) -> None:
 @compiled
 def _can_be_freed(world: World, index: int) -> bool:
     gate = world.gates[world.tasks[index].waits_for]
+    if gate.kind == codes.NETWORK:
+        return True
     if gate.kind == codes.MONITOR:
         return not world.tasks[gate.holder].is_stuck
     for k in range(gate.first_user, gate.first_user + gate.user_count):

@@ -6,6 +6,7 @@ from symsim.runtime.clocks import NEVER
 from symsim.runtime.kernel import basics, codes, gates, jobs, queues
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import Task, World
+from symsim.runtime.network.figures import network_figure
 
 
 @compiled
@@ -68,6 +69,8 @@ def start_world(world: World) -> None:
             first, period = world.memory[timer.settings], world.memory[timer.settings + 1]
             if not basics.start_timer(world, kernel, number, first, period):
                 basics.fail(world, codes.BAD_SETTING, timer.owner, period)
+    if len(world.networks):
+        world.start_networks(world)
 
 
 @compiled
@@ -81,13 +84,15 @@ def end_world(world: World) -> None:
 
 @compiled
 def figure(world: World, kernel: int, index: int, which: int) -> float:
-    """One of `codes.FIGURES` for a task, or the utilisation of a kernel if there is none."""
+    """One of `codes.FIGURES` for a kernel's task, or for the kernel; or one of a network."""
+    if world.kernels[kernel].network != NOBODY:
+        return network_figure(world, world.kernels[kernel].network, index, which)
     if index == NOBODY:
         first, count, busy = world.kernels[kernel].first_cpu, world.kernels[kernel].cpu_count, 0.0
         for number in range(first, first + count):
             busy += world.cpus[number].busy
         return busy / (count * max(world.now, 1))
-    task = world.tasks[index]
+    task = world.tasks[world.kernels[kernel].first_task + index]
     if which < 2:
         return float(task.misses if which else task.finished)
     if which == 6:

@@ -4,7 +4,7 @@ from codegen.native.lanes import inf
 from codegen.native.routine import compiled
 from symsim.runtime.clocks import NEVER
 from symsim.runtime.kernel import codes, heap
-from symsim.runtime.kernel.basics import fail, mark, note
+from symsim.runtime.kernel.basics import call, mark, note
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 
@@ -28,21 +28,6 @@ def charge(world: World, cpu: int) -> None:
 
 
 @compiled
-def _ask_policy(world: World, index: int) -> float:
-    kernel = world.kernels[world.tasks[index].kernel]
-    current, base, line, resume = world.current, world.base, world.line, world.resume
-    outcome, world.outcome = world.outcome, codes.RAISED
-    world.current, world.base, world.resume = index, kernel.policy_base, 0
-    world.programs[kernel.policy_program](world)
-    if world.outcome == codes.RAISED or world.result != world.result:
-        failure = codes.EXCEPTION if world.outcome == codes.RAISED else codes.BAD_VALUE
-        fail(world, failure, len(world.tasks) + world.tasks[index].kernel, world.result)
-    world.current, world.base, world.line, world.resume = current, base, line, resume
-    world.outcome = outcome
-    return world.result
-
-
-@compiled
 def _own_key(world: World, index: int) -> float:
     task = world.tasks[index]
     policy = world.kernels[task.kernel].policy
@@ -53,7 +38,9 @@ def _own_key(world: World, index: int) -> float:
     if policy == codes.DM:
         return task.deadline
     if policy == codes.OWN_POLICY:
-        return _ask_policy(world, index)
+        kernel = world.kernels[task.kernel]
+        call(world, kernel.policy_program, kernel.policy_base, index)
+        return world.result
     if task.server != NOBODY:
         return float(world.servers[task.server].deadline)
     deadline = world.jobs[task.first_job].deadline

@@ -1,4 +1,8 @@
-"""Runs a world. Within a tick: the running job's zero-time steps, then timers, then the choice."""
+"""Runs a world.
+
+Within a tick: the running job's zero-time steps, timers, the schedulers' choice, and last of all
+the access to each medium.
+"""
 
 from codegen.native.lanes import inf
 from codegen.native.routine import compiled
@@ -140,6 +144,8 @@ def _fire(world: World, number: int) -> None:
         jobs.miss_deadline(world, owner)
     elif purpose == codes.FUTURE_TIMER:
         jobs.release_future(world, owner)
+    elif purpose == codes.TRANSIT_TIMER:
+        world.pass_frames(world)
     else:
         basics.disarm(world, number)
     if purpose == codes.CPU_TIMER:
@@ -149,6 +155,8 @@ def _fire(world: World, number: int) -> None:
         has_run = cpu.running != NOBODY and cpu.switching_until < world.now
         if has_run and world.tasks[cpu.running].remaining == 0.0:
             world.resuming = cpu.running
+    elif purpose == codes.STATION_TIMER:
+        world.media[world.stations[owner].medium + codes.EXPIRE](world, owner)
     elif purpose == codes.WAKE_TIMER:
         queues.make_ready(world, owner)
     elif purpose == codes.SERVER_TIMER:
@@ -168,7 +176,7 @@ def _take_triggers(world: World) -> None:
 @compiled
 def run_world(world: World) -> None:
     """Go on until the plant is needed: to be read, to take a write, or to keep in step."""
-    world.budget, has_triggers = basics.BUDGET, len(world.triggered) > 0
+    world.budget, has_triggers = world.allowance, len(world.triggered) > 0
     while world.budget > 0 and not world.failure:
         world.budget -= 1
         next_tick = world.timers[world.agenda[0]].key if world.agenda_size else NEVER
@@ -180,7 +188,7 @@ def run_world(world: World) -> None:
             _step_task(world)
             if world.resuming != NOBODY and world.outcome == codes.SYNC:
                 break
-        elif next_tick <= world.now:
+        elif next_tick <= world.now and world.timers[world.agenda[0]].rank < codes.LATE:
             _fire(world, world.agenda[0])
         elif has_triggers:
             has_triggers = False
@@ -192,6 +200,8 @@ def run_world(world: World) -> None:
             _choose(world, number)
         elif world.written:
             break
+        elif next_tick <= world.now:
+            _fire(world, world.agenda[0])
         elif world.in_step or next_tick > world.stop:
             world.wanted = next_tick
             return

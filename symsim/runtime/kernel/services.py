@@ -50,6 +50,8 @@ def _wait_at(world: World, index: int, request: int, at: int) -> bool:
     elif request == codes.WAIT and _refers_to(world, codes.EVENT):
         if world.gates[at].monitor != NOBODY:
             gates.exit_monitor(world, world.gates[at].monitor, index)
+    elif request == codes.LISTEN and _refers_to(world, codes.NETWORK):
+        at = world.stations[at].gate
     else:
         return False
     gates.block(world, index, at)
@@ -207,6 +209,9 @@ def serve(world: World) -> None:
         _serve_gate(world, request, at)
     elif request < codes.CREATE_JOB:
         _serve_kernel(world, request, at)
+    elif request >= codes.SEND:
+        if _refers_to(world, codes.NETWORK):
+            world.serve_network(world, at)
     elif world.reference == NOBODY or _refers_to(world, codes.TASK):
         index = world.current if world.reference == NOBODY else at
         if request < codes.PRIORITY:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from codegen.native.memory import Floats, Ints, Pointers, Record, Records, Struct
+from symsim.runtime.network.state import Frame, Network, Station
 from symsim.runtime.ticks import Clock
 
 
@@ -41,6 +42,7 @@ class Task(Record):
     on_overrun: int
     timers: int  # The first of its own: release, wake, deadline, future.
     trigger: int  # The input that counts its external triggers, or NOBODY.
+    next_listener: int  # The next task that a message to its node releases.
 
     cpu: int
     priority: float
@@ -93,6 +95,9 @@ class Kernel(Record):
     policy_program: int
     policy_base: int
     outputs: int  # Its count of misses, then its power.
+    first_task: int
+    first_station: int
+    network: int  # That it stands for, or NOBODY.
 
     policy: int
     pace: float  # Local seconds in a second.
@@ -134,7 +139,7 @@ class Server(Record):
 
 
 class Gate(Record):
-    """Something that tasks wait at: a semaphore, mailbox, monitor or event."""
+    """Something that tasks wait at: a semaphore, mailbox, monitor, event or network."""
 
     kind: int
     initial: int
@@ -183,12 +188,33 @@ class World(Struct):
     inputs: Floats
     outputs: Floats
 
+    networks: Records[Network]
+    stations: Records[Station]
+    frames: Records[Frame]
+    messages: Records[Frame]
+    payloads: Floats  # By frame.
+    transit: Ints  # A heap of frames.
+    order: Ints  # A place for each station, for its medium to use.
+    media: Pointers[Callable[["World", int], None]]
+    start_networks: Callable[["World"], None]
+    serve_network: Callable[["World", int], None]
+    pass_frames: Callable[["World"], None]
+    payload_words: int
+    transit_timer: int
+    transit_size: int
+    free_frame: int
+    frames_made: int
+    frames_in_use: int
+    messages_used: int
+    sends: int
+
     ticks_per_second: float
     seed: float
     keeps_log: int
     times_misses: int  # Something needs the count of misses at every moment, not only at the end.
     in_step: int  # The plant can affect it at any time, so it must not run ahead.
     stop: int
+    allowance: int  # The budget of one call. Each pool has room for twice as many.
     now: int
     wanted: int  # When the plant is next needed.
     fresh: int  # The inputs are those of this very moment.
@@ -212,6 +238,7 @@ class World(Struct):
     failure_line: int
     failure_value: float
     exception: int
+    at_station: int  # The one that the latest request was about.
 
     # Between the kernel and the code of the current task.
     current: int
@@ -229,4 +256,6 @@ class World(Struct):
     reference: int
     value: float
     extra: float
+    priority: float
+    slot: int
     result: float

@@ -1,0 +1,73 @@
+"""A servo is controlled over a CAN bus, on which a fourth node interferes and frames are lost."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.colors import LogNorm
+
+import symsim as ss
+from symsim import blocks, networks
+
+m = ss.Model("networked servo")
+K, loss, share = m.param("K", 1.5), m.param("loss", 0.0), m.param("interference", 0.3)
+h, Td, N = 0.010, 0.035, 100
+ad = Td / (N * h + Td)
+bd = N * K * ad
+
+ref = m.add("ref", blocks.Step(at=0.0))
+servo = m.add("servo", blocks.TransferFunction([1000], [1, 1, 0]))
+bus = m.add("bus", networks.CAN(bitrate=80_000, min_frame_bits=80, loss=loss))
+names = ("interferer", "sensor", "controller", "actuator")
+interferer, sensor, controller, actuator = (m.add(name, ss.Kernel()) for name in names)
+bus.attach(interferer, sensor, controller, actuator)
+u = actuator.output("u")
+m.connect(u, servo)
+m.metric("ise", ss.integral((ref - servo) ** 2))
+
+
+@sensor.task(period=h)
+def sample(rt):
+    y = rt.read(servo)
+    yield rt.execute(0.0005)
+    rt.send(bus, controller, y, bits=80)
+
+
+@controller.task(on=bus, deadline=h, state={"D": 0.0, "y_old": 0.0})
+def control(rt, s):
+    y = rt.receive(bus).data
+    s.D = ad * s.D + bd * (s.y_old - y)
+    s.y_old = y
+    out = K * (rt.read(ref) - y) + s.D
+    yield rt.execute(0.0005)
+    rt.send(bus, actuator, out, bits=80)
+
+
+@actuator.task(on=bus)
+def actuate(rt):
+    out = rt.receive(bus).data
+    yield rt.execute(0.0005)
+    rt.write(u, out)
+
+
+@interferer.task(period=0.001)
+def interfere(rt):
+    if rt.random.random() < share:
+        rt.send(bus, interferer, 0.0, bits=80)
+
+
+print(m.equations())
+sim = m.compile()
+result = sim.run(0.3, every=0.001, seed=1)
+print(result.traffic.T.to_string())
+grid = {"K": np.linspace(0.2, 3, 40), "loss": np.linspace(0, 0.4, 25)}
+study = sim.sweep(1.0, grid=grid, replicas=11, seed=1)
+
+layout = [["response", "map"], ["schedule", "map"]]
+figure, axes = plt.subplot_mosaic(layout, figsize=(12, 5.5), layout="constrained")
+result.plot(ref, servo, ax=axes["response"])
+sim.run(0.05, seed=1).plot_schedule(ax=axes["schedule"])
+median = study["ise"].median("replica", skipna=False)
+colours = {"norm": LogNorm(0.01, 10), "cbar_kwargs": {"label": "integral of the squared error"}}
+median.plot(ax=axes["map"], x="K", **colours)
+axes["map"].set_title(f"the medians of {study['ise'].size:,} runs")
+figure.savefig("networked_servo.png")
+print("The picture is in networked_servo.png.")

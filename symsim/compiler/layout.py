@@ -1,0 +1,171 @@
+"""Where the kernels and networks of a model lie in a world: records, memory and signals."""
+
+import collections
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import sympy as sp
+
+from codegen.terms import Value, Variable, is_number
+from symsim.compiler.elements import Expander
+from symsim.compiler.graph import Graph
+from symsim.compiler.hierarchy import Formula, Node, Scope
+from symsim.compiler.programs import Programs
+from symsim.errors import Line, mistake, suggestion
+from symsim.model import expressions as ex
+from symsim.model.capture import Code
+from symsim.model.objects import KernelObject, KernelSpec
+from symsim.model.payloads import NUMBER, Payload
+from symsim.runtime.kernel import codes
+from symsim.runtime.kernel.codes import NOBODY
+
+
+class TaskInfo(NamedTuple):
+    kernel: str
+    name: str
+    line: Line
+    code: Code
+    hidden_in: str  # The kind of thing whose work it does, if users did not declare it.
+
+
+class NetworkInfo(NamedTuple):
+    name: str
+    kind: str
+    line: Line
+    nodes: list[str]
+    ports: Sequence[str]
+    payload: Payload
+
+
+@dataclass
+class Realtime:
+    """`records` has the fixed fields of each kind of record, under the name of its array."""
+
+    records: dict[str, list[dict[str, Any]]] = field(
+        default_factory=lambda: collections.defaultdict(list)
+    )
+    programs: Programs = field(default_factory=Programs)
+    image: list[float] = field(default_factory=list)
+    bound: dict[int, Variable] = field(default_factory=dict)  # Words of memory that parameters set.
+    inputs: list[Variable] = field(default_factory=list)
+    outputs: list[Variable] = field(default_factory=list)
+    users: list[int] = field(default_factory=list)
+    stack_words: int = 1
+    ready_words: int = 0
+    media: list[str] = field(default_factory=list)
+    transit_timer: int = NOBODY
+    kernels: list[str] = field(default_factory=list)  # Those that users declared.
+    tasks: list[TaskInfo] = field(default_factory=list)
+    networks: list[NetworkInfo] = field(default_factory=list)
+    policies: dict[int, Code] = field(default_factory=dict)
+    gates: list[str] = field(default_factory=list)
+    logs: list[str] = field(default_factory=list)
+    # The number of each kernel, by its count of misses.
+    anchors: dict[Variable, int] = field(default_factory=dict)
+    # For errors: the name and payload of what each reference stands for.
+    referents: dict[int, tuple[str, Payload]] = field(default_factory=dict)
+
+
+class Place(NamedTuple):
+    kind: str
+    number: int
+    payload: Payload = NUMBER
+
+    @property
+    def code(self) -> int:
+        return codes.KINDS.index(self.kind) * codes.KIND + self.number
+
+
+def spec_of(scope: Scope) -> KernelSpec:
+    assert scope.definition.kernel
+    return scope.definition.kernel
+
+
+def stream(*names: str) -> float:
+    """The key of a random stream."""
+    return float(int.from_bytes(hashlib.sha256("\0".join(names).encode()).digest()[:6]))
+
+
+class Layout:
+    """`places` is by the path of a kernel and a name in it. A network is there by its path too."""
+
+    def __init__(self, graph: Graph, values: Mapping[Node, Sequence[Value]]) -> None:
+        self.graph, self._values, self.result = graph, values, Realtime()
+        self.records = self.result.records
+        self.places: dict[tuple[str, Any], Place] = {}
+        self.channels: dict[Value, int] = {}  # The outputs that tasks can write.
+        self.users: dict[int, list[int]] = collections.defaultdict(list)
+        self._inputs: dict[tuple[Value, ...], int] = {}
+
+    def add(self, array: str, **fields: Any) -> int:
+        self.records[array].append(fields)
+        return len(self.records[array]) - 1
+
+    def kernel(self, scope: Scope) -> int:
+        return self.places[scope.source.block, ""].number
+
+    def signal(self, scope: Scope, name: str) -> Sequence[Value]:
+        return self._values[scope.nodes[scope.prefix + name]]
+
+    def expand(self, expr: Any, scope: Scope, line: Line, shape: Any = ()) -> list[Value]:
+        if isinstance(expr, int | float):
+            return [float(expr)]
+        if (known := ex.constant(expr)) is not None and known.shape == shape:
+            return list(known.ravel().tolist())
+        source = scope.source._replace(line=line)
+        expander = Expander(self.graph, self._values, source.block, source)
+        return expander(Formula.of(expr, scope, line), shape)
+
+    def store(self, values: Sequence[Value], scope: Scope, line: Line) -> int:
+        """Append words to the memory, and return where they start."""
+        image, source = self.result.image, scope.source._replace(line=line)
+        for value in values:
+            if not is_number(value):
+                variable = source.variable(f"{source.block} setting")
+                self.result.bound[len(image)] = self.graph.define(variable, value)
+            image.append(float(value) if is_number(value) else 0.0)
+        return len(image) - len(values)
+
+    def reserve(self, words: int) -> int:
+        self.result.image += [0.0] * words
+        return len(self.result.image) - words
+
+    def settings(self, exprs: Sequence[sp.Expr], scope: Scope, line: Line) -> int:
+        return self.store([self.expand(expr, scope, line)[0] for expr in exprs], scope, line)
+
+    def timer(self, purpose: int, owner: int, settings: int = NOBODY) -> int:
+        rank = codes.EARLY if purpose == codes.CPU_TIMER else codes.TIMELY
+        return self.add("timers", purpose=purpose, owner=owner, rank=rank, settings=settings)
+
+    def gate(self, name: str, kind: int, **fields: int) -> int:
+        self.result.gates.append(name)
+        return self.add("gates", kind=kind, **{"monitor": NOBODY, **fields})
+
+    def input(self, values: Sequence[Value], scope: Scope, line: Line) -> int:
+        inputs, source = self.result.inputs, scope.source._replace(line=line)
+        if (key := tuple(values)) not in self._inputs:
+            self._inputs[key] = len(inputs)
+            name = f"{source.block} input"
+            inputs += [self.graph.define(source.variable(name), value) for value in values]
+        return self._inputs[key]
+
+    def find(self, item: Any, scope: Scope, line: Line) -> Place:
+        """An object, or one of this kernel that is given by name."""
+        path, name = scope.source.block, item
+        if isinstance(item, KernelObject):
+            assert scope.parent
+            if item.owner != scope.parent.definition.owner:
+                what = f"{scope.source.kind} {path!r} uses {item!r} of another model"
+                raise mistake(what, "Use one of its own.", line)
+            other = scope.parent.prefix + item.kernel
+            path, name = (path, (other,)) if item.kind == "network" else (other, item.name)
+            if item.kind == "network" and (path, name) not in self.places:
+                mend = f"Write {item.kernel}.attach({path})."
+                raise mistake(f"{path!r} uses {other!r}, and is not attached to it", mend, line)
+        if not isinstance(name, str | tuple) or (path, name) not in self.places:
+            known = [n for p, n in self.places if p == path and n and isinstance(n, str)]
+            what = f"Kernel {path!r} has nothing named {name!r}"
+            raise mistake(what, suggestion(name, known), line)
+        return self.places[path, name]

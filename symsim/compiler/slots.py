@@ -1,0 +1,79 @@
+"""Gives what a task captured its place in memory."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from codegen.terms import Value
+from symsim.compiler.hierarchy import Formula, Scope
+from symsim.compiler.layout import Layout
+from symsim.compiler.programs import Slot
+from symsim.errors import Line, mistake
+from symsim.model import expressions as ex
+from symsim.model.capture import Code, NameOf, StateField
+from symsim.model.definition import Role
+from symsim.model.objects import KernelObject
+from symsim.runtime.kernel.codes import NOBODY
+
+GATES = ("semaphore", "mailbox", "monitor", "event")
+
+
+def place_code(layout: Layout, code: Code, scope: Scope, line: Line, task: int) -> tuple[int, int]:
+    """The number of its program, and where its slots start."""
+    slots: list[Slot] = []
+    words: list[Value] = []
+    for value in code.values:
+        is_state = isinstance(value, StateField)
+        value = value.initial if is_state else value
+        if isinstance(value, KernelObject | NameOf):
+            slot, content = _reference(layout, value, scope, line, task)
+        elif isinstance(value, sp.Basic):
+            slot, content = _expression(layout, value, scope, line, is_state)
+        else:
+            slot, content = _constant(value)
+        slots.append(slot._replace(offset=len(words), is_state=is_state))
+        words += content
+    return layout.result.programs.number(code, tuple(slots)), layout.store(words, scope, line)
+
+
+def _reference(
+    layout: Layout, value: KernelObject | NameOf, scope: Scope, line: Line, task: int
+) -> tuple[Slot, Sequence[Value]]:
+    if isinstance(value, NameOf):
+        place = layout.find(value.name, scope, value.line)
+    else:
+        place = layout.find(value, scope, line)
+    if place.kind == "server":
+        raise mistake(f"A task uses {value!r} in its code", "Give it as server=.", line)
+    if place.kind in GATES:
+        layout.users[place.number].append(task)
+    return Slot("Reference", payload=place.payload), [float(place.code)]
+
+
+def _expression(
+    layout: Layout, value: sp.Basic, scope: Scope, line: Line, is_state: bool
+) -> tuple[Slot, Sequence[Value]]:
+    shape = Formula.of(value, scope, line).shape(strict=False)
+    values = layout.expand(value, scope, line, shape)
+    ports = [scope.node(s).port for s in value.free_symbols if isinstance(s, ex.Signal)]
+    varies = value.has(ex.t) or any(p.role not in (Role.PARAMETER, Role.CONSTANT) for p in ports)
+    if is_state or not varies:
+        is_whole = value.is_Symbol and ports and ports[0].dtype is int and not (shape or is_state)
+        return Slot("whole" if is_whole else "number", shape=shape), values
+    targets = [layout.channels.get(each, NOBODY) for each in values]
+    is_writable = targets == list(range(targets[0], targets[0] + len(targets)))
+    words = [float(layout.input(values, scope, line)), float(targets[0] if is_writable else NOBODY)]
+    if shape:
+        return Slot("VectorChannel"), [*words, float(len(values))]
+    return Slot("Channel"), words
+
+
+def _constant(value: Any) -> tuple[Slot, Sequence[Value]]:
+    if isinstance(value, int):
+        return Slot("whole"), [float(value)]
+    array = np.asarray(value)
+    padded = array.tobytes().ljust(8 * math.ceil(array.nbytes / 8), b"\0")
+    return Slot("number", shape=array.shape, dtype=array.dtype.name), np.frombuffer(padded).tolist()

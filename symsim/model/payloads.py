@@ -1,0 +1,102 @@
+"""What a message, a mailbox or a port carries: a number, a vector or a record."""
+
+import hashlib
+import math
+import typing
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from symsim.errors import mistake
+from symsim.model.expressions import is_whole
+
+LARGEST_PAYLOAD = 4096  # Numbers.
+_KINDS = {"f": "float64", "i": "int64", "u": "int64", "b": "bool_"}
+
+
+class Part(NamedTuple):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+
+
+class Payload(NamedTuple):
+    """In memory each number is one float. A plain number or vector has one part, with no name."""
+
+    name: str
+    parts: tuple[Part, ...]
+
+    @property
+    def words(self) -> int:
+        return sum(math.prod(part.shape) for part in self.parts)
+
+    @property
+    def key(self) -> str:
+        """What generated code calls it."""
+        return hashlib.sha256(repr(self).encode()).hexdigest()[:8]
+
+    def __str__(self) -> str:
+        if self.name:
+            return f"a {self.name}({', '.join(part.name for part in self.parts)})"
+        return f"a vector of {self.words} numbers" if self.parts[0].shape else "one number"
+
+
+def plain(shape: tuple[int, ...]) -> Payload:
+    return Payload("", (Part("", "float64", shape),))
+
+
+NUMBER = plain(())
+
+
+def is_record_class(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, tuple) and hasattr(value, "_fields")
+
+
+def declared(message: Any, size: Any, largest: int = LARGEST_PAYLOAD) -> Payload:
+    """From the arguments `message=` and `size=`."""
+    if message is not None and size is not None:
+        raise mistake("Both message= and size= are given", "Give one of them.")
+    if size is not None:
+        if not is_whole(size) or not 1 <= size <= largest:
+            raise mistake(f"size is {size!r:.60}", f"Give a whole number from 1 to {largest:,}.")
+        return plain((int(size),))
+    if message is None or message is float:
+        return NUMBER
+    if not is_record_class(message):
+        raise mistake(f"message= is {message!r:.60}", "Give a NamedTuple class, or size=.")
+    return of_record(message)
+
+
+def of_record(record: Any) -> Payload:
+    try:
+        hints = typing.get_type_hints(record, include_extras=True)
+    except NameError:
+        hints = record.__annotations__
+    parts = tuple(_part(record, name, hints.get(name, float)) for name in record._fields)
+    payload = Payload(record.__name__, parts)
+    if not 1 <= payload.words <= LARGEST_PAYLOAD:
+        what = f"{record.__name__} holds {payload.words:,} numbers"
+        raise mistake(what, f"A record has from 1 to {LARGEST_PAYLOAD:,}.")
+    return payload
+
+
+def _part(record: Any, name: str, hint: Any) -> Part:
+    """An array gets its shape from `Annotated`, or from its default."""
+    shapes = typing.get_args(hint)[1:] if typing.get_origin(hint) is typing.Annotated else ()
+    default = np.asarray(record._field_defaults.get(name, 0.0))
+    kind = np.dtype(hint).kind if _is_scalar_type(hint) else default.dtype.kind
+    shape = default.shape if not _is_scalar_type(hint) else ()
+    if shapes and all(is_whole(size) for size in np.ravel(shapes[0])):
+        shape = tuple(int(size) for size in np.ravel(shapes[0]))
+    is_sized = _is_scalar_type(hint) or (shape and min(shape) > 0)
+    if not (str(name).isidentifier() and is_sized and kind in _KINDS):
+        mend = (
+            "A field is a float, an int, a bool, or an array of a stated size: "
+            f"{name}: Annotated[np.ndarray, 3], or {name}: np.ndarray = np.zeros(3)."
+        )
+        raise mistake(f"The field {name!r} of {record.__name__} has no fixed size", mend)
+    return Part(name, _KINDS[kind], shape)
+
+
+def _is_scalar_type(hint: Any) -> bool:
+    return isinstance(hint, type) and issubclass(hint, float | int | np.number | np.bool_)

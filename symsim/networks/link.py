@@ -1,0 +1,105 @@
+"""A link for those who want delay and loss, and no medium access."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symsim.errors import mistake
+from symsim.model.expressions import Expression
+from symsim.model.network import Arrangement, Network
+from symsim.networks.arguments import not_negative
+
+# A distribution is kept as its quantiles at even steps of a normal variable, so its tails last.
+REACH, QUANTILES = 6.0, 1201
+
+
+def _from_quantiles(rt: Any, table: np.ndarray) -> float:
+    z = min(max(rt.random.standard_normal(), -REACH), REACH)
+    place = (z + REACH) / (2 * REACH) * (len(table) - 1)
+    below = min(int(place), len(table) - 2)
+    return float(table[below] + (place - below) * (table[below + 1] - table[below]))
+
+
+def _from_samples(rt: Any, table: np.ndarray) -> float:
+    return float(rt.random.choice(table))
+
+
+class Link(Network):
+    """Every message takes its own `delay`, or is lost.
+
+    Parameters
+    ----------
+    delay
+        Seconds; or a frozen distribution of scipy.stats; or measured delays to draw from; or a
+        function such as ``lambda rt: rt.random.exponential(mean)``, which may use parameters.
+    loss, burst
+        The share that is lost. With `burst`, each sender's losses come in runs of that mean
+        length; without it they are independent.
+    ordered
+        A message never overtakes an earlier one from its sender.
+    bitrate
+        If it is finite, each sender's frames take time and queue, before the delay.
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> link = m.add("link", ss.networks.Link(delay=0.25))
+    >>> receive = m.add("receive", ss.networks.Receive())
+    >>> send = m.add("send", ss.networks.Send(receive, period=1))
+    >>> link.attach(send, receive)
+    >>> m.connect(10 + ss.t, send)
+    >>> m.compile().run(1.5, every=0.5)[receive]
+    array([ 0., 10., 10., 11.])
+    """
+
+    _medium = "link"
+
+    def __init__(
+        self,
+        delay: Any = 0.0,
+        *,
+        burst: Expression = None,
+        ordered: bool = False,
+        bitrate: Expression = math.inf,
+        **common: Any,
+    ) -> None:
+        super().__init__(bitrate, **common)
+        self._ordered, self._has_bursts = bool(ordered), burst is not None
+        self._code: tuple[Any, Mapping[str, Any]] | None = None
+        if hasattr(type(delay), "ppf"):
+            chances = [0.5 * math.erfc(-z / 2**0.5) for z in np.linspace(-REACH, REACH, QUANTILES)]
+            self._code = _from_quantiles, {"table": _checked(delay.ppf(chances))}
+        elif isinstance(delay, list | tuple) or (
+            hasattr(type(delay), "__array__") and np.ndim(delay)
+        ):
+            self._code = _from_samples, {"table": _checked(delay)}
+        elif callable(delay) and not isinstance(delay, sp.Basic):
+            self._code = delay, {}
+        self._values["delay"] = 0.0 if self._code else delay
+        self._values["burst"] = 0.0 if burst is None else burst
+
+    def _function(self) -> tuple[Any, Mapping[str, Any]] | None:
+        return self._code
+
+    def _requirements(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        burst, loss = values["burst"], values["loss"]
+        possible = (burst >= 1) & (burst * (1 - loss) >= loss * (1 - 1e-12)) & (burst < sp.oo)
+        bursts = {"burst must be at least 1, and at least loss / (1 - loss)": possible}
+        return not_negative(values, "delay") | (bursts if self._has_bursts else {})
+
+    def _arrange(self, values: Mapping[str, Any], nodes: Sequence[str]) -> Arrangement:
+        return Arrangement([values["delay"], int(self._ordered)])
+
+
+def _checked(delays: Any) -> np.ndarray:
+    try:
+        table = np.array(delays, float)
+    except (TypeError, ValueError):
+        table = np.empty(0)
+    if table.ndim != 1 or not table.size or not ((table >= 0) & (table < np.inf)).all():
+        mend = "Give one that is cut off at 0, such as scipy.stats.truncnorm, or plain samples."
+        raise mistake("The distribution of the delay has values that are no times", mend)
+    return table

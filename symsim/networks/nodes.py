@@ -1,0 +1,121 @@
+"""Blocks that send and receive. Each is a node of its own, with a task that takes no time."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from symsim.errors import mistake, users_line
+from symsim.model import capture
+from symsim.model.definition import Port, Role
+from symsim.model.expressions import Expression, is_whole
+from symsim.model.kernel import KernelHandle, hidden_kernel, whole_number
+from symsim.model.model import Device, Diagram, Handle
+from symsim.model.payloads import LARGEST_PAYLOAD
+from symsim.model.triggers import Trigger, crosses
+
+
+def _send(rt: Any, u: Any, to: Any, bits: float, priority: float, dynamic: bool, slot: int) -> None:
+    rt.send("network", to, rt.read(u), bits, priority, dynamic, slot)
+
+
+def _receive(rt: Any, value: Any, sent: Any, src: Any, count: Any, toggle: Any) -> None:
+    message = rt.receive("network")
+    # Reading lets the blocks see the arrival before, should there be two in one instant.
+    arrivals = rt.read(count) + 1
+    rt.write(value, message.data)
+    rt.write(sent, message.sent)
+    rt.write(src, message.src)
+    rt.write(count, arrivals)
+    rt.write(toggle, 1 - 2 * (arrivals % 2))
+
+
+class Send(Device):
+    """Sends its input `u`: each `period` from `offset`, and whenever the trigger `on` fires.
+
+    Parameters
+    ----------
+    to
+        A kernel, a `Receive` block, a node number or `symsim.BROADCAST`.
+    on
+        ``ss.rises(x)``, ``ss.falls(x)``, ``ss.crosses(x)``, or the `trigger` of a `Receive` block.
+    bits, priority, dynamic, slot
+        As for ``rt.send``.
+    """
+
+    def __init__(
+        self,
+        to: Handle | int,
+        *,
+        period: Expression = None,
+        offset: Expression = 0.0,
+        on: Trigger | None = None,
+        bits: Expression = None,
+        priority: Expression = None,
+        dynamic: bool = False,
+        slot: int = 0,
+    ) -> None:
+        if period is None and on is None:
+            raise mistake("This Send block would never send", "Give it period= or on=.")
+        address = int(to) if is_whole(to) else capture.device(to, "kernel", "node")  # type: ignore[arg-type]
+        if address is None:
+            mend = "Give a kernel, a Receive block, a node number or ss.BROADCAST."
+            raise mistake(f"The destination is {to!r:.60}", mend)
+        self._timing = {"period": period, "offset": offset, "on": on}
+        self._frame = {"bits": bits, "priority": priority}
+        self._args = {"to": address, "dynamic": bool(dynamic)}
+        self._args["slot"] = whole_number("slot", slot, 0, 2**31)
+
+    def _install(self, diagram: Diagram, name: str) -> Handle:
+        kernel = hidden_kernel(diagram, name, "Send", "node")
+        kernel._definition.ports["u"] = Port(Role.INPUT, None, users_line())
+        kernel._spec.payload_port = "u"
+        if self._timing["on"] is not None:
+            diagram._check_trigger(self._timing["on"], repr(name))
+        frame = {
+            key: -math.inf if value is None else diagram._own(value, f"{key} of {name!r}")
+            for key, value in self._frame.items()
+        }
+        args = {"u": kernel["u"], **frame, **self._args}
+        kernel.task(name="send", deadline=math.inf, args=args, **self._timing)(_send)
+        return Handle(diagram._owner, name, kernel._definition)
+
+
+class ReceiveHandle(Handle):
+    """What `Model.add` returns for a `Receive` block."""
+
+    @property
+    def trigger(self) -> Trigger:
+        """Fires at each arrival, when the outputs have their new values."""
+        return crosses(self["toggle"])
+
+
+class Receive(Device):
+    """Holds the latest message that has arrived.
+
+    Its handle stands for `value`. It also has `sent` (the time stamp), `src`, `count`, and
+    `trigger`, which is for `Model.when`, ``trigger=`` and ``on=``.
+
+    Parameters
+    ----------
+    initial
+        The value until the first arrival.
+    size
+        Of a vector. A record arrives as a vector of all its numbers.
+    """
+
+    def __init__(self, initial: Expression = 0.0, *, size: int | None = None) -> None:
+        self._initial = initial
+        if size is not None:
+            count = whole_number("size", size, 1, LARGEST_PAYLOAD)
+            self._initial = (
+                initial if isinstance(initial, list | tuple | np.ndarray) else [initial] * count
+            )
+
+    def _install(self, diagram: Diagram, name: str) -> ReceiveHandle:
+        kernel: KernelHandle = hidden_kernel(diagram, name, "Receive", "node")
+        kernel._spec.results, kernel._spec.payload_port = ["value"], "value"
+        initial = {"value": self._initial, "sent": 0.0, "src": 0.0, "count": 0.0, "toggle": 1.0}
+        outputs = {port: kernel.output(port, value) for port, value in initial.items()}
+        kernel.task(name="receive", on="network", args=outputs)(_receive)
+        return ReceiveHandle(diagram._owner, name, kernel._definition)

@@ -1,0 +1,222 @@
+"""Wired networks that follow a schedule. They take the common arguments of `wired` too."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from symsim.errors import mistake
+from symsim.model.expressions import Expression, is_real, is_whole
+from symsim.model.network import Arrangement, MisfitError, Network
+from symsim.networks.arguments import choice, listed, not_negative, positive
+
+MOST_PROFINET_NODES = 512
+_ENTRY = ("id", "src", "dst", "start", "duration")
+
+
+def _owners(name: str, schedule: Any) -> list[int]:
+    for owner in (owners := listed(name, schedule)):
+        if not is_whole(owner) or owner < 0:
+            raise mistake(f"{name} holds {owner!r:.60}", "Give node numbers, or 0 for nobody.")
+    return [int(owner) for owner in owners]
+
+
+def _check_nodes(name: str, numbers: Sequence[int], nodes: Sequence[str]) -> None:
+    if max(numbers, default=0) > len(nodes):
+        what = f"has node {max(numbers)} in its {name}, and {len(nodes)} nodes"
+        raise MisfitError(what, "Nodes are numbered from 1, as they are attached.")
+
+
+def _table(name: str, bits: Expression, owners: list[int], nodes: Sequence[str]) -> list[Any]:
+    _check_nodes(name, owners, nodes)
+    return [bits, len(owners), *owners]
+
+
+class TDMA(Network):
+    """Slots of `slot_bits`, owned in turn by the nodes in `schedule`, where 0 is nobody.
+
+    A frame starts anywhere in a slot of its node, and goes on in later ones.
+    """
+
+    _medium = "tdma"
+
+    def __init__(
+        self, bitrate: Expression, *, slot_bits: Expression, schedule: Sequence[int], **common: Any
+    ) -> None:
+        super().__init__(bitrate, **common)
+        self._values["slot_bits"], self._schedule = slot_bits, _owners("schedule", schedule)
+        if not any(self._schedule):
+            raise mistake("The schedule gives no node a slot", "List node numbers, from 1.")
+
+    def _requirements(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        return positive(values, "bitrate", "slot_bits")
+
+    def _arrange(self, values: Mapping[str, Any], nodes: Sequence[str]) -> Arrangement:
+        return Arrangement(_table("schedule", values["slot_bits"], self._schedule, nodes))
+
+
+class FlexRay(Network):
+    """A cycle of static slots, dynamic minislots and idle time.
+
+    Parameters
+    ----------
+    slot_bits, schedule
+        The static slots and their owners. A frame starts when it fits the rest of such a slot.
+    minislot_bits, dynamic_schedule
+        The same for frames that are sent with ``dynamic=True``. One fills whole minislots, skips
+        their entries, and must end within the segment.
+    idle_bits
+        The time at the end of each cycle.
+    """
+
+    _medium = "flexray"
+    _slot_sign = -1
+
+    def __init__(
+        self,
+        bitrate: Expression,
+        *,
+        slot_bits: Expression,
+        schedule: Sequence[int],
+        minislot_bits: Expression = 1,
+        dynamic_schedule: Sequence[int] = (),
+        idle_bits: Expression = 0,
+        **common: Any,
+    ) -> None:
+        super().__init__(bitrate, **common)
+        self._values |= {"slot_bits": slot_bits, "minislot_bits": minislot_bits}
+        self._values["idle_bits"] = idle_bits
+        self._static = _owners("schedule", schedule)
+        self._dynamic = _owners("dynamic_schedule", dynamic_schedule)
+        if not any([*self._static, *self._dynamic]):
+            raise mistake("The schedules give no node a slot", "List node numbers, from 1.")
+
+    def _requirements(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        lengths = positive(values, "bitrate", "slot_bits", "minislot_bits")
+        return lengths | not_negative(values, "idle_bits")
+
+    def _arrange(self, values: Mapping[str, Any], nodes: Sequence[str]) -> Arrangement:
+        static = _table("schedule", values["slot_bits"], self._static, nodes)
+        dynamic = _table("dynamic_schedule", values["minislot_bits"], self._dynamic, nodes)
+        ports = [f"{node}, dynamic" for node in nodes]
+        return Arrangement([values["idle_bits"], *static, *dynamic], ports)
+
+
+class Profinet(Network):
+    """PROFINET IO: a cycle of a sync phase, a scheduled phase and a free phase.
+
+    Parameters
+    ----------
+    sync_bits, nrt_bits
+        The lengths of the sync phase and of the free phase.
+    irt_schedule
+        For each scheduled frame a dictionary with `id`, `src`, `dst`, and `start` and `duration`
+        in seconds. The latest frame that was sent with ``slot=id`` goes out in every cycle.
+    next_hop
+        Row i, column j: the node to which node i passes a free frame for node j. By default the
+        nodes form a line. A frame is passed on after its first 114 bits.
+    memory_bits, overflow
+        Each node's room for frames that pass through, and ``"drop"`` or ``"retransmit"``.
+    """
+
+    _medium = "profinet"
+    _slot_sign = 1
+
+    def __init__(
+        self,
+        bitrate: Expression,
+        *,
+        nrt_bits: Expression,
+        sync_bits: Expression = 0,
+        irt_schedule: Sequence[Mapping[str, float]] = (),
+        next_hop: Sequence[Sequence[int]] | None = None,
+        memory_bits: Expression = math.inf,
+        overflow: str = "drop",
+        **common: Any,
+    ) -> None:
+        super().__init__(bitrate, **common)
+        self._values |= {"sync_bits": sync_bits, "nrt_bits": nrt_bits, "memory_bits": memory_bits}
+        self._resends = choice("overflow", overflow, ("drop", "retransmit"))
+        self._entries = [_entry(each) for each in listed("irt_schedule", irt_schedule)]
+        if len({entry[0] for entry in self._entries}) < len(self._entries):
+            raise mistake("Two entries of irt_schedule have one id", "Give each its own.")
+        rows = None if next_hop is None else listed("next_hop", next_hop)
+        self._hops = rows and [_owners("A row of next_hop", row) for row in rows]
+
+    def _requirements(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        lengths = values["sync_bits"] + values["nrt_bits"] + len(self._entries)
+        return {
+            **positive(values, "bitrate"),
+            **not_negative(values, "sync_bits", "nrt_bits"),
+            "cycle must have a length": lengths > 0,
+            "memory_bits must be positive": values["memory_bits"] > 0,
+        }
+
+    def _arrange(self, values: Mapping[str, Any], nodes: Sequence[str]) -> Arrangement:
+        entries, hops = self._entries, self._routes(len(nodes))
+        _check_nodes("irt_schedule", [node for entry in entries for node in entry[1:3]], nodes)
+        _check_apart(entries, hops)
+        links = sorted({(i, hop) for i, row in enumerate(hops, 1) for hop in row})
+        ports = {link: 1 + len(nodes) + len(entries) + k for k, link in enumerate(links)}
+        settings = [
+            *(values["sync_bits"], values["nrt_bits"]),
+            max((entry[3] + entry[4] for entry in entries), default=0.0),
+            *(values["memory_bits"], self._resends, len(entries)),
+            *(value for entry in entries for value in entry),
+            *(ports[i, hop] for i, row in enumerate(hops, 1) for hop in row),
+            *(node for link in links for node in link),
+        ]
+        names = [f"frame {entry[0]}" for entry in entries]
+        return Arrangement(
+            settings, names + [f"{nodes[i - 1]} to {nodes[j - 1]}" for i, j in links]
+        )
+
+    def _routes(self, count: int) -> list[list[int]]:
+        if count > MOST_PROFINET_NODES:
+            raise MisfitError(f"has {count:,} nodes", f"The limit is {MOST_PROFINET_NODES}.")
+        numbers = np.arange(1, count + 1)
+        if self._hops is None:
+            return list((numbers[:, None] + np.sign(numbers - numbers[:, None])).tolist())
+        if [len(row) for row in self._hops] != [count] * count:
+            raise MisfitError(f"has {count} nodes", "Give next_hop a row and a column for each.")
+        hops = np.array(self._hops)
+        if not np.isin(hops, numbers).all():
+            raise MisfitError("has a next_hop that is no node", f"Give numbers from 1 to {count}.")
+        reached = hops
+        for _ in range(count.bit_length()):
+            reached = reached[reached - 1, numbers - 1]
+        if len(astray := np.argwhere(reached != numbers) + 1):
+            what = f"has no way from node {astray[0, 0]} to node {astray[0, 1]}"
+            raise MisfitError(what, "Check next_hop. Row i has i in column i.")
+        return self._hops
+
+
+def _entry(given: Any) -> tuple[Any, ...]:
+    entry = [given.get(key) for key in _ENTRY] if isinstance(given, Mapping) else [None] * 5
+    numbers, (start, duration) = entry[:3], entry[3:]
+    if not (
+        all(is_whole(number) and number > 0 for number in numbers)  # type: ignore[operator]
+        and all(is_real(time) and 0 <= time < math.inf for time in (start, duration))  # type: ignore[operator]
+        and duration
+    ):
+        mend = "Give a dictionary with id, src and dst, each from 1, and start and duration."
+        raise mistake(f"An entry of irt_schedule is {given!r:.100}", mend)
+    return (*map(int, numbers), float(start), float(duration))  # type: ignore[arg-type]
+
+
+def _check_apart(entries: list[tuple[Any, ...]], hops: list[list[int]]) -> None:
+    users: dict[tuple[int, int], list[tuple[float, float, int]]] = {}
+    for number, node, dst, start, duration in entries:
+        while node != dst:
+            link = node, hops[node - 1][dst - 1]
+            users.setdefault(link, []).append((start, start + duration, number))
+            node = link[1]
+    for (near, far), spans in users.items():
+        for first, second in itertools.pairwise(sorted(spans)):
+            if second[0] < first[1] * (1 - 1e-12):
+                what = (
+                    f"has frames {first[2]} and {second[2]} between nodes {near} and {far} at once"
+                )
+                raise MisfitError(what, "Move one of them in irt_schedule.")

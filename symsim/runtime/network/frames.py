@@ -1,0 +1,282 @@
+"""What all media do with frames: queue, send, lose and deliver them, and keep the accounts."""
+
+from codegen.native import lanes
+from codegen.native.routine import compiled
+from symsim.runtime.clocks import NEVER
+from symsim.runtime.kernel import codes, gates, heap, jobs
+from symsim.runtime.kernel.basics import arm, fail, later, note, spend
+from symsim.runtime.kernel.codes import NOBODY
+from symsim.runtime.kernel.state import World
+from symsim.runtime.network.state import Frame, Network, Station
+
+
+@compiled
+def new_frame(world: World) -> int:
+    """NOBODY if the run has failed for want of room."""
+    if not spend(world):
+        return NOBODY
+    index = world.free_frame
+    if index == NOBODY:
+        index = world.frames_made
+        world.frames_made += 1
+    else:
+        world.free_frame = world.frames[index].next
+    world.frames_in_use += 1
+    world.frames[index].position = NOBODY
+    return index
+
+
+@compiled
+def free_frame(world: World, index: int) -> None:
+    frame = world.frames[index]
+    frame.outcome, frame.next, world.free_frame = codes.GONE, world.free_frame, index
+    world.frames_in_use -= 1
+
+
+@compiled
+def _describe(frame: Frame, copy: Frame) -> None:
+    copy.message, copy.source, copy.dst = frame.message, frame.source, frame.dst
+    copy.bits, copy.priority, copy.slot = frame.bits, frame.priority, frame.slot
+    copy.sent, copy.started, copy.tries = frame.sent, frame.started, frame.tries
+    copy.strength, copy.outcome = frame.strength, frame.outcome
+
+
+@compiled
+def copy_for(world: World, index: int, dst: int) -> int:
+    copy, words = new_frame(world), world.payload_words
+    if copy != NOBODY:
+        _describe(world.frames[index], world.frames[copy])
+        world.frames[copy].dst = dst
+        for i in range(words):
+            world.payloads[copy * words + i] = world.payloads[index * words + i]
+    return copy
+
+
+@compiled
+def _account(world: World, frame: Frame, outcome: int) -> None:
+    sender, is_new = world.stations[frame.source], frame.outcome == codes.QUEUED
+    frame.outcome = outcome
+    if spend(world) and world.keeps_log:
+        entry = world.messages[world.messages_used]
+        _describe(frame, entry)
+        entry.key = world.now
+        world.messages_used += 1
+    if not is_new:
+        return
+    if outcome == codes.DELIVERED:
+        latency = world.now - frame.sent
+        sender.delivered += 1
+        sender.total_latency += latency
+        sender.min_latency = min(sender.min_latency, latency)
+        sender.max_latency = max(sender.max_latency, latency)
+    elif outcome < codes.SEND_QUEUE_FULL:
+        sender.lost += 1
+    else:
+        sender.dropped += 1
+
+
+@compiled
+def discard(world: World, index: int, reason: int) -> None:
+    _account(world, world.frames[index], reason)
+    free_frame(world, index)
+
+
+@compiled
+def fail_for_slot(world: World, frame: Frame) -> None:
+    """The schedule has no place for this frame, in any cycle."""
+    fail(world, codes.NO_SLOT, NOBODY, frame.bits)
+    world.at_station = frame.source
+
+
+@compiled
+def set_state(world: World, at: int, state: int) -> None:
+    station = world.stations[at]
+    if state != station.state:
+        if station.state == codes.RUNNING:
+            station.busy += world.now - station.since
+        station.state, station.since = state, world.now
+        note(world, codes.STATION_STATE, at, state)
+
+
+@compiled
+def fall_silent(world: World, at: int) -> None:
+    station = world.stations[at]
+    set_state(world, at, codes.READY if station.queued or station.current != NOBODY else codes.IDLE)
+
+
+@compiled
+def enqueue(world: World, at: int, index: int) -> bool:
+    """Says whether there was room."""
+    station, frame = world.stations[at], world.frames[index]
+    network = world.networks[station.network]
+    if station.queued >= network.capacity:
+        discard(world, index, codes.SEND_QUEUE_FULL)
+        return False
+    before, after = station.last, NOBODY
+    if not station.queued:
+        before = NOBODY
+    elif network.by_priority and frame.priority < world.frames[before].priority:
+        before, after = NOBODY, station.first
+        while world.frames[after].priority <= frame.priority:
+            before, after = after, world.frames[after].next
+    frame.next = after
+    if before == NOBODY:
+        station.first = index
+    else:
+        world.frames[before].next = index
+    if after == NOBODY:
+        station.last = index
+    station.queued += 1
+    if station.state == codes.IDLE:
+        set_state(world, at, codes.READY)
+    return True
+
+
+@compiled
+def enter(world: World, at: int, index: int) -> None:
+    if enqueue(world, at, index):
+        world.media[world.stations[at].medium + codes.OFFER](world, at)
+
+
+@compiled
+def dequeue(world: World, station: Station) -> int:
+    index = station.first
+    station.first = world.frames[index].next
+    station.queued -= 1
+    return index
+
+
+@compiled
+def has_frame(world: World, station: Station) -> bool:
+    """Whether it has a current frame, after taking the next from its queue if need be."""
+    if station.current == NOBODY and station.queued:
+        station.current = dequeue(world, station)
+    return station.current != NOBODY
+
+
+@compiled
+def length(network: Network, frame: Frame) -> float:
+    """In ticks."""
+    return max(frame.bits, network.min_bits) * network.ticks_per_bit
+
+
+@compiled
+def set_timer(world: World, station: Station, tick: int, rank: int) -> None:
+    """At the rank LATE it runs out only when all else in its instant has happened."""
+    world.timers[station.timer].rank = rank
+    arm(world, station.timer, tick)
+
+
+@compiled
+def is_timed(world: World, station: Station) -> bool:
+    return world.timers[station.timer].position != NOBODY
+
+
+@compiled
+def transmit(world: World, at: int, ticks: float, rank: int) -> None:
+    """Start a try of the current frame, and time its end."""
+    station = world.stations[at]
+    frame = world.frames[station.current]
+    if frame.started == NEVER:
+        frame.started = world.now
+    frame.tries += 1
+    set_state(world, at, codes.RUNNING)
+    set_timer(world, station, later(world, ticks), rank)
+
+
+@compiled
+def let_go(world: World, at: int) -> int:
+    """End the current frame's time at a station, and return it."""
+    station = world.stations[at]
+    index, station.current = station.current, NOBODY
+    fall_silent(world, at)
+    return index
+
+
+@compiled
+def draw(world: World, station: Station) -> float:
+    station.draws += 1.0
+    return float(lanes.uniform(world.seed, station.stream, station.draws))
+
+
+@compiled
+def is_lost(world: World, sender: Station) -> bool:
+    """Losses have a stream of their own. Bursts are Gilbert's chain of two states."""
+    network = world.networks[sender.network]
+    chance = network.loss
+    if chance == 0.0:
+        return False
+    if network.burst and sender.loss_draws:
+        recovery = 1.0 / network.burst
+        chance = 1.0 - recovery if sender.was_lost else recovery * chance / (1.0 - chance)
+    sender.loss_draws += 1.0
+    sender.was_lost = lanes.uniform(world.seed, sender.stream + 1.0, sender.loss_draws) < chance
+    return sender.was_lost != 0
+
+
+@compiled
+def dispatch(world: World, index: int, bound_for: int, tick: int) -> None:
+    """Put a frame in transit."""
+    frame = world.frames[index]
+    world.serial += 1
+    frame.bound_for, frame.key, frame.rank, frame.tie = bound_for, tick, 0, world.serial
+    world.transit_size += 1
+    size = world.transit_size
+    heap.place(world.frames, heap.timer_precedes, world.transit, 0, size, index, size - 1)
+    if frame.position == 0:
+        arm(world, world.transit_timer, tick)
+
+
+@compiled
+def _receiver(world: World, frame: Frame) -> Station:
+    return world.stations[world.networks[world.stations[frame.source].network].hub + frame.dst]
+
+
+@compiled
+def put_in_inbox(world: World, index: int) -> None:
+    frame = world.frames[index]
+    station = _receiver(world, frame)
+    if station.letters >= world.networks[station.network].capacity:
+        discard(world, index, codes.RECEIVE_QUEUE_FULL)
+        return
+    _account(world, frame, codes.DELIVERED)
+    frame.next = NOBODY
+    if station.letters:
+        world.frames[station.last_letter].next = index
+    else:
+        station.first_letter = index
+    station.last_letter = index
+    station.letters += 1
+    if world.gates[station.gate].first_waiter != NOBODY:
+        gates.wake_first(world, world.gates[station.gate])
+    listener = station.first_listener
+    while listener != NOBODY:
+        jobs.release(world, listener)
+        listener = world.tasks[listener].next_listener
+
+
+@compiled
+def hand_over(world: World, index: int, ticks: float) -> None:
+    """To its one receiver, after that many ticks and the delay of the interface there."""
+    delay = ticks + _receiver(world, world.frames[index]).receive_delay
+    if delay:
+        dispatch(world, index, NOBODY, later(world, delay))
+    else:
+        put_in_inbox(world, index)
+
+
+@compiled
+def deliver(world: World, index: int, ticks: float) -> None:
+    """A frame has crossed the medium. Unless it is lost, it reaches those that it is for."""
+    frame = world.frames[index]
+    sender = world.stations[frame.source]
+    if is_lost(world, sender):
+        discard(world, index, codes.RANDOM_LOSS)
+    elif frame.dst != codes.BROADCAST:
+        hand_over(world, index, ticks)
+    else:
+        for node in range(1, world.networks[sender.network].nodes + 1):
+            copy = NOBODY if node == sender.node else copy_for(world, index, node)
+            if copy != NOBODY:
+                hand_over(world, copy, ticks)
+        free_frame(world, index)

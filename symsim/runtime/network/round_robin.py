@@ -1,0 +1,60 @@
+"""A token. Empty turns are counted, not simulated: node `count` has a turn at the hub's `until`.
+
+The hub's peer is the node that is to send next, or is sending.
+"""
+
+from codegen.native.routine import compiled
+from symsim.runtime.clocks import LAST_TICK, NEVER
+from symsim.runtime.kernel import codes
+from symsim.runtime.kernel.basics import later
+from symsim.runtime.kernel.codes import NOBODY
+from symsim.runtime.kernel.state import World
+from symsim.runtime.network import frames
+
+
+@compiled
+def start(world: World, at: int) -> None:
+    world.stations[at].count = 1
+
+
+@compiled
+def _next_turn(world: World, at: int) -> int:
+    station = world.stations[at]
+    hub, network = world.stations[at - station.node], world.networks[station.network]
+    gap = max(network.min_bits * network.ticks_per_bit, 1.0)
+    turns = (station.node - hub.count) % network.nodes
+    behind = (world.now - hub.until - 0.5) / gap - turns
+    if behind > 0.0:
+        turns += (int(behind / network.nodes) + 1) * network.nodes
+    return hub.until + int(turns * gap + 0.5) if hub.until + turns * gap < LAST_TICK else NEVER
+
+
+@compiled
+def offer(world: World, at: int) -> None:
+    hub = world.stations[at - world.stations[at].node]
+    if hub.peer == NOBODY or frames.is_timed(world, hub):
+        turn = _next_turn(world, at)
+        if turn < (NEVER if hub.peer == NOBODY else world.timers[hub.timer].key):
+            hub.peer = at
+            frames.set_timer(world, hub, turn, codes.LATE)
+
+
+@compiled
+def expire(world: World, at: int) -> None:
+    station = world.stations[at]
+    network = world.networks[station.network]
+    hub = world.stations[network.hub]
+    if not station.node:
+        sender = world.stations[hub.peer]
+        sender.current = frames.dequeue(world, sender)
+        ticks = frames.length(network, world.frames[sender.current])
+        frames.transmit(world, hub.peer, ticks, codes.TIMELY)
+        return
+    hub.peer, hub.count = NOBODY, station.node % network.nodes + 1
+    hub.until = later(world, network.min_bits * network.ticks_per_bit)
+    frames.deliver(world, frames.let_go(world, at), 0.0)
+    for k in range(network.nodes):
+        following = network.hub + (station.node + k) % network.nodes + 1
+        if world.stations[following].queued:
+            offer(world, following)
+            return

@@ -1,0 +1,40 @@
+"""Slots that repeat in a cycle, for TDMA, FlexRay and PROFINET. Lengths are in bits."""
+
+from codegen.native.routine import compiled
+from symsim.runtime.clocks import LAST_TICK, NEVER
+from symsim.runtime.kernel.state import World
+from symsim.runtime.network.state import Network
+
+
+@compiled
+def tick_at(network: Network, bits: float) -> int:
+    """Every border is counted from time 0 and rounded once, so cycles never drift."""
+    ticks = bits * network.ticks_per_bit
+    return int(ticks + 0.5) if ticks < LAST_TICK else NEVER
+
+
+@compiled
+def cycle_start(network: Network, cycle: float, tick: int) -> float:
+    """Of the cycle that holds `tick`. On a border, rounding may give the one before."""
+    return cycle * int(max(tick - 1, 0) / (cycle * network.ticks_per_bit))
+
+
+@compiled
+def own_slot(
+    world: World, network: Network, table: int, node: int, cycle: float, needed: float
+) -> tuple[int, int]:
+    """When `node` next has `needed` ticks left of a slot, and when that slot ends.
+
+    `table` is the place in memory of the length of a slot, their number, and their owners.
+    """
+    bits, count = world.memory[table], int(world.memory[table + 1])
+    origin = cycle_start(network, cycle, world.now)
+    first = max(int((world.now / network.ticks_per_bit - origin) / bits) - 1, 0)
+    for k in range(min(first, count), 3 * count):
+        if world.memory[table + 2 + k % count] == node:
+            offset = origin + k // count * cycle + k % count * bits
+            begin = max(tick_at(network, offset), world.now)
+            end = tick_at(network, offset + bits)
+            if end > begin and end - begin >= needed:
+                return begin, end
+    return NEVER, NEVER

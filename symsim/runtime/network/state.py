@@ -1,0 +1,96 @@
+"""The records of networks. Times are in ticks unless they are floats."""
+
+from codegen.native.memory import Record
+
+
+class Frame(Record):
+    """A message on its way to one receiver, or to all. The log of messages holds copies."""
+
+    message: int  # Counts the sends of a run.
+    source: int  # A station.
+    dst: int  # A node.
+    bits: float
+    priority: float
+    slot: int
+    sent: int
+    started: int
+    tries: int
+    strength: float  # At a radio that received it, in dBm.
+    outcome: int
+
+    next: int
+    # In transit it goes to the queue of `bound_for`, or else to its receiver, at the tick `key`.
+    bound_for: int
+    key: int  # In the log, when it met its outcome.
+    rank: int
+    tie: int
+    position: int
+
+
+class Station(Record):
+    """A queue with a timer: a network's hub, one of its nodes, or a port that its medium adds."""
+
+    network: int
+    node: int  # 0 for the hub. Ports come after the nodes.
+    kernel: int
+    next_of_kernel: int
+    medium: int
+    timer: int
+    gate: int  # Where tasks wait for a message.
+    first_listener: int
+    stream: float
+    settings: int  # Where the delays of its interface lie in memory.
+
+    send_delay: int
+    receive_delay: int
+    share: float  # Of the network's capacity, while it sends.
+    first: int
+    last: int
+    queued: int
+    current: int  # The frame that it has taken from its queue.
+    state: int
+    since: int
+    first_letter: int
+    last_letter: int
+    letters: int
+    draws: float
+    loss_draws: float
+    was_lost: int
+
+    # For the medium to use as it needs.
+    phase: int
+    until: int
+    count: int
+    held: float
+    peer: int
+    rank: int
+    key: float
+    tie: int
+    position: int
+
+    busy: int
+    sent: int
+    delivered: int
+    lost: int
+    dropped: int
+    total_latency: float
+    min_latency: int
+    max_latency: int
+
+
+class Network(Record):
+    hub: int  # Node k is the station `hub + k`.
+    nodes: int
+    stations: int
+    words: int  # Of a payload.
+    capacity: int
+    by_priority: int
+    slot_sign: int  # 1 if it has scheduled frames, -1 if dynamic ones, else 0.
+    function: int  # The task that holds the user's function for it, or NOBODY.
+    settings: int  # Bit rate, minimum frame, loss and burst; the medium's own are at `own`.
+    own: int
+
+    ticks_per_bit: float
+    min_bits: float
+    loss: float
+    burst: float

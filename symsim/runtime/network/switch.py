@@ -1,0 +1,89 @@
+"""Switched Ethernet. Its own settings are the memory, whether that is split, and whether to resend.
+
+Each node has a port that sends to it. Ports, and the hub for all of them, hold bits of memory.
+"""
+
+from codegen.native.routine import compiled
+from symsim.runtime.kernel import codes
+from symsim.runtime.kernel.codes import NOBODY
+from symsim.runtime.kernel.state import World
+from symsim.runtime.network import frames
+from symsim.runtime.network.state import Frame, Network
+
+
+@compiled
+def start(world: World, at: int) -> None:
+    network = world.networks[world.stations[at].network]
+    memory, is_split = world.memory[network.own], world.memory[network.own + 1]
+    for node in range(1, network.nodes + 1):
+        world.stations[at + node].share = 1.0 / network.nodes
+    world.stations[at].key = memory / max(network.nodes, 1) if is_split else memory
+
+
+@compiled
+def offer(world: World, at: int) -> None:
+    station = world.stations[at]
+    if station.state != codes.RUNNING and frames.has_frame(world, station):
+        network = world.networks[station.network]
+        ticks = frames.length(network, world.frames[station.current])
+        if station.node > network.nodes:
+            world.frames[station.current].tries -= 1
+        # Frames leave the switch before others come in, and those come in by node.
+        rank = codes.TIMELY + (station.node if station.node <= network.nodes else 0)
+        frames.transmit(world, at, max(ticks, 1.0), rank)
+
+
+@compiled
+def _receivers(network: Network, frame: Frame) -> tuple[int, int]:
+    return (1, network.nodes + 1) if frame.dst == codes.BROADCAST else (frame.dst, frame.dst + 1)
+
+
+@compiled
+def _room(world: World, network: Network, frame: Frame) -> tuple[float, float]:
+    """The bits that a frame needs, and those that are taken where it needs them."""
+    first, end = _receivers(network, frame)
+    if not world.memory[network.own + 1]:
+        copies = network.nodes - 1 if frame.dst == codes.BROADCAST else 1
+        return copies * frame.bits, world.stations[network.hub].held
+    taken = 0.0
+    for node in range(first, end):
+        if frame.dst != codes.BROADCAST or network.hub + node != frame.source:
+            taken = max(taken, world.stations[network.hub + network.nodes + node].held)
+    return frame.bits, taken
+
+
+@compiled
+def _book(world: World, network: Network, port: int, bits: float) -> None:
+    world.stations[port].held += bits
+    world.stations[network.hub].held += bits
+
+
+@compiled
+def _store(world: World, network: Network, index: int) -> None:
+    frame = world.frames[index]
+    first, end = _receivers(network, frame)
+    for node in range(first, end):
+        if frame.dst != codes.BROADCAST or network.hub + node != frame.source:
+            port, copy = network.hub + network.nodes + node, frames.copy_for(world, index, node)
+            if copy != NOBODY and frames.enqueue(world, port, copy):
+                _book(world, network, port, frame.bits)
+                offer(world, port)
+    frames.free_frame(world, index)
+
+
+@compiled
+def expire(world: World, at: int) -> None:
+    station = world.stations[at]
+    network, frame = world.networks[station.network], world.frames[station.current]
+    if station.node > network.nodes:
+        _book(world, network, at, -frame.bits)
+        frames.deliver(world, frames.let_go(world, at), 0.0)
+    else:
+        (needed, taken), limit = _room(world, network, frame), world.stations[network.hub].key
+        if needed + taken <= limit:
+            _store(world, network, frames.let_go(world, at))
+        elif world.memory[network.own + 2] and needed <= limit:
+            frames.fall_silent(world, at)
+        else:
+            frames.discard(world, frames.let_go(world, at), codes.SWITCH_FULL)
+    offer(world, at)

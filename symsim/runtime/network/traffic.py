@@ -1,0 +1,130 @@
+"""Between kernels and networks: sending, receiving, and the start of a run."""
+
+from codegen.native.lanes import inf, nan
+from codegen.native.routine import compiled
+from symsim.runtime.clocks import NEVER
+from symsim.runtime.kernel import codes, heap
+from symsim.runtime.kernel.basics import arm, fail, later
+from symsim.runtime.kernel.codes import NOBODY
+from symsim.runtime.kernel.state import World
+from symsim.runtime.network import frames
+from symsim.runtime.network.state import Station
+
+
+@compiled
+def _start_station(world: World, station: Station) -> None:
+    station.send_delay = station.receive_delay = 0
+    station.share = 0.0
+    if station.kernel != NOBODY:
+        at, rate = station.settings, world.ticks_per_second
+        station.send_delay = later(world, world.memory[at] * rate)
+        station.receive_delay = later(world, world.memory[at + 1] * rate)
+        station.share = 1.0
+    station.first = station.current = station.first_letter = NOBODY
+    station.peer = station.position = NOBODY
+    station.queued = station.letters = station.phase = station.until = station.count = 0
+    station.draws = station.loss_draws = station.held = station.total_latency = 0.0
+    station.state, station.busy, station.sent = codes.IDLE, 0, 0
+    station.delivered = station.lost = station.dropped = station.max_latency = 0
+    station.min_latency = NEVER
+
+
+@compiled
+def start_networks(world: World) -> None:
+    world.frames_made = world.frames_in_use = world.transit_size = world.sends = 0
+    world.free_frame = NOBODY
+    for at in range(len(world.stations)):
+        _start_station(world, world.stations[at])
+    for number in range(len(world.networks)):
+        network, memory = world.networks[number], world.memory
+        at = network.settings
+        network.ticks_per_bit = world.ticks_per_second / memory[at]
+        network.min_bits, network.loss = memory[at + 1], memory[at + 2]
+        network.burst = memory[at + 3]
+        world.media[world.stations[network.hub].medium + codes.START](world, network.hub)
+
+
+@compiled
+def pass_frames(world: World) -> None:
+    """The first frame in transit is due."""
+    index = world.transit[0]
+    world.transit_size -= 1
+    heap.remove(world.frames, heap.timer_precedes, world.transit, 0, world.transit_size, index)
+    following = world.frames[world.transit[0]].key if world.transit_size else NEVER
+    arm(world, world.transit_timer, following)
+    if world.frames[index].bound_for == NOBODY:
+        frames.put_in_inbox(world, index)
+    else:
+        frames.enter(world, world.frames[index].bound_for, index)
+
+
+@compiled
+def _node(world: World, station: Station, address: float) -> int:
+    """The number that a node number or a kernel stands for on the station's network."""
+    if address // codes.KIND == codes.KERNEL:
+        at = world.kernels[int(address) % codes.KIND].first_station
+        while at != NOBODY and world.stations[at].network != station.network:
+            at = world.stations[at].next_of_kernel
+        if at != NOBODY:
+            return world.stations[at].node
+    elif 0 <= address <= world.networks[station.network].nodes and address == int(address):
+        return int(address)
+    fail(world, codes.UNKNOWN_NODE, world.current, address)
+    return NOBODY
+
+
+@compiled
+def _send(world: World, at: int) -> None:
+    station = world.stations[at]
+    network, dst = world.networks[station.network], _node(world, station, world.value)
+    bits = 64.0 * network.words if world.extra == -inf else world.extra
+    priority = float(station.node) if world.priority == -inf else world.priority
+    if not (0.0 <= bits < inf and priority == priority):
+        fail(world, codes.BAD_VALUE, world.current, bits if priority == priority else nan)
+    elif world.slot and world.slot * network.slot_sign <= 0:
+        fail(world, codes.NO_SLOT, NOBODY, bits)
+    index = NOBODY if world.failure else frames.new_frame(world)
+    if index == NOBODY:
+        return
+    frame, parcel = world.frames[index], world.tasks[world.current].parcel
+    frame.message, frame.source, frame.dst, frame.slot = world.sends, at, dst, world.slot
+    frame.bits, frame.priority, frame.sent, frame.started = bits, priority, world.now, NEVER
+    frame.tries, frame.strength, frame.outcome = 0, nan, codes.QUEUED
+    for i in range(network.words):
+        world.payloads[index * world.payload_words + i] = world.memory[parcel + i]
+    world.sends += 1
+    station.sent += 1
+    queue = at + network.nodes if world.slot == codes.DYNAMIC_SLOT else at
+    if station.send_delay:
+        frames.dispatch(world, index, queue, later(world, station.send_delay))
+    else:
+        frames.enter(world, queue, index)
+
+
+@compiled
+def _receive(world: World, station: Station) -> None:
+    """The result is the frame, which stays as it is until another is made."""
+    if not station.letters:
+        fail(world, codes.NO_MESSAGE, world.current, 0.0)
+        return
+    index, parcel = station.first_letter, world.tasks[world.current].parcel
+    station.first_letter = world.frames[index].next
+    station.letters -= 1
+    for i in range(world.networks[station.network].words):
+        world.memory[parcel + i] = world.payloads[index * world.payload_words + i]
+    frames.free_frame(world, index)
+    world.result = index
+
+
+@compiled
+def serve_network(world: World, at: int) -> None:
+    station = world.stations[at]
+    world.at_station = at
+    if world.request == codes.SEND:
+        _send(world, at)
+    elif world.request == codes.RECEIVE:
+        _receive(world, station)
+    elif world.request == codes.PENDING:
+        world.result = station.letters
+    else:
+        world.result = station.node if world.value == -inf else _node(world, station, world.value)

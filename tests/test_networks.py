@@ -1,0 +1,468 @@
+"""What networks do beyond the reference scenarios: accounts, payloads, blocks and errors."""
+
+import functools
+from typing import Annotated, NamedTuple
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+import scipy.stats
+import sympy as sp
+
+import symsim as ss
+from symsim import blocks, networks
+from tests.models import networked_servo, scripted
+
+MEDIA = {
+    "can": lambda **common: networks.CAN(1e5, **common),
+    "ethernet": lambda **common: networks.Ethernet(1e5, **common),
+    "round robin": lambda **common: networks.RoundRobin(1e5, **common),
+    "tdma": lambda **common: networks.TDMA(1e5, slot_bits=70, schedule=[1, 2, 0, 3, 4], **common),
+    "flexray": lambda **common: networks.FlexRay(
+        1e5,
+        slot_bits=200,
+        schedule=[4, 3, 2, 1],
+        minislot_bits=30,
+        dynamic_schedule=[1, 2, 3, 4] * 3,
+        **common,
+    ),
+    "fdma": lambda **common: networks.FDMA(1e5, shares=[0.4, 0.3, 0.2, 0.1], **common),
+    "switch": lambda **common: networks.SwitchedEthernet(1e5, memory_bits=500, **common),
+    "profinet": lambda **common: networks.Profinet(
+        1e5, sync_bits=50, nrt_bits=900, memory_bits=300, **common
+    ),
+    "link": lambda **common: networks.Link(scipy.stats.expon(scale=0.01), **common),
+}
+SHARED = ("can", "ethernet", "round robin", "tdma", "flexray")
+
+
+def chatter(rt, bus, has_segments):
+    while True:
+        yield rt.sleep(rt.random.integers(0, 40) * 1e-4)
+        dynamic = has_segments and rt.random.random() < 0.5
+        bits, priority = rt.random.integers(1, 200), rt.random.integers(5)
+        rt.send(bus, rt.random.integers(5), 0.0, bits, priority, dynamic)
+
+
+def read_slowly(rt, bus):
+    if rt.pending(bus):
+        rt.receive(bus)
+
+
+@functools.cache
+def busy(medium):
+    m = ss.Model()
+    network = MEDIA[medium](
+        min_frame_bits=40,
+        loss=m.param("loss", 0.2),
+        capacity=4,
+        send_delay=m.param("delay", 3e-4),
+        receive_delay=2e-4,
+    )
+    bus, nodes = m.add("bus", network), [m.add(f"n{k}", ss.Kernel()) for k in range(4)]
+    bus.attach(*nodes)
+    for node in nodes:
+        node.task(releases=[0], args={"bus": bus, "has_segments": medium == "flexray"})(chatter)
+        node.task(period=0.006, args={"bus": bus})(read_slowly)
+    for name in ("sent", "delivered", "lost", "dropped", "load", "max_latency"):
+        m.metric(name, getattr(bus, name))
+    return m.compile()
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("medium", MEDIA)
+def test_every_message_ends_in_exactly_one_way(medium, seed):
+    r = busy(medium).run(0.5, seed=seed)
+    table, traffic = r.messages, r.traffic.loc["bus"]
+    assert sorted(set(table["message"])) == list(range(int(traffic["sent"])))
+    assert not table.duplicated(["message", "dst"]).any()
+    # A broadcast has one row until it is carried, and then one for each other node.
+    assert set(table.groupby("message").size()) == {1, 3}
+    counts = table["status"].value_counts()
+    assert set(counts.index) <= {"delivered", "lost", "dropped", "queued"}
+    for status in ("delivered", "lost", "dropped"):
+        assert 0 < counts[status] == traffic[status] == r.metrics[status]
+    assert (table["arrived"].notna() == (table["status"] == "delivered")).all()
+    latency = table["arrived"] - table["sent"]
+    assert latency.min() >= 5e-4 - 1e-12
+    assert latency.max() == pytest.approx(r.metrics["max_latency"])
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("medium", SHARED)
+def test_a_shared_medium_carries_one_good_frame_at_a_time(medium, seed):
+    r = busy(medium).run(0.5, seed=seed, params={"delay": 0.0})
+    lanes = r._schedule.network_lanes()
+    spans = np.concatenate(
+        [np.column_stack([times[:-1], times[1:]])[states == 2] for _, times, states in lanes]
+    )
+    spans = spans[np.argsort(spans[:, 0])]
+    spans = spans[spans[:, 1] - spans[:, 0] > 1e-6]
+    assert len(spans) > 100
+    assert (spans[1:, 0] >= spans[:-1, 1] - 1e-12).all()
+    assert r.metrics["load"] == pytest.approx(np.diff(spans).sum() / 0.5, abs=1e-4)
+
+
+@pytest.mark.parametrize("medium", MEDIA)
+def test_a_run_of_a_sweep_is_the_single_run(medium):
+    ds = busy(medium).sweep(
+        0.3, grid={"loss": [0.0, 0.3], "delay": [0.0, 1e-3]}, replicas=5, seed=3
+    )
+    r = busy(medium).run(0.3, params={"loss": 0.3, "delay": 1e-3}, seed=3, replica=4)
+    assert {name: float(ds[name][1, 1, 4]) for name in r.metrics} == r.metrics
+    assert ds["lost"][0].max() == 0
+
+
+def sends(*rows):
+    return [dict(zip(("time", "src", "dst", "bits", "priority"), row, strict=True)) for row in rows]
+
+
+def arrivals(m, stop=1.0, **options):
+    return m.compile().run(stop, **options).messages["arrived"].tolist()
+
+
+def test_an_urgent_frame_passes_the_others_in_its_node():
+    script = sends(
+        (0, 1, 2, 100, 5), (0.01, 1, 2, 100, 9), (0.02, 1, 2, 100, 1), (0.03, 1, 2, 100, 1)
+    )
+    assert arrivals(scripted(networks.CAN(1000), 2, script)) == pytest.approx([0.1, 0.4, 0.2, 0.3])
+
+
+def test_interface_delays_add_to_the_latency_and_can_differ_by_node():
+    m = scripted(
+        networks.CAN(1000, send_delay=0.5),
+        2,
+        sends((0, 1, 2, 100, 1)),
+        send_delay=0.01,
+        receive_delay=0.02,
+    )
+    assert arrivals(m) == pytest.approx([0.13])
+
+
+@pytest.mark.parametrize("name", MEDIA)
+def test_an_idle_network_has_no_timers_however_long_the_run(name):
+    m = scripted(MEDIA[name](min_frame_bits=40), 4, sends((0, 1, 2, 100, 1), (9e5, 3, 1, 100, 1)))
+    r = m.compile().run(1e6, times=[0])
+    assert r.steps < 5
+    assert (r.messages["arrived"] - r.messages["sent"]).between(0, 0.2).all()
+
+
+def test_flexray_has_the_same_dynamic_segment_in_every_cycle():
+    network = networks.FlexRay(
+        1e6,
+        slot_bits=200,
+        schedule=[1, 2],
+        minislot_bits=20,
+        dynamic_schedule=[1, 2] * 5,
+        idle_bits=400,
+    )
+    script = [
+        send | {"segment": "dynamic"}
+        for k in (0, 1, 70)
+        for send in sends((k * 1e-3, 1, 2, 50, 1), (k * 1e-3, 2, 1, 30, 1))
+    ]
+    # Node 1 fills minislots 0 to 2, and node 2 then has 3 and 4.
+    expected = [k * 1e-3 + end for k in (0, 1, 70) for end in (460e-6, 500e-6)]
+    assert arrivals(scripted(network, 2, script)) == pytest.approx(expected)
+
+
+def test_profinet_resends_what_a_full_node_could_not_take():
+    script = sends((0, 2, 3, 5000, 1), (0, 1, 3, 1000, 1), (0, 1, 3, 1000, 1))
+    for overflow, last in (("drop", np.nan), ("retransmit", 7.114e-3)):
+        network = networks.Profinet(1e6, nrt_bits=1e6, memory_bits=1000, overflow=overflow)
+        table = (
+            scripted(network, 3, script)
+            .compile()
+            .run(0.1)
+            .messages.sort_values(["bits", "message"])
+        )
+        np.testing.assert_allclose(table["arrived"], [6e-3, last, 5e-3])
+
+
+def linked(network, period=1e-3):
+    m = ss.Model()
+    link, receive = m.add("link", network(m)), m.add("receive", networks.Receive())
+    send = m.add("send", networks.Send(receive, period=period))
+    link.attach(send, receive)
+    m.connect(ss.t, send)
+    return m.compile()
+
+
+@pytest.mark.parametrize("burst", [None, 5.0])
+def test_losses_have_their_share_and_their_mean_run(burst):
+    table = linked(lambda m: networks.Link(loss=0.2, burst=burst)).run(100.0, times=[0]).messages
+    lost = (table["status"] == "lost").to_numpy()
+    assert lost.mean() == pytest.approx(0.2, abs=0.012)
+    assert lost.sum() / (np.diff(lost.astype(int)) == 1).sum() == pytest.approx(
+        burst or 1.25, rel=0.05
+    )
+
+
+def with_function(m):
+    mean = m.param("mean", 0.02)
+    return networks.Link(lambda rt: rt.random.exponential(mean))
+
+
+@pytest.mark.parametrize(
+    "network",
+    [with_function, lambda m: networks.Link(scipy.stats.expon(scale=0.02))],
+    ids=["function", "scipy"],
+)
+def test_delays_follow_their_distribution(network):
+    table = linked(network).run(20.0, times=[0]).messages.query("sent < 19")
+    assert scipy.stats.kstest(table["arrived"] - table["sent"], "expon", (0, 0.02)).pvalue > 0.01
+    assert not table["arrived"].is_monotonic_increasing
+
+
+def test_an_ordered_link_with_measured_delays_lets_nothing_overtake():
+    table = (
+        linked(lambda m: networks.Link([0.001, 0.004], ordered=True), 2e-3)
+        .run(1.0)
+        .messages.dropna()
+    )
+    assert table["arrived"].is_monotonic_increasing
+    assert set((table["arrived"] - table["sent"]).round(9)) == {0.001, 0.002, 0.004}
+
+
+class Packet(NamedTuple):
+    count: int
+    x: Annotated[np.ndarray, 3]
+    is_last: bool = False
+    gains: np.ndarray = np.eye(2)
+
+
+@pytest.mark.parametrize("jit", [True, False])
+def test_a_gateway_passes_records_and_vectors_between_two_networks(jit):
+    m = ss.Model()
+    near, far = m.add("near", networks.CAN(1000)), m.add("far", networks.Link(0.5))
+    source, gateway = m.add("source", ss.Kernel(clock_offset=7.0)), m.add("gateway", ss.Kernel())
+    sink, spy = m.add("sink", networks.Receive(size=3)), m.add("spy", networks.Receive(size=9))
+    near.attach(source, gateway, spy, message=Packet)
+    far.attach(sink, gateway, size=3)
+    box = gateway.mailbox("box", 2, message=Packet)
+
+    @source.task(releases=[7.0])
+    def produce(rt):
+        x = np.array([1.0, 2.0, 3.0])
+        rt.send(near, ss.BROADCAST, Packet(4, x, is_last=True), bits=100, priority=3)
+        x[0] = 99.0
+
+    @gateway.task(releases=[0.0])
+    def collect(rt):
+        message = yield rt.receive(near)
+        yield rt.execute(0.1)
+        assert (message.src, message.sent) == (rt.node(near, source), 7.0)
+        assert (message.bits, message.priority, rt.node(far)) == (100, 3, 2)
+        yield rt.post(box, message.data)
+
+    @gateway.task(releases=[0.0])
+    def forward(rt):
+        packet = yield rt.fetch(box)
+        yield rt.execute(0.1)
+        rt.send("far", sink, packet.x * packet.count + packet.is_last + packet.gains[1, 1])
+
+    r = m.compile(jit=jit).run(1.0, times=[0.79, 0.8])
+    assert r["sink"].tolist() == [[0, 0, 0], [6, 10, 14]]
+    assert r["spy"][0].tolist() == [4, 1, 2, 3, 1, 1, 0, 0, 1]
+    assert r.messages["network"].tolist() == ["near", "near", "far"]
+    assert set(r.jobs["kernel"]) == {"source", "gateway"}
+
+
+@pytest.mark.parametrize(
+    ("edge", "times"), [(ss.rises, [2, 4]), (ss.falls, [1, 3]), (ss.crosses, [1, 2, 3, 4])]
+)
+def test_blocks_send_on_edges_and_an_arrival_triggers_what_follows(edge, times):
+    m = ss.Model()
+    link, receive = m.add("link", networks.Link(0.25)), m.add("receive", networks.Receive(-1.0))
+    send = m.add("send", networks.Send(receive, on=edge(sp.sin(sp.pi * ss.t) + 1e-9)))
+    link.attach(send, receive)
+    m.connect(10 * ss.t, send)
+    total = m.add("total", blocks.Integrator())
+    m.connect(0.0, total)
+    m.when("arrival", receive.trigger, {total: total + receive})
+    r = m.compile().run(4.5, times=[0.5, 4.5])
+    np.testing.assert_allclose(r.events["arrival"], np.add(times, 0.25))
+    np.testing.assert_allclose(r["receive"], [-1, 10 * times[-1]])
+    np.testing.assert_allclose([r["receive.sent"][1], r["total"][1]], [times[-1], 10 * sum(times)])
+    assert sorted(name for name in r if name.startswith("link")) == []
+
+
+def test_two_arrivals_in_one_instant_trigger_twice():
+    m = ss.Model()
+    link, receive = m.add("link", networks.Link(0.5)), m.add("receive", networks.Receive())
+    senders = [m.add(name, networks.Send(receive, period=1.0)) for name in "ab"]
+    link.attach(receive, *senders)
+    for send in senders:
+        m.connect(1.0, send)
+    m.when("arrival", receive.trigger)
+    assert m.compile().run(2.0).events["arrival"].tolist() == [0.5, 0.5, 1.5, 1.5]
+
+
+def test_a_bus_arbitrates_after_a_send_that_a_write_of_the_same_instant_triggers():
+    m = ss.Model()
+    bus, cpu = m.add("bus", networks.CAN(1000)), m.add("cpu", ss.Kernel())
+    flag = cpu.output("flag")
+    send = m.add("send", networks.Send(cpu, on=ss.rises(flag), bits=100, priority=0))
+    bus.attach(cpu, send)
+    m.connect(0.0, send)
+
+    @cpu.handler(on=bus)
+    def interrupt(rt):
+        rt.receive(bus)
+
+    @cpu.task(releases=[0.5])
+    def both(rt):
+        rt.send(bus, cpu, 0.0, bits=100)
+        rt.write(flag, 1.0)
+
+    assert arrivals(m) == pytest.approx([0.7, 0.6])
+
+
+def test_a_subsystem_joins_the_network_of_its_parent_by_name():
+    node = ss.Model("node")
+    cpu = node.add("cpu", ss.Kernel())
+    got = cpu.output("got")
+    cpu.task(name="greet", releases=[0.0])(
+        lambda rt: rt.send("bus", ss.BROADCAST, 10 * rt.node("bus"))
+    )
+    cpu.task(name="hear", on="bus")(lambda rt: rt.write(got, rt.receive("bus").data))
+    m = ss.Model()
+    m.add("bus", networks.CAN(1000)).attach(m.add("a", node).cpu, m.add("b", node).cpu)
+    r = m.compile().run(1.0)
+    assert (r["a.cpu.got"][-1], r["b.cpu.got"][-1]) == (20, 10)
+
+
+def test_long_queues_and_logs_grow():
+    r = linked(lambda m: networks.Link(bitrate=32_000, capacity=10**6)).run(60.0, times=[0])
+    assert r.messages["status"].value_counts().to_dict() == {"queued": 30_001, "delivered": 30_000}
+
+
+def test_the_schedule_has_a_lane_for_each_node_that_sends():
+    ax = networked_servo(interferes=True).compile().run(0.05).plot_schedule()
+    labels = [label.get_text() for label in ax.get_yticklabels()]
+    assert labels[-3:] == ["bus: interferer", "bus: controller", "bus: sensor"]
+    assert {"sending", "waiting"} <= {text.get_text() for text in ax.get_legend().get_texts()}
+    plt.close("all")
+
+
+def pair(code, network=None, **attachment):
+    m = ss.Model()
+    bus = m.add("bus", network or networks.CAN(1000))
+    a, b, loose = (m.add(name, ss.Kernel()) for name in ("a", "b", "loose"))
+    bus.attach(a, b, **attachment)
+    a.task(name="talk", releases=[0.5], args={"bus": bus, "loose": loose})(code)
+    return m
+
+
+SLOTS = {"slot_bits": 100, "schedule": [2]}
+
+
+@pytest.mark.parametrize(
+    ("code", "options", "words"),
+    [
+        (
+            lambda rt, bus, loose: rt.send(bus, 3, 0.0),
+            {},
+            "gave 3, which is no node of 'bus'.*1 'a', 2 'b'",
+        ),
+        (lambda rt, bus, loose: rt.send(bus, loose, 0.0), {}, "gave 'loose', which is no node"),
+        (
+            lambda rt, bus, loose: rt.send(bus, 2, np.zeros(2)),
+            {},
+            "wrong kind of data to 'bus', which carries one number",
+        ),
+        (
+            lambda rt, bus, loose: rt.send(bus, 2, 1.0),
+            {"message": Packet},
+            r"carries a Packet\(count, x",
+        ),
+        (
+            lambda rt, bus, loose: rt.send(bus, 2, (1.0, 2.0)),
+            {"size": 3},
+            "does not have 3 elements",
+        ),
+        (lambda rt, bus, loose: rt.send(bus, 2, 0.0, bits=-1), {}, "the value -1"),
+        (lambda rt, bus, loose: rt.receive(bus), {}, "received from 'bus' with no message"),
+        (lambda rt, bus, loose: rt.send(bus, 2, 0.0, slot=3), {}, "no place for the frame"),
+        (
+            lambda rt, bus, loose: rt.send(bus, 2, 0.0),
+            {"network": networks.TDMA(1000, **SLOTS)},
+            "no place.*'a' sent",
+        ),
+    ],
+)
+def test_a_wrong_call_names_the_task_and_the_cause(code, options, words):
+    with pytest.raises(ss.SimulationError, match=words) as caught:
+        pair(code, **options).compile().run(1.0)
+    assert caught.value.t == 0.5
+    assert "test_networks.py" in str(caught.value)
+
+
+class Sizeless(NamedTuple):
+    x: np.ndarray
+
+
+def silent(rt, bus, loose):
+    pass
+
+
+def unattached():
+    m = ss.Model()
+    bus = m.add("bus", networks.CAN(1000))
+    m.add("cpu", ss.Kernel()).task(name="talk", period=1)(lambda rt: rt.send(bus, 1, 0.0))
+    return m
+
+
+def with_block(block, attach=True):
+    m = ss.Model()
+    m.add("bus", networks.CAN(1000)).attach(*[m.add("block", block)] * attach)
+    return m
+
+
+ENTRY = {"id": 1, "src": 1, "dst": 2, "start": 0.0, "duration": 0.1}
+
+
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [
+        (lambda: pair(silent, networks.CAN(1000, loss=1.5)), "loss must be a probability"),
+        (lambda: pair(silent, networks.CAN(0)), "bitrate must be positive"),
+        (lambda: pair(silent, networks.CAN(1000, queue="lifo")), "Did you mean 'fifo'"),
+        (lambda: pair(silent, networks.FDMA(1000, shares=[0.6, 0.6])), "more than 1"),
+        (lambda: pair(silent, networks.FDMA(1000, shares=[1.0])), "1 shares and 2 nodes"),
+        (
+            lambda: pair(silent, networks.TDMA(1000, slot_bits=8, schedule=[1, 3])),
+            "node 3 in its schedule",
+        ),
+        (lambda: pair(silent, networks.TDMA(1000, slot_bits=8, schedule=[])), "no node a slot"),
+        (lambda: pair(silent, networks.TDMA(1000, slot_bits=8, schedule=[1.5])), "holds 1.5"),
+        (
+            lambda: pair(silent, networks.Profinet(1e3, nrt_bits=9, next_hop=[[1, 1], [1, 2]])),
+            "no way from node 1 to node 2",
+        ),
+        (
+            lambda: pair(
+                silent, networks.Profinet(1e3, nrt_bits=9, irt_schedule=[ENTRY, ENTRY | {"id": 2}])
+            ),
+            "frames 1 and 2",
+        ),
+        (lambda: pair(silent, networks.Link(scipy.stats.norm())), "no times"),
+        (lambda: pair(silent, networks.Link(loss=0.9, burst=2)), "burst must be"),
+        (lambda: pair(silent, message=Sizeless), "'x' of Sizeless has no fixed size"),
+        (unattached, "'cpu' uses 'bus', and is not attached"),
+        (lambda: with_block(networks.Receive(), attach=False), "Receive 'block' is not attached"),
+        (lambda: with_block(networks.Receive(size=2)), "size 2, and 'bus' carries one number"),
+        (lambda: with_block(networks.Receive(), attach=2), "twice"),
+        (lambda: with_block(blocks.Gain(2)), "cannot be a node"),
+        (lambda: with_block(networks.Send(1)), "never send"),
+    ],
+)
+def test_a_wrong_declaration_is_refused_with_its_line(build, words):
+    with pytest.raises(ss.SymsimError, match=words) as caught:
+        build().compile()
+    assert "test_networks.py" in str(caught.value)
+
+
+def test_a_swept_loss_out_of_range_fails_its_own_run():
+    ds = networked_servo().compile().sweep(0.1, grid={"loss": [0.5, 1.5]})
+    assert ds["status"].values.tolist() == ["ok", "invalid parameter"]
