@@ -466,3 +466,72 @@ def test_a_wrong_declaration_is_refused_with_its_line(build, words):
 def test_a_swept_loss_out_of_range_fails_its_own_run():
     ds = networked_servo().compile().sweep(0.1, grid={"loss": [0.5, 1.5]})
     assert ds["status"].values.tolist() == ["ok", "invalid parameter"]
+
+
+def shaped_by(rt, s, bus, box, gain, limit, plant):
+    """Data differ in every run. Timing differs only once the limit is passed."""
+    y = rt.read(plant)
+    s.total += gain * y + rt.random.normal()
+    yield rt.execute(0.002 if abs(s.total) < limit else 0.003)
+    rt.try_post(box, (s.total, y))
+    rt.send(bus, ss.BROADCAST, gain * (1 - y))
+    assert gain != 2.0 or rt.now < 0.1
+
+
+def relay(rt, box, out):
+    item = yield rt.fetch(box)
+    rt.write(out, item[0] + item[1])
+
+
+def apply(rt, bus, out):
+    message = yield rt.receive(bus)
+    yield rt.execute(0.004)
+    rt.write(out, message.data + message.sent + message.src)
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {"gain": [0.5, 1.0, 1.5, 3.0], "loss": [0.0, 0.3]},
+        {"gain": [0.5, 1.0, 1.5, 3.0], "limit": [2.0, 5.0, np.inf]},
+        {"gain": [2.0, 1.0, 1.5, 3.0]},
+        {"gain": [1.0, 2.0, 1.5, 3.0]},
+        {"growth": [1e4, 0.0, 1.0, 2.0]},
+        {"growth": [0.0, 1e4, 1.0, 2.0]},
+    ],
+    ids=[
+        "alike",
+        "parting",
+        "leader raises",
+        "follower raises",
+        "leader diverges",
+        "follower diverges",
+    ],
+)
+def test_runs_that_share_a_schedule_equal_the_single_runs(grid):
+    m = ss.Model()
+    gain, limit, growth = m.param("gain", 1.0), m.param("limit", np.inf), m.param("growth", 0.0)
+    bus = m.add("bus", networks.CAN(1e5, loss=m.param("loss", 0.1)))
+    a, b = m.add("a", ss.Kernel(power=2.0)), m.add("b", ss.Kernel())
+    bus.attach(a, b, m.add("c", ss.Kernel()))
+    plant, late = m.add("plant", blocks.Integrator()), m.add("late", blocks.Delay(0.013))
+    u, total, box = b.output("u"), a.output("total"), a.mailbox("box", 2, size=2)
+    m.connect(sp.Min(u, 2) + a.power, late)
+    m.connect(late - sp.sin(40 * gain * plant) + growth * plant**2, plant)
+    args = {"bus": bus, "box": box, "gain": gain, "limit": limit, "plant": plant}
+    a.task(period=0.01, state={"total": 0}, args=args)(shaped_by)
+    a.task(period=0.01, priority=-1, args={"box": box, "out": total})(relay)
+    last = b.task(period=0.01, args={"bus": bus, "out": u})(apply)
+    m.metric("area", ss.integral(total + plant))
+    m.metric("misses", ss.final(b.misses) + last.max_response + bus.lost)
+    sim = m.compile()
+    ds = sim.sweep(0.3, grid=grid, replicas=2, record=["plant"], every=0.1, threads=1)
+    for place in np.ndindex(ds["status"].shape):
+        params = {name: values[i] for (name, values), i in zip(grid.items(), place, strict=False)}
+        try:
+            r = sim.run(0.3, params=params, replica=place[-1], every=0.1)
+        except ss.SimulationError as error:
+            assert ds["status"][place] == error.status
+        else:
+            assert r.metrics == {name: float(ds[name][place]) for name in r.metrics}
+            assert r["plant"].tolist() == ds["plant"][place].values.tolist()

@@ -49,6 +49,7 @@ class Realtime:
     programs: Programs = field(default_factory=Programs)
     image: list[float] = field(default_factory=list)
     bound: dict[int, Variable] = field(default_factory=dict)  # Words of memory that parameters set.
+    timing_settings: list[int] = field(default_factory=list)  # Places in `bound`.
     inputs: list[Variable] = field(default_factory=list)
     outputs: list[Variable] = field(default_factory=list)
     users: list[int] = field(default_factory=list)
@@ -66,6 +67,25 @@ class Realtime:
     anchors: dict[Variable, int] = field(default_factory=dict)
     # For errors: the name and payload of what each reference stands for.
     referents: dict[int, tuple[str, Payload]] = field(default_factory=dict)
+
+    @property
+    def draws(self) -> bool:
+        losses = (network["settings"] + 2 for network in self.records.get("networks", ()))
+        return (
+            any(at in self.bound or self.image[at] for at in losses)
+            or "ethernet" in self.media
+            or any("draws." in program.text for program in self.programs)
+        )
+
+    @property
+    def may_share(self) -> bool:
+        """Whether all that its timing depends on are settings, seeds and the requests of tasks."""
+        functions = (network["function"] for network in self.records.get("networks", ()))
+        return not (
+            self.policies
+            or any(function != NOBODY for function in functions)
+            or any(task.code.texts for task in self.tasks)
+        )
 
 
 class Place(NamedTuple):
@@ -133,7 +153,11 @@ class Layout:
         return len(self.result.image) - words
 
     def settings(self, exprs: Sequence[sp.Expr], scope: Scope, line: Line) -> int:
-        return self.store([self.expand(expr, scope, line)[0] for expr in exprs], scope, line)
+        """Words that the kernels or networks read themselves."""
+        result, known = self.result, len(self.result.bound)
+        start = self.store([self.expand(expr, scope, line)[0] for expr in exprs], scope, line)
+        result.timing_settings += range(known, len(result.bound))
+        return start
 
     def timer(self, purpose: int, owner: int, settings: int = NOBODY) -> int:
         rank = codes.EARLY if purpose == codes.CPU_TIMER else codes.TIMELY

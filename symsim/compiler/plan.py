@@ -61,6 +61,16 @@ class Plan:
         others = (value for v, value in graph.definitions.items() if v not in metrics)
         return bool(counts) and any(v in counts for value in others for v in variables(value))
 
+    @functools.cached_property
+    def timing_rows(self) -> list[int]:
+        """The parameters that kernels and networks are set with."""
+        graph = self.graph
+        bound = list(graph.realtime.bound.values()) if graph.realtime else []
+        roots = [bound[k] for k in graph.realtime.timing_settings] if graph.realtime else []
+        definitions = (graph.definitions[each] for each in in_order(roots, graph.definitions))
+        used = {variable for value in definitions for variable in variables(value)}
+        return [row for row, parameter in enumerate(graph.parameters) if parameter in used]
+
     def rows_of(self, name: str) -> list[int]:
         values = self.graph.signals[name].values
         return [self.signal_rows[resolved(value, self.graph.definitions)] for value in values]

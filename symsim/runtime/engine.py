@@ -17,6 +17,7 @@ def _load_cases(run: Run) -> None:
     swept, column = len(cases.rows), scratch(2, run.t)
     for lane in range(lane_count(run.t)):
         case = min(cases.first + lane, cases.count - 1)
+        case = cases.in_lane[lane] = cases.order[case] if len(cases.order) else case
         for k in range(swept):
             run.frame.parameters[cases.rows[k], lane] = cases.values[case * swept + k]
         column[0, lane], column[1, lane] = cases.seeds[case], cases.first + lane
@@ -74,7 +75,7 @@ def _collect(run: Run) -> None:
     column = scratch(2, run.t)
     column[0], column[1] = run.status, where(run.is_stiff, 1.0, 0.0)
     for lane in range(min(lane_count(run.t), cases.count - cases.first)):
-        case = cases.first + lane
+        case = cases.in_lane[lane]
         output.statuses[case] = int(column[0, lane])
         cases.stiff_count += int(column[1, lane])
         for k in range(metrics):
@@ -97,6 +98,10 @@ def advance(run: Run) -> None:
             _start(run)
         if any_lane(run.due):
             run.parts.instant(run)
+        if run.link.is_shared:
+            run.parts.part_ways(run)
+            if not run.cases.loaded:
+                continue
         if run.history.delays:
             run.parts.make_room(run)
         run.running &= run.due | (run.t < run.stop)

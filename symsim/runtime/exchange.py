@@ -45,12 +45,19 @@ def start_worlds(run: Run) -> None:
                 world.outputs[k] = run.frame.held[link.output_rows[k], lane]
             world.seed, world.stop = pick(run.frame.seed, lane), _tick(world, run.stop)
             link.start_world(world)
+    link.is_shared = 0
+    if link.batches_apart:
+        link.batches_apart -= 1
+    elif link.may_share:
+        run.parts.form_groups(run)
 
 
 @compiled
 def check_room(run: Run) -> None:
     for lane in range(lane_count(run.t)):
         world = run.link.worlds[lane]
+        if run.link.is_shared and world.leader != codes.NOBODY:
+            continue
         room = min(len(world.log) - world.log_used, len(world.jobs) - world.jobs_in_use)
         if len(world.networks):
             room = min(room, len(world.frames) - world.frames_in_use)
@@ -87,22 +94,30 @@ def run_worlds(run: Run) -> None:
     column[0], column[1] = where(acting, 1.0, 0.0), where(reached, 1.0, 0.0)
     column[2], column[3] = run.t, status.OK
     for lane in range(lane_count(run.t)):
+        if column[0, lane]:
+            world = link.worlds[lane]
+            for k in range(len(link.inputs)):
+                world.inputs[k] = link.inputs[k, lane]
+            if world.failure:
+                # Only now, so that the plant has come as far as the failure.
+                column[3, lane] = _status_of(world)
+    for lane in range(lane_count(run.t)):
         if not column[0, lane]:
             continue
         world = link.worlds[lane]
+        if world.leader != codes.NOBODY and not world.failure:
+            link.times[0, lane] = link.times[0, world.leader]
+            continue
         if not world.failure:
             now = world.wanted if column[1, lane] else max(_tick(world, column[2, lane]), world.now)
             if now != world.now:
                 world.now, world.rounds = now, 0
-            for k in range(len(link.inputs)):
-                world.inputs[k] = link.inputs[k, lane]
             world.fresh = 1
             link.run_world(world)
-        else:
-            # Only now, so that the plant has come as far as the failure.
-            column[3, lane] = _status_of(world)
         is_never = world.wanted == NEVER
         link.times[0, lane] = inf if is_never else world.wanted / world.ticks_per_second
+        if world.next_follower != codes.NOBODY and world.leader == codes.NOBODY:
+            link.has_parted |= world.has_parted | world.failure
     fail(run, column[3] != status.OK, column[3], -1.0)
 
 
@@ -112,15 +127,19 @@ def end_worlds(run: Run) -> None:
     column[0], column[1] = run.t, run.status
     first = len(run.frame.peaks) - len(link.figures)
     for lane in range(min(lane_count(run.t), run.cases.count - run.cases.first)):
-        world = link.worlds[lane]
+        own = link.worlds[lane]
+        world = link.worlds[own.leader] if link.is_shared and own.leader != codes.NOBODY else own
         if column[1, lane] == status.OK:
-            world.now = max(world.now, _tick(world, column[0, lane]))
-            link.end_world(world)
+            if own.leader == codes.NOBODY:
+                world.now = max(world.now, _tick(world, column[0, lane]))
+                link.end_world(world)
             for k in range(len(link.output_rows)):
-                run.frame.held[link.output_rows[k], lane] = world.outputs[k]
+                run.frame.held[link.output_rows[k], lane] = own.outputs[k]
             column[1, lane] = _status_of(world) if world.failure else status.OK
+            run.cases.followers += own.leader != codes.NOBODY
         for k in range(len(link.figures)):
             wish = link.figures[k]
             run.frame.peaks[first + k, lane] = figure(world, wish.kernel, wish.task, wish.which)
+    link.partings *= not link.is_shared
     run.culprit = where(run.status != column[1], -1.0, run.culprit)
     run.status = column[1]

@@ -99,7 +99,7 @@ def _plan_next(run: Run) -> None:
 
 
 @compiled
-def instant(run: Run) -> None:
+def _instant(run: Run) -> None:
     """Blocks act first, then tasks. If those write, the instant is entered again."""
     frame, timeline, output, parts = run.frame, run.timeline, run.output, run.parts
     if not _has_room(run):
@@ -135,3 +135,15 @@ def instant(run: Run) -> None:
     if logs_jump:
         parts.report_jump(run)
     _plan_next(run)
+
+
+@compiled
+def instant(run: Run) -> None:
+    link = run.link
+    if link.is_shared:
+        run.parts.hold_back(run)
+        run.due &= ~link.waiting
+    if any_lane(run.due) and not (link.is_shared and link.has_parted):
+        _instant(run)
+    if link.is_shared:
+        run.due |= link.waiting

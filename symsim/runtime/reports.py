@@ -21,7 +21,7 @@ def _store(run: Run, due: Mask) -> None:
     for lane in range(lane_count(run.t)):
         if pick(due, lane):
             k = output.reported[lane]
-            first = (run.cases.first + lane) * columns * times + k
+            first = run.cases.in_lane[lane] * columns * times + k
             for column in range(columns):
                 output.traces[first + column * times] = output.signals[
                     output.selected[column], lane

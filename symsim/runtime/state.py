@@ -189,12 +189,15 @@ class Cases(Struct):
     """The runs to do: a row of parameter values and a seed for each."""
 
     count: int
-    first: int  # The case in lane 0.
+    order: Ints  # In which they are run, unless it is empty.
+    first: int  # The place of lane 0 in that order.
+    in_lane: Ints
     loaded: int
     rows: Ints
     values: Floats
     seeds: Floats
     stiff_count: int
+    followers: int  # Those that ran on the schedule of another.
 
 
 class Figure(Record):
@@ -217,6 +220,16 @@ class Link(Struct):
     times: Rows  # When each world next needs the plant.
     figures: Records[Figure]
     moves_switches: int  # Whether a write can change a mode or fire an event.
+
+    may_share: int
+    timing_settings: Ints  # Those of `bound` that the kernels themselves read.
+    draws: int  # Whether the seed can matter to the schedule.
+    is_shared: int
+    has_parted: int
+    partings: int
+    batches_apart: int
+    live: Mask  # Not known to have failed.
+    waiting: Mask
 
 
 Part: TypeAlias = Callable[["Run"], None]
@@ -245,6 +258,9 @@ class Parts(Struct):
     take_writes: Part
     run_worlds: Part
     end_worlds: Part
+    form_groups: Part
+    hold_back: Part
+    part_ways: Part
     report: Part
     report_now: Part
     report_jump: Part

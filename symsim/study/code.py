@@ -16,6 +16,7 @@ from symsim.runtime import (
     engine,
     exchange,
     explicit,
+    groups,
     history,
     instants,
     linear,
@@ -23,7 +24,7 @@ from symsim.runtime import (
     rosenbrock,
     scan,
 )
-from symsim.runtime.kernel import lifetime, scheduler, services
+from symsim.runtime.kernel import following, lifetime, scheduler, services
 from symsim.runtime.network import traffic
 from symsim.study.taskcode import PlainTask, compile_task
 
@@ -56,6 +57,8 @@ PARTS: dict[str, Sequence[Any]] = {
         exchange.run_worlds,
         exchange.end_worlds,
     ],
+    "sharing of schedules": [following.lead, following.follow],
+    "groups of runs": [groups.form_groups, groups.hold_back, groups.part_ways],
     "recording of signals": [reports.report, reports.report_now, reports.report_jump],
 }
 LONG_SOURCE = 400  # Lines. Compiling more takes long enough to deserve a word.

@@ -55,7 +55,7 @@ class Workspace:
             timeline=timeline,
             link=link,
             output=self._output(),
-            cases=state.Cases(width),
+            cases=state.Cases(width, in_lane=self._lanes()),
             linear_count=self.linear_count,
             has_instants=plan.has_instants,
             check_count=len(plan.requirements),
@@ -77,6 +77,7 @@ class Workspace:
             "search for crossings and peaks": plan.watched,
             "transport delays": graph.delays,
             "link to the kernels": graph.realtime,
+            "groups of runs": link.may_share,
         }
         self._use_parts(*(part for part, needed in needs.items() if needed))
         self._may_turn_stiff = solver == "auto" and n > 0
@@ -224,6 +225,13 @@ class Workspace:
         cases, output = self.run.cases, self.run.output
         cases.rows, cases.values, cases.seeds = rows, values.reshape(-1), seeds
         cases.count, cases.first, cases.loaded, cases.stiff_count = len(seeds), 0, 0, 0
+        cases.followers, cases.order = 0, np.zeros(0, np.int64)
+        if self.run.link.may_share:
+            # Runs that may have one schedule become neighbours.
+            keys = list(values.reshape(len(seeds), -1).T[np.isin(rows, self.plan.timing_rows)])
+            keys += [seeds] * self.run.link.draws
+            cases.order = np.lexsort(keys) if keys else cases.order
+            self.run.link.batches_apart = self.run.link.partings = 0
         output.statuses, output.metrics, output.traces = (each.reshape(-1) for each in results)
 
         self._clear_logs()
@@ -306,8 +314,7 @@ class Workspace:
                 printer.drain(world)
 
     def _enlarge_worlds(self) -> None:
-        for world in self.run.link.worlds:
-            worlds.enlarge(world)
+        worlds.enlarge(self.run.link.worlds)
 
     def _lengthen_logs(self) -> None:
         output = self.run.output

@@ -1,5 +1,7 @@
 """The memory of the kernels, for each lane of a workspace."""
 
+import itertools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from symsim.runtime.network.state import Frame, Network, Station
 from symsim.study.code import Code
 from symsim.study.options import check_memory
 
+LONGEST_TAPE = 1024
 ALLOWANCE = 2048
 ALLOWANCE_PER_STATION = 8  # For what a broadcast sets off.
 _RECORDS: dict[str, Any] = {
@@ -63,6 +66,11 @@ def make_link(
             "payload_words": records["networks"]["words"].max(),
             "transit_timer": realtime.transit_timer,
         }
+    may_share = width > 1 and realtime.may_share and not shared["in_step"]
+    shared |= code.part("sharing of schedules", 1) if may_share else {}
+    lanes = Pointers(_world(realtime, records, shared) for _ in range(width))
+    for world in lanes if may_share else ():
+        world.lanes, world.tape = lanes, state.Call.zeros(LONGEST_TAPE)
     rows = {variable: row for row, variable in enumerate(plan.held)}
     figures = [
         {"kernel": realtime.anchors[anchor], "task": task, "which": which}
@@ -70,7 +78,7 @@ def make_link(
     ]
     return engine.Link(
         width,
-        worlds=Pointers(_world(realtime, records, shared) for _ in range(width)),
+        worlds=lanes,
         **{name: kernel[name] for name in ("start_world", "run_world", "end_world")},
         first_setting=first_setting,
         bound=np.array(list(realtime.bound), np.int64),
@@ -79,6 +87,9 @@ def make_link(
         times=Rows.zeros(1, width),
         figures=_filled(engine.Figure, figures),
         moves_switches=plan.writes_decide,
+        may_share=may_share,
+        timing_settings=np.array(realtime.timing_settings, np.int64),
+        draws=realtime.draws,
     )
 
 
@@ -160,13 +171,16 @@ _POOLS = {
 }
 
 
-def enlarge(world: state.World) -> None:
+def enlarge(worlds: Sequence[state.World]) -> None:
+    """All alike, since a follower has its payloads at the places of its leader's frames."""
     for name, (count, companions, what, mend) in _POOLS.items():
-        size = len(getattr(world, name))
-        if size and size - getattr(world, count) < 2 * world.allowance:
-            arrays = {key: getattr(world, key) for key in (name, *companions)}
-            check_memory(sum(array.nbytes for array in arrays.values()), mend, what)
-            for key, array in arrays.items():
-                larger = np.zeros(2 * len(array), array.dtype)
-                larger[: len(array)] = array
-                setattr(world, key, larger)
+        size, used = len(getattr(worlds[0], name)), max(getattr(world, count) for world in worlds)
+        if not size or size - used >= 2 * worlds[0].allowance:
+            continue
+        keys = (name, *companions)
+        check_memory(len(worlds) * sum(getattr(worlds[0], key).nbytes for key in keys), mend, what)
+        for world, key in itertools.product(worlds, keys):
+            array = getattr(world, key)
+            larger = np.zeros(2 * len(array), array.dtype)
+            larger.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
+            setattr(world, key, larger)

@@ -8,7 +8,7 @@ from codegen.native.lanes import inf
 from codegen.native.memory import number_kind, view
 from codegen.native.routine import by_type, compiled, general
 from symsim.runtime.kernel import codes
-from symsim.runtime.kernel.basics import fail, local_time, publish
+from symsim.runtime.kernel.basics import fail, local_time
 from symsim.runtime.kernel.state import World
 
 MOST_TURNS = 10**9  # Of the while loops between two yields.
@@ -54,7 +54,10 @@ def now(rt: World) -> float:
 @compiled
 def ask(rt: World, request: int, reference: int, value: float, extra: float) -> float:
     rt.request, rt.reference, rt.value, rt.extra = request, reference, value, extra
-    rt.serve(rt)
+    if rt.leader == codes.NOBODY:
+        rt.serve(rt)
+    else:
+        rt.follow(rt)
     return rt.result
 
 
@@ -117,7 +120,7 @@ def _put(rt: World, target: int, i: int, value: float) -> None:
     elif not abs(value) < inf:
         fail(rt, codes.BAD_OUTPUT, rt.current, value)
     else:
-        publish(rt, target + i, value)
+        rt.outputs[target + i], rt.written, rt.fresh = value, 1, 0
 
 
 @compiled
@@ -141,7 +144,7 @@ def _write_vector(rt: World, channel: VectorChannel, values: Any) -> None:
 
 @compiled
 def toggle(rt: World, channel: Channel) -> None:
-    publish(rt, channel.target, -rt.outputs[channel.target])
+    _put(rt, channel.target, 0, -rt.outputs[channel.target])
 
 
 read = by_type({Channel: _read_number, VectorChannel: _read_vector, None: _same})
@@ -236,15 +239,8 @@ def send(rt: World, to: float, bits: float, priority: float, slot: int, network:
 
 @compiled
 def receive(rt: World, network: Any, unpack: Any) -> Message:
-    """Its time stamp is by the sender's clock."""
-    index = int(ask(rt, codes.RECEIVE, network.code, 0.0, 0.0))
-    data = unpack(rt, network)
-    if rt.failure:
-        return Message(data, 0, 0.0, 0.0, 0.0)
-    frame = rt.frames[index]
-    sender = rt.stations[frame.source]
-    sent = local_time(rt, rt.kernels[sender.kernel], frame.sent)
-    return Message(data, int(sender.node), sent, frame.bits, frame.priority)
+    src = int(ask(rt, codes.RECEIVE, network.code, 0.0, 0.0))
+    return Message(unpack(rt, network), src, rt.stamp, rt.bits, rt.priority)
 
 
 @compiled

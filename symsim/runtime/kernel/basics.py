@@ -4,7 +4,7 @@ from codegen.native.routine import compiled
 from symsim.runtime.clocks import LAST_TICK, NEVER, as_ticks, wind
 from symsim.runtime.kernel import codes, heap
 from symsim.runtime.kernel.codes import NOBODY
-from symsim.runtime.kernel.state import Kernel, World
+from symsim.runtime.kernel.state import Call, Kernel, World
 
 
 @compiled
@@ -34,9 +34,51 @@ def note(world: World, what: int, who: int, value: float) -> None:
 
 
 @compiled
-def publish(world: World, output: int, value: float) -> None:
-    if world.outputs[output] != value:
-        world.outputs[output], world.written, world.fresh = value, 1, 0
+def set_output(world: World, output: int, value: float, is_urgent: int) -> None:
+    """One that the kernel itself keeps. The solver stops for an urgent one."""
+    if world.outputs[output] == value:
+        return
+    other = world
+    while True:
+        other.outputs[output] = value
+        if is_urgent:
+            other.written, other.fresh = 1, 0
+        if other.next_follower == NOBODY:
+            return
+        other = world.lanes[other.next_follower]
+
+
+@compiled
+def copy_words(world: World, source: int, target: int, size: int) -> None:
+    """A negative address is the complement of one among the payloads."""
+    for i in range(size):
+        value = world.memory[source + i] if source >= 0 else world.payloads[~source + i]
+        if target >= 0:
+            world.memory[target + i] = value
+        else:
+            world.payloads[~target + i] = value
+
+
+@compiled
+def next_call(world: World) -> Call:
+    if world.tape_used == len(world.tape):
+        world.has_parted, world.tape_used = 1, 0
+    world.tape_used += 1
+    return world.tape[world.tape_used - 1]
+
+
+@compiled
+def move(world: World, source: int, target: int, size: int) -> None:
+    """Copy tasks' data, in the followers too: when they get as far, if a task is running."""
+    copy_words(world, source, target, size)
+    lane = world.next_follower
+    if world.is_taping:
+        call = next_call(world)
+        call.request, call.reference, call.target, call.slot = codes.MOVE, source, target, size
+        return
+    while lane != NOBODY:
+        copy_words(world.lanes[lane], source, target, size)
+        lane = world.lanes[lane].next_follower
 
 
 @compiled

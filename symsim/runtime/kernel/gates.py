@@ -2,7 +2,7 @@
 
 from codegen.native.routine import compiled
 from symsim.runtime.kernel import codes
-from symsim.runtime.kernel.basics import fail
+from symsim.runtime.kernel.basics import fail, move
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.queues import inherit, make_ready, reorder, withdraw
 from symsim.runtime.kernel.state import Gate, World
@@ -74,15 +74,9 @@ def give(world: World, gate: Gate) -> None:
 
 
 @compiled
-def _move(world: World, source: int, target: int, size: int) -> None:
-    for i in range(size):
-        world.memory[target + i] = world.memory[source + i]
-
-
-@compiled
 def _store(world: World, gate: Gate, index: int) -> None:
     slot = gate.storage + (gate.head + gate.count) % gate.limit * gate.item_size
-    _move(world, world.tasks[index].parcel, slot, gate.item_size)
+    move(world, world.tasks[index].parcel, slot, gate.item_size)
     gate.count += 1
 
 
@@ -94,7 +88,7 @@ def try_post(world: World, gate: Gate, index: int) -> bool:
         _store(world, gate, index)
     else:
         reader = world.tasks[gate.first_waiter]
-        _move(world, world.tasks[index].parcel, reader.parcel, gate.item_size)
+        move(world, world.tasks[index].parcel, reader.parcel, gate.item_size)
         wake_first(world, gate)
     return True
 
@@ -104,7 +98,7 @@ def try_fetch(world: World, gate: Gate, index: int) -> bool:
     if not gate.count:
         return False
     slot = gate.storage + gate.head * gate.item_size
-    _move(world, slot, world.tasks[index].parcel, gate.item_size)
+    move(world, slot, world.tasks[index].parcel, gate.item_size)
     gate.head, gate.count = (gate.head + 1) % gate.limit, gate.count - 1
     if gate.first_waiter != NOBODY:
         _store(world, gate, gate.first_waiter)

@@ -3,7 +3,7 @@
 from codegen.native.routine import compiled
 from symsim.runtime.clocks import NEVER
 from symsim.runtime.kernel import codes, gates, servers
-from symsim.runtime.kernel.basics import after, arm, fail, note, publish, spend
+from symsim.runtime.kernel.basics import after, arm, fail, note, set_output, spend
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.queues import make_ready, rekey, withdraw
 from symsim.runtime.kernel.state import Task, World
@@ -44,10 +44,7 @@ def _count_miss(world: World, index: int) -> None:
     task = world.tasks[index]
     task.misses += 1
     count = world.kernels[task.kernel].outputs
-    if world.times_misses:
-        publish(world, count, world.outputs[count] + 1.0)
-    else:
-        world.outputs[count] += 1.0
+    set_output(world, count, world.outputs[count] + 1.0, world.times_misses)
 
 
 @compiled

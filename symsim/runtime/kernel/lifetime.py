@@ -57,6 +57,8 @@ def start_world(world: World) -> None:
     world.now = world.wanted = world.rounds = world.written = world.failure = 0
     world.agenda_size = world.serial = world.jobs_made = world.jobs_in_use = 0
     world.first_marked = world.resuming = world.free_job = world.current = world.previous = NOBODY
+    world.leader = world.next_follower = NOBODY
+    world.is_taping = world.has_parted = 0
     _start_kernels(world)
     for index in range(len(world.tasks)):
         _start_task(world, world.tasks[index])

@@ -28,7 +28,12 @@ def _step_task(world: World) -> None:
     world.base, world.resume, world.line = task.variables, task.resume, task.line
     world.top, world.stack_end, world.outcome = task.stack, task.stack + STACK_WORDS, codes.RAISED
     world.turns, world.pause = 0, codes.RAISED
+    fresh, world.tape_used, world.is_taping = world.fresh, 0, world.next_follower != NOBODY
     world.programs[task.program](world)
+    if world.is_taping:
+        world.is_taping = 0
+        world.lead(world, task.resume, fresh)
+        world.budget *= not world.has_parted
     task.resume, task.line = world.resume, world.line
     world.rounds += 1
     if world.outcome == codes.RAISED:
@@ -70,9 +75,8 @@ def _set_busy(world: World, cpu: Cpu, is_busy: int) -> None:
     kernel.busy_cpus += is_busy - cpu.is_busy
     cpu.is_busy = is_busy
     idle = kernel.cpu_count - kernel.busy_cpus
-    basics.publish(
-        world, kernel.outputs + 1, kernel.busy_cpus * kernel.power + idle * kernel.idle_power
-    )
+    power = kernel.busy_cpus * kernel.power + idle * kernel.idle_power
+    basics.set_output(world, kernel.outputs + 1, power, 1)
 
 
 @compiled

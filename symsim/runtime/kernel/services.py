@@ -200,7 +200,7 @@ def _describe_task(world: World, request: int, index: int) -> float:
 
 
 @compiled
-def serve(world: World) -> None:
+def _answer(world: World) -> None:
     request, at = world.request, world.reference % codes.KIND
     world.result = 0.0
     if world.failure:
@@ -218,3 +218,14 @@ def serve(world: World) -> None:
             _change_task(world, request, index)
         else:
             world.result = _describe_task(world, request, index)
+
+
+@compiled
+def serve(world: World) -> None:
+    request, reference, value, extra = world.request, world.reference, world.value, world.extra
+    _answer(world)
+    if world.is_taping:
+        call = basics.next_call(world)
+        call.request, call.reference, call.value, call.extra = request, reference, value, extra
+        call.result, call.fresh, call.stamp = world.result, world.fresh, world.stamp
+        call.bits, call.priority, call.slot = world.bits, world.priority, world.slot

@@ -165,6 +165,22 @@ class Entry(Record):
     value: float
 
 
+class Call(Record):
+    """A request and its answer, or a move of `slot` words from `reference` to `target`."""
+
+    request: int
+    reference: int
+    target: int
+    slot: int
+    value: float
+    extra: float
+    result: float
+    fresh: int
+    stamp: float
+    bits: float
+    priority: float
+
+
 class World(Struct):
     kernels: Records[Kernel]
     cpus: Records[Cpu]
@@ -207,6 +223,16 @@ class World(Struct):
     frames_in_use: int
     messages_used: int
     sends: int
+
+    lanes: Pointers["World"]
+    tape: Records[Call]
+    lead: Callable[["World", int, int], None]
+    follow: Callable[["World"], None]
+    leader: int  # The lane whose schedule it follows, or NOBODY.
+    next_follower: int  # For a leader, its first.
+    tape_used: int
+    is_taping: int
+    has_parted: int
 
     ticks_per_second: float
     seed: float
@@ -259,3 +285,5 @@ class World(Struct):
     priority: float
     slot: int
     result: float
+    stamp: float  # With `bits` and `priority`, of the message just received.
+    bits: float

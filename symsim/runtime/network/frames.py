@@ -4,7 +4,7 @@ from codegen.native import lanes
 from codegen.native.routine import compiled
 from symsim.runtime.clocks import NEVER
 from symsim.runtime.kernel import codes, gates, heap, jobs
-from symsim.runtime.kernel.basics import arm, fail, later, note, spend
+from symsim.runtime.kernel.basics import arm, fail, later, move, note, spend
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network.state import Frame, Network, Station
@@ -47,8 +47,7 @@ def copy_for(world: World, index: int, dst: int) -> int:
     if copy != NOBODY:
         _describe(world.frames[index], world.frames[copy])
         world.frames[copy].dst = dst
-        for i in range(words):
-            world.payloads[copy * words + i] = world.payloads[index * words + i]
+        move(world, ~(index * words), ~(copy * words), words)
     return copy
 
 

@@ -4,7 +4,7 @@ from codegen.native.lanes import inf, nan
 from codegen.native.routine import compiled
 from symsim.runtime.clocks import NEVER
 from symsim.runtime.kernel import codes, heap
-from symsim.runtime.kernel.basics import arm, fail, later
+from symsim.runtime.kernel.basics import arm, fail, later, local_time, move
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames
@@ -61,7 +61,7 @@ def pass_frames(world: World) -> None:
 @compiled
 def _node(world: World, station: Station, address: float) -> int:
     """The number that a node number or a kernel stands for on the station's network."""
-    if address // codes.KIND == codes.KERNEL:
+    if codes.KERNEL * codes.KIND <= address < (codes.KERNEL + 1) * codes.KIND:
         at = world.kernels[int(address) % codes.KIND].first_station
         while at != NOBODY and world.stations[at].network != station.network:
             at = world.stations[at].next_of_kernel
@@ -90,8 +90,7 @@ def _send(world: World, at: int) -> None:
     frame.message, frame.source, frame.dst, frame.slot = world.sends, at, dst, world.slot
     frame.bits, frame.priority, frame.sent, frame.started = bits, priority, world.now, NEVER
     frame.tries, frame.strength, frame.outcome = 0, nan, codes.QUEUED
-    for i in range(network.words):
-        world.payloads[index * world.payload_words + i] = world.memory[parcel + i]
+    move(world, parcel, ~(index * world.payload_words), network.words)
     world.sends += 1
     station.sent += 1
     queue = at + network.nodes if world.slot == codes.DYNAMIC_SLOT else at
@@ -103,17 +102,19 @@ def _send(world: World, at: int) -> None:
 
 @compiled
 def _receive(world: World, station: Station) -> None:
-    """The result is the frame, which stays as it is until another is made."""
+    """The result is the sender's number. The time stamp is by the sender's clock."""
     if not station.letters:
         fail(world, codes.NO_MESSAGE, world.current, 0.0)
         return
     index, parcel = station.first_letter, world.tasks[world.current].parcel
     station.first_letter = world.frames[index].next
     station.letters -= 1
-    for i in range(world.networks[station.network].words):
-        world.memory[parcel + i] = world.payloads[index * world.payload_words + i]
+    move(world, ~(index * world.payload_words), parcel, world.networks[station.network].words)
+    frame = world.frames[index]
+    sender = world.stations[frame.source]
+    world.stamp = local_time(world, world.kernels[sender.kernel], frame.sent)
+    world.result, world.bits, world.priority = sender.node, frame.bits, frame.priority
     frames.free_frame(world, index)
-    world.result = index
 
 
 @compiled
