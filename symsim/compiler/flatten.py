@@ -12,6 +12,7 @@ from symsim.compiler.elements import Expander, element_names, reduce
 from symsim.compiler.graph import Clock, Edge, Graph, Named, Requirement, Sample, Source, Update
 from symsim.compiler.hierarchy import Action, Formula, Hierarchy, Node, Scope
 from symsim.compiler.kernels import lay_out
+from symsim.compiler.shapes import tidy
 from symsim.errors import mistake
 from symsim.model import expressions as ex
 from symsim.model.definition import Role
@@ -57,9 +58,15 @@ class _Flattener:
             self.graph.realtime = lay_out(self.graph, kernels, self._values)
         for path, node in tree.by_path.items():
             if node.port.role not in (Role.PARAMETER, Role.CONSTANT) and not _is_hidden(node):
-                self.graph.signals[path] = Named(
-                    tuple(self._values[node]), node.shape, node.port.dtype
-                )
+                self._name(path, node)
+
+    def _name(self, path: str, node: Node) -> None:
+        values, record = tuple(self._values[node]), node.port.record
+        self.graph.signals[path] = Named(values, node.shape, node.port.dtype)
+        for name, dtype, shape in record.parts if record else ():
+            kind = {"float64": float, "int64": int, "bool_": bool}[dtype]
+            span = record.spans[name] if record else slice(0)
+            self.graph.signals[f"{path}.{name}"] = Named(values[span], tidy(shape), kind)
 
     def _expander(self, name: str, source: Source) -> Expander:
         return Expander(self.graph, self._values, name, source)
@@ -302,7 +309,7 @@ class _Flattener:
 
 def _is_hidden(node: Node) -> bool:
     spec, name = node.scope.definition.kernel, node.path.rpartition(".")[2]
-    return bool(spec and spec.role != "kernel" and name in ("misses", "power"))
+    return bool(spec and spec.role != "kernel" and name in spec.counters)
 
 
 def _same(value: Value) -> Value:

@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 
 from codegen.terms import Value, Variable
-from symsim.compiler import networks
+from symsim.compiler import components, networks
 from symsim.compiler.graph import Graph
 from symsim.compiler.hierarchy import Node, Scope
 from symsim.compiler.layout import Layout, Place, Realtime, TaskInfo, spec_of, stream
@@ -27,9 +27,11 @@ def lay_out(
         for scope in scopes:
             stage(layout, scope)
     networks.lay_out(layout, scopes)
+    in_order = components.number(layout, scopes)
     for stage in (_add_tasks, _add_timers):
         for scope in scopes:
             stage(layout, scope)
+    components.lay_out(layout, in_order)
     for number, gate in enumerate(layout.records["gates"]):
         gate |= {"first_user": len(layout.result.users), "user_count": len(layout.users[number])}
         layout.result.users += layout.users[number]
@@ -52,10 +54,10 @@ def _add_kernel(layout: Layout, scope: Scope) -> None:
     layout.places[path, ""] = place = Place("kernel", number)
     result.referents[place.code] = path, NUMBER
     result.kernels += [path] * (spec.role == "kernel")
-    for name in ("misses", "power", *spec.channels):
+    for name in (*spec.counters, *spec.channels):
         for variable in layout.signal(scope, name):
             assert isinstance(variable, Variable)
-            if name not in ("misses", "power"):
+            if name not in spec.counters:
                 layout.channels[variable] = len(result.outputs)
             result.outputs.append(variable)
     result.anchors[result.outputs[first_output]] = number
@@ -115,14 +117,15 @@ def _add_tasks(layout: Layout, scope: Scope) -> None:
     if spec.policy:
         layout.result.policies[kernel] = spec.policy
         placed = place_code(layout, spec.policy, scope, scope.source.line, NOBODY)
-        record["policy_program"], record["policy_base"] = placed
+        record["policy_program"], record["policy_base"], _ = placed
     for task in spec.tasks:
         _add_task(layout, task, scope, kernel)
 
 
 def _add_task(layout: Layout, task: TaskSpec, scope: Scope, kernel: int) -> None:
     result, number, line = layout.result, len(layout.records["tasks"]), task.line
-    program, base = place_code(layout, task.code, scope, line, number)
+    program, base, slots = place_code(layout, task.code, scope, line, number)
+    layout.slots[number] = slots
     timing = [task.offset, task.period]
     repeating = NOBODY if task.period is sp.oo else layout.settings(timing, scope, line)
     settings = [task.priority, task.period, task.deadline, task.budget]

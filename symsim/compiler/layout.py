@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 
-from codegen.terms import Value, Variable, is_number
+from codegen.terms import Value, Variable, is_number, resolved
 from symsim.compiler.elements import Expander
 from symsim.compiler.graph import Graph
 from symsim.compiler.hierarchy import Formula, Node, Scope
-from symsim.compiler.programs import Programs
+from symsim.compiler.programs import Programs, Slot
 from symsim.errors import Line, mistake, suggestion
 from symsim.model import expressions as ex
 from symsim.model.capture import Code
@@ -51,6 +51,8 @@ class Realtime:
     bound: dict[int, Variable] = field(default_factory=dict)  # Words of memory that parameters set.
     timing_settings: list[int] = field(default_factory=list)  # Places in `bound`.
     inputs: list[Variable] = field(default_factory=list)
+    # By port, the signals of event-driven components. They wake one unless they are continuous.
+    waking: dict[int, list[Variable]] = field(default_factory=dict)
     outputs: list[Variable] = field(default_factory=list)
     users: list[int] = field(default_factory=list)
     stack_words: int = 1
@@ -83,6 +85,7 @@ class Realtime:
         functions = (network["function"] for network in self.records.get("networks", ()))
         return not (
             self.policies
+            or self.records.get("components")
             or any(function != NOBODY for function in functions)
             or any(task.code.texts for task in self.tasks)
         )
@@ -117,6 +120,7 @@ class Layout:
         self.places: dict[tuple[str, Any], Place] = {}
         self.channels: dict[Value, int] = {}  # The outputs that tasks can write.
         self.users: dict[int, list[int]] = collections.defaultdict(list)
+        self.slots: dict[int, list[Slot]] = {}  # By task.
         self._inputs: dict[tuple[Value, ...], int] = {}
 
     def add(self, array: str, **fields: Any) -> int:
@@ -142,6 +146,7 @@ class Layout:
         """Append words to the memory, and return where they start."""
         image, source = self.result.image, scope.source._replace(line=line)
         for value in values:
+            value = resolved(value, self.graph.definitions)
             if not is_number(value):
                 variable = source.variable(f"{source.block} setting")
                 self.result.bound[len(image)] = self.graph.define(variable, value)
@@ -185,9 +190,15 @@ class Layout:
                 raise mistake(what, "Use one of its own.", line)
             other = scope.parent.prefix + item.kernel
             path, name = (path, (other,)) if item.kind == "network" else (other, item.name)
+            name = name or "component" * (item.kind == "component")
             if item.kind == "network" and (path, name) not in self.places:
                 mend = f"Write {item.kernel}.attach({path})."
                 raise mistake(f"{path!r} uses {other!r}, and is not attached to it", mend, line)
+        elif spec_of(scope).component and scope.parent:
+            path, name = f"{scope.parent.prefix}{item}", "component"
+            if (path, name) not in self.places:
+                known = [p for p, n in self.places if n == name]
+                raise mistake(f"There is no component {path!r}", suggestion(path, known), line)
         if not isinstance(name, str | tuple) or (path, name) not in self.places:
             known = [n for p, n in self.places if p == path and n and isinstance(n, str)]
             what = f"Kernel {path!r} has nothing named {name!r}"

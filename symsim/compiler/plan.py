@@ -61,6 +61,20 @@ class Plan:
         others = (value for v, value in graph.definitions.items() if v not in metrics)
         return bool(counts) and any(v in counts for value in others for v in variables(value))
 
+    @property
+    def watched_ports(self) -> list[int]:
+        """The inputs of components that change only at instants, and so can wake them."""
+        waking = self.graph.realtime.waking if self.graph.realtime else {}
+        classify = self.hybrid.classify
+        return [port for port, values in waking.items() if max(map(classify, values)) <= Dependence.HELD]
+
+    @property
+    def only_reports_read(self) -> bool:
+        """Whether nothing else depends on when the outputs of components reach the signals."""
+        graph = self.graph
+        readers = (self.states, self.watched, graph.samples, graph.successors, graph.memories)
+        return bool(graph.realtime and not (any(readers) or graph.realtime.inputs))
+
     @functools.cached_property
     def timing_rows(self) -> list[int]:
         """The parameters that kernels and networks are set with."""

@@ -39,13 +39,18 @@ class Slot(NamedTuple):
     shape: tuple[int, ...] = ()
     dtype: str = "float64"
     is_state: bool = False
-    payload: Payload = NUMBER  # Of a mailbox or a network.
+    payload: Payload = NUMBER  # Of a mailbox, a network or a record.
 
     def source(self, is_assigned: bool) -> str:
         if self.kind in _FIELDS:
             words = (f"api.whole(rt, {self.offset + i})" for i in range(_FIELDS[self.kind]))
             kind = records.carrier(self.payload) if self.kind == "Reference" else self.kind
             return f"{kind}({', '.join(words)})"
+        if self.kind == "record":
+            return f"rt.base + {self.offset}"
+        if self.kind == "cast":
+            floats = self._replace(kind="number", dtype="float64").source(False)
+            return f"{floats}.astype(np.{self.dtype})" if self.shape else f"np.{self.dtype}({floats})"
         if self.kind == "whole":
             return f"api.whole(rt, {self.offset})"
         if self.dtype == "float64" and not self.shape:

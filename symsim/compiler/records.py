@@ -28,10 +28,8 @@ def prelude(payloads: Iterable[Payload]) -> str:
 
 
 def _definitions(payload: Payload) -> Iterator[str]:
-    key, offsets = payload.key, [0]
-    for part in payload.parts:
-        offsets.append(offsets[-1] + math.prod(part.shape))
-    placed = list(zip(payload.parts, offsets, strict=False))
+    key = payload.key
+    placed = [(part, payload.spans[part.name].start) for part in payload.parts]
     loads = ", ".join(_load(part, offset) for part, offset in placed)
     yield f"{carrier(payload)} = namedtuple('{carrier(payload)}', ['code'])"
     if payload.name:

@@ -9,11 +9,11 @@ import sympy as sp
 
 from codegen.terms import Value
 from symsim.compiler.hierarchy import Formula, Scope
-from symsim.compiler.layout import Layout
+from symsim.compiler.layout import Layout, spec_of
 from symsim.compiler.programs import Slot
 from symsim.errors import Line, mistake
 from symsim.model import expressions as ex
-from symsim.model.capture import Code, NameOf, StateField
+from symsim.model.capture import Code, Member, NameOf, StateField
 from symsim.model.definition import Role
 from symsim.model.objects import KernelObject
 from symsim.runtime.kernel.codes import NOBODY
@@ -21,14 +21,18 @@ from symsim.runtime.kernel.codes import NOBODY
 GATES = ("semaphore", "mailbox", "monitor", "event")
 
 
-def place_code(layout: Layout, code: Code, scope: Scope, line: Line, task: int) -> tuple[int, int]:
-    """The number of its program, and where its slots start."""
+def place_code(
+    layout: Layout, code: Code, scope: Scope, line: Line, task: int
+) -> tuple[int, int, list[Slot]]:
+    """The number of its program, where its slots start, and those."""
     slots: list[Slot] = []
     words: list[Value] = []
     for value in code.values:
         is_state = isinstance(value, StateField)
-        value = value.initial if is_state else value
-        if isinstance(value, KernelObject | NameOf):
+        if isinstance(value, Member) and isinstance(value.initial, sp.Basic):
+            slot, content = _member(layout, value, scope)
+            is_state = value.role in (Role.STATE, Role.OUTPUT)
+        elif isinstance(value := value.initial if is_state else value, KernelObject | NameOf):
             slot, content = _reference(layout, value, scope, line, task)
         elif isinstance(value, sp.Basic):
             slot, content = _expression(layout, value, scope, line, is_state)
@@ -36,7 +40,19 @@ def place_code(layout: Layout, code: Code, scope: Scope, line: Line, task: int) 
             slot, content = _constant(value)
         slots.append(slot._replace(offset=len(words), is_state=is_state))
         words += content
-    return layout.result.programs.number(code, tuple(slots)), layout.store(words, scope, line)
+    program = layout.result.programs.number(code, tuple(slots))
+    return program, layout.store(words, scope, line), slots
+
+
+def _member(layout: Layout, member: Member, scope: Scope) -> tuple[Slot, Sequence[Value]]:
+    """A parameter has its values here. The others get theirs when a run starts."""
+    values, shape = layout.signal(scope, member.name), scope.nodes[scope.prefix + member.name].shape
+    dtype, is_parameter = np.dtype(member.dtype).name, member.role is Role.CONSTANT
+    content = values if is_parameter else [0.0] * len(values)
+    if member.record:
+        return Slot("record", payload=member.record), content
+    is_cast = is_parameter and member.dtype is not float
+    return Slot("cast" if is_cast else "number", shape=shape, dtype=dtype), content
 
 
 def _reference(
@@ -60,6 +76,9 @@ def _expression(
     values = layout.expand(value, scope, line, shape)
     ports = [scope.node(s).port for s in value.free_symbols if isinstance(s, ex.Signal)]
     varies = value.has(ex.t) or any(p.role not in (Role.PARAMETER, Role.CONSTANT) for p in ports)
+    if varies and spec_of(scope).role in ("component", "network"):
+        what = f"The code of {scope.source.block!r} uses the signal {value}"
+        raise mistake(what, "Only parameters can be used there. A component has inputs.", line)
     if is_state or not varies:
         is_whole = value.is_Symbol and ports and ports[0].dtype is int and not (shape or is_state)
         return Slot("whole" if is_whole else "number", shape=shape), values

@@ -8,6 +8,7 @@ import numpy as np
 import sympy as sp
 
 from symsim.errors import Line, SymsimError, mistake, unknown, users_line
+from symsim.model import payloads
 from symsim.model.definition import Check, Definition, Equation, Port, Role, Rule
 from symsim.model.expressions import (
     Derivative,
@@ -24,13 +25,22 @@ from symsim.model.triggers import Trigger
 class Field(Operand):
     role: ClassVar[Role]
 
+    _is_event = False
+
     def __init__(self, value: Expression | None, size: int | None, dtype: type) -> None:
-        if dtype not in (float, int, bool):
+        dtype = type(value) if payloads.is_record_class(type(value)) else dtype
+        self._payload = payloads.of_record(dtype) if payloads.is_record_class(dtype) else None
+        if dtype not in (float, int, bool) and not self._payload:
             raise mistake(f"dtype cannot be {dtype!r}", "Use float, int or bool.")
-        self._value = None if value is None else as_real(expression(value, "A declared value"))
-        self._size, self._dtype = size, dtype
+        self._size, self._dtype = (self._payload.words, float) if self._payload else (size, dtype)
+        self._set(value, "A declared value")
         self._symbol = sp.Dummy(self.role.value, real=True)
         self._name = self.role.value
+
+    def _set(self, value: Expression | None, what: str) -> None:
+        if self._payload and value is not None:
+            value = payloads.flattened(self._payload, value, what)
+        self._value = None if value is None else as_real(expression(value, what))
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
@@ -66,12 +76,18 @@ class Input(Field):
 
 
 class Output(Field):
-    """A signal that an equation gives. One set under a trigger is `initial` until it fires."""
+    """A signal that an equation gives. One set under a trigger is `initial` until it fires.
+
+    With `event`, that of a component wakes its readers on every write, even of an equal value.
+    """
 
     role = Role.OUTPUT
 
-    def __init__(self, initial: Expression = 0.0, *, dtype: type = float) -> None:
+    def __init__(
+        self, initial: Expression = 0.0, *, dtype: type = float, event: bool = False
+    ) -> None:
         super().__init__(initial, None, dtype)
+        self._is_event = bool(event)
 
 
 class State(Field):
@@ -86,7 +102,33 @@ class State(Field):
         super().__init__(initial, None, dtype)
 
 
-class Block:
+class WithFields:
+    """What blocks and components have in common."""
+
+    def __init__(self, **values: Expression) -> None:
+        for name, value in values.items():
+            if not isinstance(getattr(self, name, None), Field):
+                raise unknown(
+                    "parameter or state", name, fields_of(self), f" in {type(self).__name__}"
+                )
+            setattr(self, name, value)
+
+    def _assign(self, **values: Expression) -> None:
+        """None leaves a field at its default."""
+        WithFields.__init__(self, **{name: value for name, value in values.items() if value is not None})
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if isinstance(getattr(self, name, None), Field) and not isinstance(value, Field):
+            # The same symbol, so that what refers to the field still does.
+            field = copy.copy(getattr(self, name))
+            field._set(value, f"{name} of {type(self).__name__}")
+            value = field
+        if isinstance(value, Field):
+            value._name = name
+        super().__setattr__(name, value)
+
+
+class Block(WithFields):
     """The base of all blocks. Declare fields in the class, and write `equations`.
 
     Keyword arguments set parameters, initial states and the defaults of inputs. Equations apply
@@ -107,28 +149,6 @@ class Block:
     array([2.      , 0.735759])
     """
 
-    def __init__(self, **values: Expression) -> None:
-        for name, value in values.items():
-            if not isinstance(getattr(self, name, None), Field):
-                raise unknown(
-                    "parameter or state", name, _fields(self), f" in {type(self).__name__}"
-                )
-            setattr(self, name, value)
-
-    def _assign(self, **values: Expression) -> None:
-        """None leaves a field at its default."""
-        Block.__init__(self, **{name: value for name, value in values.items() if value is not None})
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(getattr(self, name, None), Field) and not isinstance(value, Field):
-            # The same symbol, so that what refers to the field still does.
-            field = copy.copy(getattr(self, name))
-            field._value = as_real(expression(value, f"{name} of {type(self).__name__}"))
-            value = field
-        if isinstance(value, Field):
-            value._name = name
-        super().__setattr__(name, value)
-
     def equations(self) -> Mapping[Any, Any]:
         """A dictionary with any of three kinds of entry.
 
@@ -144,7 +164,7 @@ class Block:
         return {}
 
 
-def _fields(block: Block) -> dict[str, Field]:
+def fields_of(block: WithFields) -> dict[str, Field]:
     names = [name for kind in type(block).__mro__[::-1] for name in vars(kind)]
     found = {name: getattr(type(block), name, None) for name in names if name[:2] != "__"}
     return {
@@ -152,19 +172,28 @@ def _fields(block: Block) -> dict[str, Field]:
     }
 
 
+def declare_fields(block: WithFields, name: str, definition: Definition) -> None:
+    kind, line = type(block).__name__, users_line()
+    for base in type(block).__mro__:
+        inherited = {key: value for key, value in vars(base).items() if isinstance(value, Field)}
+        definition.symbols |= {field._symbol: key for key, field in inherited.items()}
+    for key, field in fields_of(block).items():
+        if field._value is None and field.role is Role.CONSTANT:
+            raise mistake(f"{name!r} ({kind}) has no value for {key}", f"Write {kind}({key}=...).")
+        definition.symbols[field._symbol] = key
+        definition.ports[key] = Port(
+            field.role, field._value, line, field._size, field._dtype, field._payload
+        )
+
+
 def describe(block: Block, name: str) -> Definition:
     """Freeze a block as it is now."""
     kind, line = type(block).__name__, users_line()
     label, definition = f"{name!r} ({kind})", Definition(kind)
-    for base in type(block).__mro__:
-        inherited = {key: value for key, value in vars(base).items() if isinstance(value, Field)}
-        definition.symbols |= {field._symbol: key for key, field in inherited.items()}
-    for key, field in _fields(block).items():
-        if field._value is None and field.role is Role.CONSTANT:
-            raise mistake(f"{label} has no value for {key}", f"Write {kind}({key}=...).")
-        definition.symbols[field._symbol] = key
-        definition.ports[key] = Port(field.role, field._value, line, field._size, field._dtype)
-
+    declare_fields(block, name, definition)
+    if any(field._payload or field._is_event for field in fields_of(block).values()):
+        mend = "Those are for an ss.Component. Use a vector."
+        raise mistake(f"{label} has a record, or an output with event=True", mend)
     for target, value in _called(block.equations, label).items():
         if isinstance(target, Trigger):
             if not isinstance(value, Mapping):

@@ -1,19 +1,23 @@
-"""The methods of ``rt``, and the code that each call of one stands for.
+"""The methods of ``rt`` and ``ctx``, and the code that each call of one stands for.
 
 In the templates, a capitalised name is an argument's expression, and ``api`` and ``codes`` are
 modules of the runtime. ``_pack`` and ``_unpack`` are from `compiler.records`.
 """
 
+import hashlib
 import inspect
 from typing import NamedTuple
 
+from symsim.runtime.kernel import codes
+
+ABSENT = codes.ABSENT
 _OWN_TASK = {"task": "api.Reference(-1)"}
 # These parameters take a kernel's object, or its name.
 OBJECTS = frozenset(
     {"task", "timer", "semaphore", "mailbox", "monitor", "event", "log", "queue", "network"}
 )
 # And these a kernel, or something else that is known by its handle.
-DEVICES = frozenset({"to", "node"})
+DEVICES = frozenset({"to", "node", "component"})
 
 
 class Method(NamedTuple):
@@ -49,7 +53,7 @@ def _ask(request: str, reference: str = "0", value: str = "0.0", extra: str = "0
     return f"api.ask(rt, codes.{request}, {reference}, 1.0 * {value}, 1.0 * {extra})"
 
 
-_NAN, _INF, _DEFAULT = "math.nan", "math.inf", "-math.inf"
+_NAN, _INF, _DEFAULT = "math.nan", "math.inf", "codes.ABSENT"
 ATTRIBUTES = (
     "priority",
     "period",
@@ -117,3 +121,24 @@ while {METHODS["pending"].template} == 0 and not rt.failure:
     api.prepare(rt, codes.LISTEN, Network.code, 0.0)
     yield
 """
+
+
+def _events(names: str, request: str, defaults: dict[str, str], suffix: str = "") -> Method:
+    times = "1.0 * At, 1.0 * After" if "at" in names.split() else "0.0, 0.0"
+    whose = "Component.code" if "component" in names else "-1"
+    template = f"api.ask_events(rt, codes.{request}, {whose}, 1.0 * Tag, {times}){suffix}"
+    return _method(names, template, defaults | {"component": "api.Reference(-1)"})
+
+
+CONTEXT = {
+    "schedule": _events("at tag after component", "SCHEDULE", {"at": _DEFAULT, "tag": "0", "after": "0.0"}),
+    "cancel": _events("tag component", "CANCEL", {"tag": _DEFAULT}),
+    "due": _events("tag", "DUE", {"tag": _DEFAULT}, " != 0.0"),
+    "changed": _method("port", "Port != 0.0"),
+    "stop": _method("", "api.halt(rt)"),
+}
+
+
+def tag_number(name: str) -> float:
+    """Far from any whole number that is given as a tag."""
+    return -(2.0**52) - int.from_bytes(hashlib.sha256(name.encode()).digest()[:6])

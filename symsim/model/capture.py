@@ -8,7 +8,7 @@ import ast
 import enum
 import inspect
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -17,12 +17,13 @@ import sympy as sp
 
 from symsim.errors import Line, ModelError, mistake
 from symsim.model import surroundings
-from symsim.model.definition import Definition
+from symsim.model.definition import Definition, Role
 from symsim.model.expressions import is_real
 from symsim.model.handles import Operand
 from symsim.model.model import Handle
 from symsim.model.objects import KernelObject
 from symsim.model.payloads import Payload
+from symsim.runtime.kernel.codes import HOOKS
 
 
 class Token(enum.Enum):
@@ -31,11 +32,29 @@ class Token(enum.Enum):
     RT = "rt"
     STATE = "the state"
     JOB = "the job"
+    CTX = "ctx"
 
 
 @dataclass(eq=False)
 class StateField:
     initial: Any
+
+
+@dataclass(eq=False)
+class Member(StateField):
+    """A field of a component. `initial` is its signal, or the array that it starts as."""
+
+    name: str
+    role: Role
+    dtype: type
+    record: Payload | None
+    mark: StateField | None  # Set when an input has changed, or an event has been written.
+
+
+@dataclass(eq=False)
+class Self:
+    component: Any
+    members: dict[str, Member]
 
 
 class NameOf(NamedTuple):
@@ -147,6 +166,26 @@ def function(
     return _rewritten(Code(whose, own), function, [Token.RT], args, "function")
 
 
+def component(
+    this: Self, hooks: Sequence[str], whose: str, own: Callable[[Any, str], sp.Expr]
+) -> Code:
+    """One function, which calls the hooks whose bits are set in `rt.hooks`."""
+    from symsim.model.rewrite import Rewriter
+
+    code, calls = Code(whose, own), []
+    for member in this.members.values():
+        for each in filter(None, (member, member.mark)):
+            code.slot(each, each)
+    for hook in hooks:
+        function = _own_function(code, getattr(type(this.component), hook, None))
+        bindings = _bindings(code, function, [this, Token.CTX], {})
+        name = Rewriter(code, function, bindings, "component", is_helper=True).add()
+        calls.append(f"    if rt.hooks & {1 << HOOKS.index(hook)}:\n        {name}(rt)\n")
+    code.functions.append(ast.parse("def task(rt):\n" + "".join(calls)).body[0])  # type: ignore[arg-type]
+    code.files.append("<hooks>")
+    return _finished(code)
+
+
 def _rewritten(
     code: Code, given: Any, leading: list[Any], args: Mapping[str, Any], role: str
 ) -> Code:
@@ -154,6 +193,10 @@ def _rewritten(
 
     function = _own_function(code, given)
     Rewriter(code, function, _bindings(code, function, leading, args), role).add()
+    return _finished(code)
+
+
+def _finished(code: Code) -> Code:
     # They hold on to the user's whole namespace.
     for table in (code.slots, code.helpers, code.kept):
         table.clear()
@@ -172,10 +215,9 @@ def _bindings(
     try:
         bound = inspect.signature(function).bind(*leading, **args)
     except TypeError as error:
-        expected = ", ".join(
-            ["segment" if each is None else each.value for each in leading] + list(args)
-        )
-        mend = f"It is called with {expected}. It gets a state only with state=."
+        words = ["segment" if each is None else getattr(each, "value", "self") for each in leading]
+        mend = f"It is called with {', '.join([*words, *args])}."
+        mend += " It gets a state only with state=." * (leading[:1] == [Token.RT])
         raise code.refusal(f"has the wrong parameters: {error}", mend) from None
     bound.apply_defaults()
     positional = list(bound.arguments.items())

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import sympy as sp
 
 from symsim.errors import Line
+from symsim.model.payloads import Payload
 from symsim.model.triggers import Trigger
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Port(NamedTuple):
     line: Line
     size: int | None = None
     dtype: type = float
+    record: Payload | None = None  # If it is one, the signal is a vector of its numbers.
 
 
 class Equation(NamedTuple):

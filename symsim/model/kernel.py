@@ -81,6 +81,10 @@ def hidden_kernel(diagram: Diagram, name: str, kind: str, role: str) -> "KernelH
     """One that does the work of something else, and whose tasks no result shows."""
     handle = Kernel()._install(diagram, name)
     handle._definition.kind, handle._spec.role = kind, role
+    # Under names that no field or output can have.
+    handle._spec.counters = (" misses", " power")
+    ports = handle._definition.ports
+    ports |= {f" {name}": ports.pop(name) for name in ("misses", "power")}
     return handle
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import sympy as sp
 
 from symsim.errors import Line, listing, mistake, unknown, users_line
-from symsim.model.block import Block, describe
+from symsim.model.block import Block, WithFields, describe
 from symsim.model.definition import Child, Definition, Equation, Port, Role, Rule
 from symsim.model.expressions import (
     Expression,
@@ -44,13 +44,18 @@ class Handle(Operand):
 
     def __dir__(self) -> list[str]:
         item = self._item
-        return [*item.ports, *item.children] if isinstance(item, Definition) else []
+        if isinstance(item, Port):
+            return list(item.record.spans) if item.record else []
+        return [name for name in (*item.ports, *item.children) if name[0] != " "]
 
-    def __getattr__(self, name: str) -> "Handle":
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
         if name == "diff" and name not in self.__dir__():
             raise self._refusal("sympy would take it for a constant", f"Write ss.der({self!r}).")
+        record = self._item.record if isinstance(self._item, Port) else None
+        if record and (span := record.spans.get(name)):
+            return self if record.words == 1 else self[span if span.stop > span.start + 1 else span.start]
         return self._inside(name)
 
     def __getitem__(self, key: Any) -> Any:
@@ -165,8 +170,11 @@ class Diagram:
         trigger: Trigger | None = None,
         enable: Expression = None,
         reset: bool = False,
+        period: Expression = None,
+        offset: Expression = None,
+        index: int | None = None,
     ) -> Any:
-        """Copy in a block, kernel, network or model, or a system of python-control or SciPy.
+        """Copy in a block, component, kernel, network, model, or python-control or SciPy system.
 
         Parameters
         ----------
@@ -179,9 +187,18 @@ class Diagram:
             states and outputs are held.
         reset
             Return its states to their initial values when it is disabled.
+        period, offset
+            When a component's `on_step` runs.
+        index
+            A component's place in the order within an instant; by default 0, 1, ... as added.
         """
+        timing = {"period": period, "offset": offset, "index": index}
+        timing = {key: value for key, value in timing.items() if value is not None}
+        if timing and not (isinstance(block, Device) and isinstance(block, WithFields)):
+            mend = "That is for an ss.Component. A sampled block takes its period itself."
+            raise mistake(f"{name!r} is added with {min(timing)}=", mend)
         if isinstance(block, Device):
-            handle = block._install(self, name)
+            handle = block._install(self, name, **timing)
         else:
             handle = Handle(self._owner, name, self._describe(block, name))
         definition = handle._item

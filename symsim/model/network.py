@@ -139,7 +139,7 @@ class NetworkHandle(Handle, Traffic):
 
     def __init__(self, kernel: KernelHandle) -> None:
         Handle.__init__(self, kernel._owner, kernel._path, kernel._definition)
-        Traffic.__init__(self, kernel._inside("misses")._sympy_(), codes.NOBODY)
+        Traffic.__init__(self, kernel._inside(kernel._spec.counters[0])._sympy_(), codes.NOBODY)
         assert kernel._spec.network
         self._kernel, self._spec = kernel, kernel._spec.network
 

@@ -13,6 +13,7 @@ from symsim.runtime.kernel.codes import FIGURES
 
 if TYPE_CHECKING:
     from symsim.model.capture import Code
+    from symsim.model.component import ComponentSpec
     from symsim.model.network import NetworkSpec
 
 
@@ -91,7 +92,7 @@ class ObjectSpec(NamedTuple):
 
 @dataclass
 class KernelSpec:
-    """Networks and the blocks that send and receive are kernels too, of which users see nothing."""
+    """Components, networks and the blocks that send and receive have hidden kernels."""
 
     cpus: int
     settings: tuple[sp.Expr, ...]  # Policy, drift, clock offset, speed, switch time and powers.
@@ -102,6 +103,8 @@ class KernelSpec:
     channels: list[str] = field(default_factory=list)
     results: list[str] = field(default_factory=list)
     network: "NetworkSpec | None" = None
+    component: "ComponentSpec | None" = None
+    counters: tuple[str, str] = ("misses", "power")
     payload_port: str = ""  # Of a block that sends or receives.
 
     def __copy__(self) -> "KernelSpec":

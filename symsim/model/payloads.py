@@ -1,6 +1,7 @@
 """What a message, a mailbox or a port carries: a number, a vector or a record."""
 
 import hashlib
+import itertools
 import math
 import typing
 from typing import Any, NamedTuple
@@ -29,6 +30,11 @@ class Payload(NamedTuple):
     @property
     def words(self) -> int:
         return sum(math.prod(part.shape) for part in self.parts)
+
+    @property
+    def spans(self) -> dict[str, slice]:
+        ends = list(itertools.accumulate(math.prod(part.shape) for part in self.parts))
+        return {p.name: slice(a, b) for p, a, b in zip(self.parts, [0, *ends], ends, strict=False)}
 
     @property
     def key(self) -> str:
@@ -78,6 +84,17 @@ def of_record(record: Any) -> Payload:
         what = f"{record.__name__} holds {payload.words:,} numbers"
         raise mistake(what, f"A record has from 1 to {LARGEST_PAYLOAD:,}.")
     return payload
+
+
+def flattened(payload: Payload, value: Any, what: str) -> list[Any]:
+    """The numbers of a record, or one number for all of them."""
+    if not isinstance(value, tuple):
+        numbers = [value] * payload.words if isinstance(value, int | float) else []
+    else:
+        numbers = [n for item in value for n in (item.flat if isinstance(item, np.ndarray) else item if isinstance(item, list | tuple) else [item])]
+    if len(numbers) != payload.words:
+        raise mistake(f"{what} is {value!r:.60}", f"Give {payload}.")
+    return [float(number) if isinstance(number, bool | np.bool_) else number for number in numbers]
 
 
 def _part(record: Any, name: str, hint: Any) -> Part:

@@ -10,12 +10,15 @@ import numpy as np
 from symsim.errors import suggestion
 from symsim.model import calls, payloads, surroundings
 from symsim.model.capture import NameOf, StateField, Token, device
+from symsim.model.capture import Member, Self
+from symsim.model.definition import Role
 from symsim.model.expressions import is_real
 from symsim.model.objects import Controller
 from symsim.model.statements import StatementRewriter, has_yield, local_name
 from symsim.model.statics import DYNAMIC, parsed
 
 _CONDITIONAL = (ast.BoolOp, ast.IfExp, ast.ListComp)
+_METHODS = {Token.RT: calls.METHODS, Token.CTX: calls.CONTEXT}
 
 
 class Rewriter(StatementRewriter):
@@ -58,26 +61,49 @@ class Rewriter(StatementRewriter):
         if not isinstance(node.ctx, ast.Load) and isinstance(base, np.ndarray | list):
             mend = "What a task takes from around it is read-only. Put it in state=."
             raise self._statics.refusal(node, f"changes {ast.unparse(node.value)}", mend)
-        value = self._statics.value(node)
+        value, root = self._statics.value(node), node
+        while self._statics.value(root) is DYNAMIC and isinstance(root.value, ast.Subscript | ast.Attribute):
+            root = root.value
+        if not isinstance(node.ctx, ast.Load) and isinstance(member := self._statics.value(root), Member):
+            self._note_write(member, node, is_whole=root is node)
+        if isinstance(value, Member) and value.record:
+            return self._record_member(value, node)
         return (
             self.generic_visit(node) if value is DYNAMIC else self._statics.expression(value, node)
         )
 
+    def _note_write(self, member: Member, node: ast.expr, is_whole: bool) -> None:
+        if member.role in (Role.INPUT, Role.CONSTANT):
+            what = f"changes its {'input' if member.role is Role.INPUT else 'parameter'} {member.name!r}"
+            raise self._statics.refusal(node, what, "Only states and outputs can be set.")
+        if member.record and not is_whole:
+            mend = f"Assign a whole {member.record.name} to it."
+            raise self._statics.refusal(node, f"changes a part of {member.name!r}", mend)
+        if member.mark:
+            self._afterwards.append(parsed(f"{self._code.slot(member.mark, member.mark)} = 1.0"))
+
+    def _record_member(self, member: Member, node: ast.Subscript | ast.Attribute) -> ast.expr:
+        assert member.record
+        key, at = member.record.key, self._code.slot(member, member)
+        if isinstance(node.ctx, ast.Load):
+            return parsed(f"_get_{key}(rt, {at})")
+        self._afterwards.append(ast.Expr(parsed(f"_put_{key}(rt, _new{at}, {at})")))
+        return ast.Name(f"_new{at}", ast.Store())
+
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         base = self._statics.value(node.value)
-        if base not in (Token.RT, Token.JOB) if isinstance(base, Token) else True:
+        if not isinstance(base, Token) or base is Token.STATE:
             return self.visit_Subscript(node)
         if node.attr == "now":
             return parsed("api.now(rt)")
         if base is Token.JOB and node.attr in calls.ATTRIBUTES:
             return parsed(calls.METHODS[node.attr].template, Task=parsed("api.Reference(-1)"))
-        if base is Token.RT and node.attr in calls.METHODS:
+        known = calls.ATTRIBUTES if base is Token.JOB else _METHODS[base]
+        if node.attr in known:
             raise self._statics.refusal(
                 node, f"does not call {ast.unparse(node)}", "Add its parentheses."
             )
-        raise self._unknown(
-            node, ["now", *(calls.METHODS if base is Token.RT else calls.ATTRIBUTES)]
-        )
+        raise self._unknown(node, ["now", *known])
 
     def _unknown(self, node: ast.Attribute, known: list[str]) -> Exception:
         hint = suggestion(node.attr, known)
@@ -115,7 +141,16 @@ class Rewriter(StatementRewriter):
             if isinstance(known, str) and name in calls.OBJECTS:
                 known = NameOf(known, self._statics.line(node))
             if name in calls.DEVICES:
-                known = device(known, "node") or known
+                known = device(known, "node", "component") or known
+                known = NameOf(known, self._statics.line(node)) if isinstance(known, str) else known
+            if name == "tag" and isinstance(known, str):
+                parts["Tag"] = parsed(repr(calls.tag_number(known)))
+                continue
+            if name == "port":
+                if not (isinstance(known, Member) and known.role is Role.INPUT):
+                    what = f"asks whether {ast.unparse(node)} has changed"
+                    raise self._statics.refusal(node, what, "Give one of its inputs.")
+                known = known.mark
             is_known = (known is not DYNAMIC and not isinstance(node, ast.Constant)) or isinstance(
                 known, NameOf
             )
@@ -147,11 +182,16 @@ class Rewriter(StatementRewriter):
             self._reads |= name == "read"
             self._has_read |= name == "read"
             return parsed(calls.METHODS[name].template, **parts)
+        if isinstance(function, ast.Attribute) and self._statics.value(function.value) is Token.CTX:
+            if function.attr not in calls.CONTEXT:
+                raise self._unknown(function, list(calls.CONTEXT))
+            method = calls.CONTEXT[function.attr]
+            return parsed(method.template, **self._arguments(method, node))
         stream = function.value if isinstance(function, ast.Attribute) else None
         if (
             isinstance(stream, ast.Attribute)
             and stream.attr == "random"
-            and self._statics.value(stream.value) is Token.RT
+            and any(self._statics.value(stream.value) is token for token in _METHODS)
         ):
             options = [
                 ast.keyword(keyword.arg, self.visit(keyword.value)) for keyword in node.keywords
@@ -165,6 +205,8 @@ class Rewriter(StatementRewriter):
                 mend = f"Write yield from {ast.unparse(node)}."
                 raise self._statics.refusal(node, f"calls {helper.__name__}, which yields", mend)
             return self._call_helper(helper, node)
+        if bound := self._statics.method(self._statics.value(function)):
+            return self._call_helper(bound[0], node, bound[1])
         if payloads.is_record_class(record := self._statics.value(function)):
             return self._make_record(record, node)
         return self.generic_visit(node)
@@ -179,10 +221,14 @@ class Rewriter(StatementRewriter):
         ]
         return self._statics.record(record, fields)
 
-    def _call_helper(self, helper: types.FunctionType, call: ast.Call) -> ast.expr:
+    def _call_helper(self, helper: types.FunctionType, call: ast.Call, this: Self | None = None) -> ast.expr:
         """Numbers and arrays are passed. All else that is known goes into a copy of it."""
         signature, code = inspect.signature(helper), self._code
-        given, bindings, args = self._bind(signature, call), {}, [parsed("rt")]
+        bindings: dict[str, Any] = {}
+        if this and signature.parameters:
+            first, *others = signature.parameters.values()
+            signature, bindings[first.name] = signature.replace(parameters=others), this
+        given, args = self._bind(signature, call), [parsed("rt")]
         for name, parameter in signature.parameters.items():
             node = given.get(name)
             if isinstance(node, tuple | dict):
@@ -196,7 +242,9 @@ class Rewriter(StatementRewriter):
                 if isinstance(node, ast.Constant)
                 else self._statics.value(node)
             )
-            is_scalar_state = isinstance(known, StateField) and not np.ndim(known.initial)
+            is_scalar_state = isinstance(known, StateField) and (
+                isinstance(known, Member) or not np.ndim(known.initial)
+            )
             if (
                 known is DYNAMIC
                 or is_scalar_state
@@ -241,6 +289,7 @@ class Rewriter(StatementRewriter):
         name, call = self._method_of(node.value), node.value
         if not (self._may_yield and name and isinstance(call, ast.Call)):
             mend = "Yield a call of rt, such as rt.execute(seconds). A helper needs `yield from`."
+            mend = "A component takes no time: use ctx.schedule." if self._role == "component" else mend
             raise self._statics.refusal(node, f"has {ast.unparse(node)}", mend)
         if name == "step":
             return self._step(call)

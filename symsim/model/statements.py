@@ -54,7 +54,7 @@ def has_yield(node: ast.AST) -> bool:
 
 
 class StatementRewriter(ast.NodeTransformer):
-    """`role` is "task", "segment", "function", or that of the function which calls a helper."""
+    """`role` is "task", "segment", "function" or "component". A helper has its caller's."""
 
     def __init__(
         self,
@@ -73,6 +73,7 @@ class StatementRewriter(ast.NodeTransformer):
         self._block: list[ast.stmt] = []
         self._is_fresh = self._reads = self._has_read = False
         self._temporaries = 0
+        self._afterwards: list[ast.stmt] = []  # What the present statement calls for.
 
     def add(self) -> str:
         """Append the function to the code, and return its new name."""
@@ -113,6 +114,8 @@ class StatementRewriter(ast.NodeTransformer):
             self._block.append(parsed(f"rt.line = {len(self._code.lines)}"))
             self._code.lines.append(self._statics.line(node))
             self._statement(node)
+            self._block += self._afterwards
+            self._afterwards = []
             for new in self._block[first:]:
                 ast.copy_location(new, node)
         block, self._block = self._block, outer

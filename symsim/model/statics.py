@@ -9,7 +9,7 @@ import numpy as np
 
 from symsim.errors import Line, ModelError, SymsimError, suggestion
 from symsim.model import payloads, surroundings
-from symsim.model.capture import Code, StateField, Token
+from symsim.model.capture import Code, Member, Self, StateField, Token
 from symsim.model.expressions import is_real
 
 DYNAMIC: Any = object()
@@ -29,6 +29,14 @@ def parsed(template: str, **parts: ast.expr) -> Any:
             delattr(node, attribute)
     tree = Filler().visit(tree)
     return tree.value if isinstance(tree, ast.Expr) else tree
+
+
+def _is_super(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and ast.unparse(node) == "super()"
+
+
+def _plain(value: Any) -> Any:
+    return value.component if isinstance(value, Self) else value
 
 
 class Statics:
@@ -56,6 +64,7 @@ class Statics:
             )
         self.locals = self.stored | set(self.parameters)
         self._names = {**surroundings.visible_names(function), **bindings}
+        self._this = next((each for each in bindings.values() if isinstance(each, Self)), None)
 
     def line(self, node: Any) -> Line:
         return Line(self._file, node.lineno)
@@ -80,21 +89,52 @@ class Statics:
                     node, f"has no state {node.attr!r}", f"{hint} Declare it in state=."
                 )
             return self._code.state[node.attr]
+        if isinstance(node, ast.Attribute) and (isinstance(base, Self) or _is_super(node.value)):
+            return self._of_self(node)
         if base is DYNAMIC or isinstance(base, Token | StateField | np.ndarray) or is_real(base):
             return DYNAMIC
         return self.evaluated(node)
+
+    def _of_self(self, node: ast.Attribute) -> Any:
+        """A field, a method, or a read-only attribute of the component."""
+        if self._this is None:
+            return DYNAMIC
+        component, members = self._this.component, self._this.members
+        if node.attr in members:
+            return members[node.attr]
+        if not isinstance(node.ctx, ast.Load):
+            mend = f"Only fields can change. Declare it in the class: {node.attr} = ss.State(0)."
+            raise self.refusal(node, f"changes {ast.unparse(node)}", mend)
+        if isinstance(getattr(type(component), node.attr, None), property):
+            raise self.refusal(node, f"uses the property {node.attr!r}", "Make it a method.")
+        owner = super(self._names["__class__"], component) if _is_super(node.value) else component
+        if not hasattr(owner, node.attr):
+            raise self.refusal(node, f"has no field {node.attr!r}", suggestion(node.attr, members))
+        return getattr(owner, node.attr)
+
+    def method(self, value: Any) -> tuple[types.FunctionType, Self] | None:
+        if isinstance(value, types.MethodType) and self._this:
+            function = surroundings.plain_function(value.__func__)
+            return (function, self._this) if function and value.__self__ is self._this.component else None
+        return None
 
     def evaluated(self, node: ast.expr) -> Any:
         """Of any expression in which nothing changes while the task runs. Otherwise DYNAMIC."""
         names = [inner for inner in ast.walk(node) if isinstance(inner, ast.Name)]
         if any(n.id in self.locals or isinstance(self.value(n), Token | StateField) for n in names):
             return DYNAMIC
+        if self._this and any(
+            isinstance(inner, ast.Attribute) and inner is not node and isinstance(self.value(inner), Member)
+            for inner in ast.walk(node)
+        ):
+            return DYNAMIC
         if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
             mend = "What a task takes from around it is read-only. Put it in state=."
             raise self.refusal(node, f"changes {ast.unparse(node)}", mend)
+        values = {n.id: _plain(self._names[n.id]) for n in names}
         try:
             # The user's own expression, which Python would have evaluated a moment later.
-            return eval(compile(ast.Expression(node), self._file, "eval"), dict(self._names))
+            return eval(compile(ast.Expression(node), self._file, "eval"), values)
         except (SymsimError, AttributeError, LookupError, TypeError) as error:
             raise self.refusal(node, f"cannot evaluate {ast.unparse(node)}", str(error)) from None
 

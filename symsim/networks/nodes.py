@@ -9,6 +9,7 @@ from symsim.errors import mistake, users_line
 from symsim.model import capture
 from symsim.model.definition import Port, Role
 from symsim.model.expressions import Expression, is_whole
+from symsim.model.calls import ABSENT
 from symsim.model.kernel import KernelHandle, hidden_kernel, whole_number
 from symsim.model.model import Device, Diagram, Handle
 from symsim.model.payloads import LARGEST_PAYLOAD
@@ -73,7 +74,7 @@ class Send(Device):
         if self._timing["on"] is not None:
             diagram._check_trigger(self._timing["on"], repr(name))
         frame = {
-            key: -math.inf if value is None else diagram._own(value, f"{key} of {name!r}")
+            key: ABSENT if value is None else diagram._own(value, f"{key} of {name!r}")
             for key, value in self._frame.items()
         }
         args = {"u": kernel["u"], **frame, **self._args}

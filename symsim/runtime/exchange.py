@@ -9,7 +9,8 @@ from codegen.native.memory import scratch
 from codegen.native.routine import compiled
 from symsim.runtime import status
 from symsim.runtime.clocks import LAST_TICK, NEVER
-from symsim.runtime.common import fail
+from symsim.runtime.common import fail, set_time
+from symsim.runtime.components.events import LARGEST_BURST
 from symsim.runtime.kernel import codes
 from symsim.runtime.kernel.lifetime import figure
 from symsim.runtime.kernel.state import World
@@ -33,7 +34,7 @@ def _tick(world: World, t: float) -> int:
 @compiled
 def start_worlds(run: Run) -> None:
     link = run.link
-    link.times[0] = 0.0
+    link.times[0], link.halted = 0.0, False
     for lane in range(lane_count(run.t)):
         if pick(run.running, lane):
             world = link.worlds[lane]
@@ -62,7 +63,9 @@ def check_room(run: Run) -> None:
         if len(world.networks):
             room = min(room, len(world.frames) - world.frames_in_use)
             room = min(room, len(world.messages) - world.messages_used)
-        if room < 2 * world.allowance:
+        if len(world.components):
+            room = min(room, len(world.events) - world.event_count - LARGEST_BURST)
+        if room < 3 * world.allowance:
             run.request = status.LARGER_WORLDS
 
 
@@ -84,7 +87,7 @@ def take_writes(run: Run) -> None:
 
 @compiled
 def run_worlds(run: Run) -> None:
-    link, column = run.link, scratch(4, run.t)
+    link, column = run.link, scratch(5, run.t)
     reached = link.times[0] <= run.frame.horizon
     acting = run.due & run.running & (reached | (link.worlds[0].in_step != 0))
     if not any_lane(acting):
@@ -92,7 +95,7 @@ def run_worlds(run: Run) -> None:
     if len(link.inputs):
         run.model.inputs(run.frame, run.x, link.inputs)
     column[0], column[1] = where(acting, 1.0, 0.0), where(reached, 1.0, 0.0)
-    column[2], column[3] = run.t, status.OK
+    column[2], column[3], column[4] = run.t, status.OK, 0.0
     for lane in range(lane_count(run.t)):
         if column[0, lane]:
             world = link.worlds[lane]
@@ -112,12 +115,16 @@ def run_worlds(run: Run) -> None:
             now = world.wanted if column[1, lane] else max(_tick(world, column[2, lane]), world.now)
             if now != world.now:
                 world.now, world.rounds = now, 0
-            world.fresh = 1
+            world.fresh, world.budget, world.events_added = 1, world.allowance, 0
+            if world.is_lazy:
+                world.report_tick = _tick(world, run.output.next_time[0, lane])
             link.run_world(world)
+            column[4, lane] = world.halts and world.wanted == NEVER
         is_never = world.wanted == NEVER
         link.times[0, lane] = inf if is_never else world.wanted / world.ticks_per_second
         if world.next_follower != codes.NOBODY and world.leader == codes.NOBODY:
             link.has_parted |= world.has_parted | world.failure
+    link.halted |= column[4] > 0.0
     fail(run, column[3] != status.OK, column[3], -1.0)
 
 
@@ -126,12 +133,17 @@ def end_worlds(run: Run) -> None:
     link, column = run.link, scratch(2, run.t)
     column[0], column[1] = run.t, run.status
     first = len(run.frame.peaks) - len(link.figures)
+    if len(link.inputs) and len(link.worlds[0].components):
+        set_time(run, run.t)
+        run.model.inputs(run.frame, run.x, link.inputs)
     for lane in range(min(lane_count(run.t), run.cases.count - run.cases.first)):
         own = link.worlds[lane]
         world = link.worlds[own.leader] if link.is_shared and own.leader != codes.NOBODY else own
         if column[1, lane] == status.OK:
             if own.leader == codes.NOBODY:
                 world.now = max(world.now, _tick(world, column[0, lane]))
+                for k in range(len(link.inputs)):
+                    world.inputs[k] = link.inputs[k, lane]
                 link.end_world(world)
             for k in range(len(link.output_rows)):
                 run.frame.held[link.output_rows[k], lane] = own.outputs[k]

@@ -94,6 +94,7 @@ def _plan_next(run: Run) -> None:
     earliest = where((tick < inf) & (tick <= earliest + slack(run, tick)), tick, earliest)
     run.next_instant = where(run.due, earliest, run.next_instant)
     run.due &= run.running & (earliest <= run.frame.horizon)
+    run.running &= run.due | ~run.link.halted
     if timeline.stop_row >= 0:
         run.running &= run.due | ~(run.frame.held[timeline.stop_row] > 0.0)
 

@@ -220,6 +220,7 @@ class Link(Struct):
     times: Rows  # When each world next needs the plant.
     figures: Records[Figure]
     moves_switches: int  # Whether a write can change a mode or fire an event.
+    halted: Mask
 
     may_share: int
     timing_settings: Ints  # Those of `bound` that the kernels themselves read.

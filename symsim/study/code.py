@@ -24,6 +24,7 @@ from symsim.runtime import (
     rosenbrock,
     scan,
 )
+from symsim.runtime.components import dispatch, events
 from symsim.runtime.kernel import following, lifetime, scheduler, services
 from symsim.runtime.network import traffic
 from symsim.study.taskcode import PlainTask, compile_task
@@ -56,6 +57,10 @@ PARTS: dict[str, Sequence[Any]] = {
         exchange.take_writes,
         exchange.run_worlds,
         exchange.end_worlds,
+    ],
+    "components": [
+        *(dispatch.start_components, dispatch.watch_inputs, dispatch.run_components),
+        *(events.serve_component, dispatch.publish_components, dispatch.end_components),
     ],
     "sharing of schedules": [following.lead, following.follow],
     "groups of runs": [groups.form_groups, groups.hold_back, groups.part_ways],

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from symsim.compiler.layout import NetworkInfo, Realtime
+from symsim.runtime.components.events import LARGEST_BURST, MOST_TAGS
 from symsim.runtime.kernel import codes
 from symsim.runtime.kernel.scheduler import STACK_WORDS
 from symsim.runtime.kernel.state import World
@@ -60,6 +61,19 @@ _WORDS = {
         "gave {node}, which is no node of {network.name!r},",
         "That has {nodes}. Give an attached kernel, its number, or ss.BROADCAST.",
     ),
+    codes.PAST_EVENT: (
+        "scheduled an event for t = {value:.10g}, which is in the past,",
+        "at= is a time, and after= a delay.",
+    ),
+    codes.NO_HOOK: ("scheduled a component that has no on_event", "Write one."),
+    codes.TOO_MANY_TAGS: (
+        f"used more than {MOST_TAGS} tags for one component",
+        "A tag is a kind of event. Keep data in the state.",
+    ),
+    codes.TOO_MANY_EVENTS: (
+        f"scheduled more than {LARGEST_BURST:,} events in one call",
+        "Let each event schedule the next.",
+    ),
     codes.NO_MESSAGE: (
         "received from {network.name!r} with no message waiting",
         "Check rt.pending first, or wait with `yield rt.receive`.",
@@ -75,7 +89,8 @@ def failure_time(world: World) -> float:
 
 
 def _name(realtime: Realtime, task: int) -> str:
-    return repr(f"{realtime.tasks[task].kernel}.{realtime.tasks[task].name}")
+    info = realtime.tasks[task]
+    return repr(info.kernel if info.hidden_in else f"{info.kernel}.{info.name}")
 
 
 def explain(realtime: Realtime, world: World) -> str:
@@ -86,7 +101,7 @@ def explain(realtime: Realtime, world: World) -> str:
         return f"Deadlock at {when}: {waits}. Take locks in one order."
     if failure == codes.BAD_SETTING:
         return (
-            f"The period of task {_name(realtime, task)} ({realtime.tasks[task].line}), or of its "
+            f"The period of {_name(realtime, task)} ({realtime.tasks[task].line}), or of its "
             f"timer, is {value:g} s, below the resolution. Set Model(resolution=...)."
         )
     if failure == codes.NO_SLOT:
@@ -109,6 +124,8 @@ def explain(realtime: Realtime, world: World) -> str:
     if failure == codes.LIVELOCK:
         other = f" and {_name(realtime, world.previous)}" if world.previous >= 0 else ""
         names = f"{_name(realtime, task)} ({line}){other}"
+        if realtime.tasks[task].hidden_in:
+            return f"Components wake each other for ever at {when}: {names}. Let one wait."
         return f"Tasks run for ever at {when} while no time passes: {names}. Let one take time."
     if failure == codes.EXCEPTION:
         what, mend = (

@@ -213,6 +213,7 @@ class Workspace:
         needed = not infers_misses and np.isin(self.plan.miss_rows, selected).any()
         for world in run.link.worlds:
             world.keeps_log, world.times_misses = logs, bool(needed or self.plan.reads_misses)
+            world.is_lazy = self.plan.only_reports_read
 
     def load(
         self,
@@ -249,6 +250,8 @@ class Workspace:
         output.event_rows = np.array([rows[count] for count in events.values()], np.int64)
         output.event_counts = np.zeros(len(events))
         output.keeps_jumps = jumps
+        for world in self.run.link.worlds:
+            world.is_lazy &= not jumps
 
     def restart(self, parameters: np.ndarray) -> None:
         """Queue a single run again, with other parameters."""

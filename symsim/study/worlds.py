@@ -10,6 +10,8 @@ from codegen.native.memory import Pointers, Rows
 from symsim.compiler.layout import Realtime
 from symsim.compiler.plan import Plan
 from symsim.runtime import state as engine
+from symsim.runtime.components.events import LARGEST_BURST, MOST_TAGS
+from symsim.runtime.components.state import Component, Event, Port, Tag
 from symsim.runtime.kernel import codes, state
 from symsim.runtime.network.state import Frame, Network, Station
 from symsim.study.code import Code
@@ -27,6 +29,8 @@ _RECORDS: dict[str, Any] = {
     "timers": state.Timer,
     "networks": Network,
     "stations": Station,
+    "components": Component,
+    "ports": Port,
 }
 
 
@@ -48,6 +52,8 @@ def make_link(
         name: _filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()
     }
     triggered = np.flatnonzero(records["tasks"]["trigger"] != codes.NOBODY)
+    watched = np.array(plan.watched_ports, np.int64)
+    records["ports"]["wakes"][watched] = 1
     shared: dict[str, Any] = {
         "programs": Pointers(code.tasks(realtime.programs)),
         "serve": kernel["serve"],
@@ -55,9 +61,11 @@ def make_link(
         "users": np.array(realtime.users, np.int64),
         "triggered": triggered,
         "ticks_per_second": ticks_per_second,
-        "in_step": len(triggered) > 0 or plan.graph.stopped is not None,
+        "watched_ports": watched,
+        "in_step": len(triggered) + len(watched) > 0 or plan.graph.stopped is not None,
         "allowance": ALLOWANCE + ALLOWANCE_PER_STATION * len(records["stations"]),
     }
+    shared |= code.part("components", 1) if len(records["components"]) else {}
     if realtime.networks:
         shared |= code.part("networks", 1) | {
             "media": Pointers(
@@ -101,8 +109,9 @@ def _world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) 
     own = {name: _RECORDS[name].zeros(len(array)) for name, array in records.items()}
     for name, array in records.items():
         own[name][:] = array
-    stack, room = np.zeros(realtime.stack_words), 4 * shared["allowance"]
-    frames = room if realtime.networks else 0
+    stack, room = np.zeros(realtime.stack_words), 6 * shared["allowance"]
+    frames, components = room if realtime.networks else 0, len(own["components"])
+    memory = _padded(len(realtime.image), np.float64)
     return state.World(
         1,
         **own,
@@ -116,7 +125,11 @@ def _world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) 
         payloads=np.zeros(frames * shared.get("payload_words", 0)),
         transit=np.zeros(frames, np.int64),
         order=_padded(len(own["stations"]), np.int64),
-        memory=_padded(len(realtime.image), np.float64),
+        memory=memory,
+        memory_words=memory.view(np.int64),
+        tags=Tag.zeros(MOST_TAGS * components),
+        # The system gives a page of it only when that is first used.
+        events=Event.zeros(LARGEST_BURST + room + 3 * components if components else 0),
         stack=stack,
         stack_words=stack.view(np.int64),
         inputs=_padded(len(realtime.inputs), np.float64),
@@ -173,9 +186,12 @@ _POOLS = {
 
 def enlarge(worlds: Sequence[state.World]) -> None:
     """All alike, since a follower has its payloads at the places of its leader's frames."""
+    for world in worlds:
+        if len(world.events):
+            _make_room_for_events(world)
     for name, (count, companions, what, mend) in _POOLS.items():
         size, used = len(getattr(worlds[0], name)), max(getattr(world, count) for world in worlds)
-        if not size or size - used >= 2 * worlds[0].allowance:
+        if not size or size - used >= 3 * worlds[0].allowance:
             continue
         keys = (name, *companions)
         check_memory(len(worlds) * sum(getattr(worlds[0], key).nbytes for key in keys), mend, what)
@@ -184,3 +200,19 @@ def enlarge(worlds: Sequence[state.World]) -> None:
             larger = np.zeros(2 * len(array), array.dtype)
             larger.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
             setattr(world, key, larger)
+
+
+def _make_room_for_events(world: state.World) -> None:
+    """Cancelled events go. The rest are sorted, which makes a heap of them."""
+    room = LARGEST_BURST + 3 * world.allowance
+    if len(world.events) - world.event_count >= room:
+        return
+    events, tags = np.asarray(world.events)[: world.event_count], np.asarray(world.tags)
+    is_live = (events["tag"] < 0) | (events["serial"] > tags["cancelled"][np.maximum(events["tag"], 0)])
+    if not is_live.all():
+        events = events[is_live]
+        events = events[np.lexsort((events["component"], events["tick"]))]
+    check_memory(12 * len(events), "More are scheduled than happen.", "The pending events")
+    larger: Any = Event.zeros(2 * len(events) + room + 3 * world.allowance)
+    larger.view(np.uint8)[: events.nbytes] = events.view(np.uint8)
+    world.events, world.event_count = larger, len(events)

@@ -244,6 +244,18 @@ def receive(rt: World, network: Any, unpack: Any) -> Message:
 
 
 @compiled
+def ask_events(rt: World, request: int, whose: int, tag: float, at: float, after: float) -> float:
+    rt.request, rt.reference, rt.priority, rt.value, rt.extra = request, whose, tag, at, after
+    rt.serve_component(rt)
+    return rt.result
+
+
+@compiled
+def halt(rt: World) -> None:
+    rt.halts = 1
+
+
+@compiled
 def _show_number(rt: World, value: Any) -> None:
     ask(rt, codes.PRINT_VALUE, 0, number_kind(value), 0.0)
     ask(rt, codes.PRINT_VALUE, 0, value, 0.0)

@@ -6,6 +6,8 @@ from symsim.runtime.kernel import codes, heap
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import Call, Kernel, World
 
+MOST_ROUNDS = 100_000
+
 
 @compiled
 def fail(world: World, failure: int, task: int, value: float) -> None:
@@ -188,3 +190,10 @@ def evaluate(world: World, task: int) -> float:
     """A function that a user gave to a network. It is kept as a task that is never released."""
     call(world, world.tasks[task].program, world.tasks[task].variables, task)
     return world.result
+
+
+@compiled
+def count_round(world: World) -> None:
+    world.rounds += 1
+    if world.rounds > MOST_ROUNDS + 100 * len(world.tasks):
+        fail(world, codes.LIVELOCK, world.current, 0.0)

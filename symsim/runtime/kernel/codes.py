@@ -1,6 +1,7 @@
 """The numbers by which tasks, the kernel and Python name things to one another."""
 
 NOBODY = -1
+ABSENT = -1.25e308  # An argument that was left out. Unlike NaN, no mistake gives it.
 POLICIES = ("fp", "rm", "dm", "edf")
 FP, RM, DM, EDF, OWN_POLICY = range(5)
 
@@ -25,6 +26,8 @@ SET_BUDGET, SET_CPU = range(46, 48)
 PRIORITY, PERIOD, DEADLINE, ABSOLUTE_DEADLINE, RELEASE, BUDGET, EXECUTED = range(50, 57)
 # And from here on to a network.
 SEND, RECEIVE, PENDING, NODE = range(60, 64)
+# What a component asks for.
+SCHEDULE, CANCEL, DUE = range(70, 73)
 
 # The states of a task, which are also entries of the log; then the log's other entries.
 IDLE, READY, RUNNING, BLOCKED = range(4)
@@ -46,6 +49,7 @@ HANDLER_BLOCKS, FLOOD, LIVELOCK, DEADLOCK, ENDLESS_LOOP, STACK_FULL = range(7, 1
 ALIASED, NOT_WRITABLE, WRONG_SIZE, BAD_SETTING, BAD_OUTPUT = range(13, 18)
 WRONG_PAYLOAD, UNKNOWN_NODE, NO_MESSAGE, NO_SLOT = range(18, 22)
 PARTED, PLANT_FAILED = range(22, 24)  # Of a follower.
+PAST_EVENT, NO_HOOK, TOO_MANY_TAGS, TOO_MANY_EVENTS = range(24, 28)
 
 FIGURES = (
     "jobs",
@@ -71,3 +75,10 @@ LOSSES = ("random loss",)
 DROPS = ("send queue full", "receive queue full", "switch full", "replaced")
 RANDOM_LOSS = 4
 SEND_QUEUE_FULL, RECEIVE_QUEUE_FULL, SWITCH_FULL, REPLACED = range(20, 24)
+
+HOOKS = ("on_start", "on_step", "on_event", "on_end")
+ON_START, ON_STEP, ON_EVENT, ON_END = range(4)
+# In place of the tag of an event.
+STARTING, STEPPED, WOKEN = -1, -2, -3
+# How a port lies in memory.
+FLOATS, INTEGERS, BYTES = range(3)

@@ -58,7 +58,8 @@ def start_world(world: World) -> None:
     world.agenda_size = world.serial = world.jobs_made = world.jobs_in_use = 0
     world.first_marked = world.resuming = world.free_job = world.current = world.previous = NOBODY
     world.leader = world.next_follower = NOBODY
-    world.is_taping = world.has_parted = 0
+    world.is_taping = world.has_parted = world.halts = world.has_news = 0
+    world.event_tick = NEVER
     _start_kernels(world)
     for index in range(len(world.tasks)):
         _start_task(world, world.tasks[index])
@@ -73,6 +74,8 @@ def start_world(world: World) -> None:
                 basics.fail(world, codes.BAD_SETTING, timer.owner, period)
     if len(world.networks):
         world.start_networks(world)
+    if len(world.components):
+        world.start_components(world)
 
 
 @compiled
@@ -82,6 +85,8 @@ def end_world(world: World) -> None:
     for index in range(len(world.tasks)):
         jobs.count_open_misses(world, index)
     gates.find_deadlock(world)
+    if len(world.components):
+        world.end_components(world)
 
 
 @compiled

@@ -1,7 +1,7 @@
 """Runs a world.
 
-Within a tick: the running job's zero-time steps, timers, the schedulers' choice, and last of all
-the access to each medium.
+Within a tick: the running job's zero-time steps, timers, components, the schedulers' choice, and
+last of all the access to each medium.
 """
 
 from codegen.native.lanes import inf
@@ -11,7 +11,6 @@ from symsim.runtime.kernel import basics, codes, jobs, queues, servers, services
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import Cpu, Task, World
 
-MOST_ROUNDS = 100_000
 STACK_WORDS = 2048
 
 
@@ -35,11 +34,9 @@ def _step_task(world: World) -> None:
         world.lead(world, task.resume, fresh)
         world.budget *= not world.has_parted
     task.resume, task.line = world.resume, world.line
-    world.rounds += 1
+    basics.count_round(world)
     if world.outcome == codes.RAISED:
         basics.fail(world, codes.EXCEPTION, index, 0.0)
-    elif world.rounds > MOST_ROUNDS + 100 * len(world.tasks):
-        basics.fail(world, codes.LIVELOCK, index, 0.0)
     elif task.doomed and world.outcome != codes.SYNC:
         jobs.kill(world, index)
         world.resuming = NOBODY
@@ -175,12 +172,41 @@ def _take_triggers(world: World) -> None:
         while task.triggers_seen < world.inputs[task.trigger]:
             task.triggers_seen += 1.0
             jobs.release(world, world.triggered[k])
+    if len(world.watched_ports):
+        world.watch_inputs(world)
+
+
+@compiled
+def _needs_plant(world: World, next_timer: int) -> bool:
+    """Run the components that are due."""
+    horizon = world.now if world.in_step or world.first_marked != NOBODY else next_timer
+    horizon = min(horizon, world.stop + 1, world.report_tick + 1 if world.is_lazy else NEVER)
+    world.outcome = codes.FINISH
+    world.run_components(world, horizon)
+    return world.outcome == codes.SYNC
+
+
+@compiled
+def _pass_time(world: World, tick: int) -> bool:
+    """Go on to the next tick at which anything happens, or else say when the plant is wanted."""
+    world.halts |= world.halts_when_idle and tick == NEVER
+    if world.has_news and (tick > world.report_tick or world.halts):
+        world.publish_components(world)
+    elif world.halts:
+        world.wanted = NEVER if world.fresh else world.now
+        return False
+    elif world.in_step or tick > world.stop:
+        world.wanted = tick
+        return False
+    else:
+        world.now, world.fresh, world.rounds = tick, 0, 0
+    return True
 
 
 @compiled
 def run_world(world: World) -> None:
     """Go on until the plant is needed: to be read, to take a write, or to keep in step."""
-    world.budget, has_triggers = world.allowance, len(world.triggered) > 0
+    has_triggers = world.in_step != 0
     while world.budget > 0 and not world.failure:
         world.budget -= 1
         next_tick = world.timers[world.agenda[0]].key if world.agenda_size else NEVER
@@ -197,6 +223,9 @@ def run_world(world: World) -> None:
         elif has_triggers:
             has_triggers = False
             _take_triggers(world)
+        elif world.event_tick <= world.now:
+            if _needs_plant(world, next_tick):
+                break
         elif world.first_marked != NOBODY:
             number = world.first_marked
             cpu = world.cpus[number]
@@ -206,9 +235,6 @@ def run_world(world: World) -> None:
             break
         elif next_tick <= world.now:
             _fire(world, world.agenda[0])
-        elif world.in_step or next_tick > world.stop:
-            world.wanted = next_tick
+        elif not _pass_time(world, min(next_tick, world.event_tick)):
             return
-        else:
-            world.now, world.fresh, world.rounds = next_tick, 0, 0
     world.wanted = world.now

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from codegen.native.memory import Floats, Ints, Pointers, Record, Records, Struct
+from symsim.runtime.components.state import Component, Event, Port, Tag
 from symsim.runtime.network.state import Frame, Network, Station
 from symsim.runtime.ticks import Clock
 
@@ -199,6 +200,7 @@ class World(Struct):
 
     image: Floats  # What memory starts as.
     memory: Floats
+    memory_words: Ints  # The same memory.
     stack: Floats
     stack_words: Ints  # The same memory.
     inputs: Floats
@@ -224,6 +226,26 @@ class World(Struct):
     messages_used: int
     sends: int
 
+    components: Records[Component]
+    ports: Records[Port]
+    tags: Records[Tag]
+    events: Records[Event]
+    watched_ports: Ints  # The inputs through which blocks can wake a component.
+    start_components: Callable[["World"], None]
+    watch_inputs: Callable[["World"], None]
+    run_components: Callable[["World", int], None]
+    serve_component: Callable[["World"], None]
+    publish_components: Callable[["World"], None]
+    end_components: Callable[["World"], None]
+    event_count: int
+    event_tick: int
+    events_added: int  # In this call.
+    acting: int
+    hooks: int
+    is_lazy: int  # Only reports look at its outputs, so those need be right only for them.
+    has_news: int
+    report_tick: int
+
     lanes: Pointers["World"]
     tape: Records[Call]
     lead: Callable[["World", int, int], None]
@@ -240,7 +262,9 @@ class World(Struct):
     times_misses: int  # Something needs the count of misses at every moment, not only at the end.
     in_step: int  # The plant can affect it at any time, so it must not run ahead.
     stop: int
-    allowance: int  # The budget of one call. Each pool has room for twice as many.
+    allowance: int  # The budget of one call. Each pool has room for three times as many.
+    halts_when_idle: int
+    halts: int  # The run is to end with this instant.
     now: int
     wanted: int  # When the plant is next needed.
     fresh: int  # The inputs are those of this very moment.

@@ -77,8 +77,8 @@ def _node(world: World, station: Station, address: float) -> int:
 def _send(world: World, at: int) -> None:
     station = world.stations[at]
     network, dst = world.networks[station.network], _node(world, station, world.value)
-    bits = 64.0 * network.words if world.extra == -inf else world.extra
-    priority = float(station.node) if world.priority == -inf else world.priority
+    bits = 64.0 * network.words if world.extra == codes.ABSENT else world.extra
+    priority = float(station.node) if world.priority == codes.ABSENT else world.priority
     if not (0.0 <= bits < inf and priority == priority):
         fail(world, codes.BAD_VALUE, world.current, bits if priority == priority else nan)
     elif world.slot and world.slot * network.slot_sign <= 0:
@@ -128,4 +128,4 @@ def serve_network(world: World, at: int) -> None:
     elif world.request == codes.PENDING:
         world.result = station.letters
     else:
-        world.result = station.node if world.value == -inf else _node(world, station, world.value)
+        world.result = station.node if world.value == codes.ABSENT else _node(world, station, world.value)
