@@ -3,15 +3,20 @@
 from symsim import analysis, blocks, networks
 from symsim.compiler.equations import Equations
 from symsim.errors import ModelError, OptionError, SimulationError, SymsimError, UnknownNameError
+from symsim.files.signals import read_signals
+from symsim.files.tasks import read_tasks
 from symsim.model.block import Block, Input, Output, Parameter, State
 from symsim.model.expressions import der, t
 from symsim.model.kernel import FINISHED, Kernel
 from symsim.model.metrics import final, integral, maximum, mean, minimum
 from symsim.model.network import BROADCAST
 from symsim.model.triggers import crosses, every, falls, rises
+from symsim.plot.studies import plot_band, plot_heatmap, plot_stability
 from symsim.study.model import Model
 from symsim.study.result import Result
+from symsim.study.sampling import sample
 from symsim.study.simulator import Simulator
+from symsim.study.statistics import summarise
 
 __version__ = "0.1.0"
 
@@ -45,6 +50,13 @@ __all__ = [
     "mean",
     "minimum",
     "networks",
+    "plot_band",
+    "plot_heatmap",
+    "plot_stability",
+    "read_signals",
+    "read_tasks",
     "rises",
+    "sample",
+    "summarise",
     "t",
 ]

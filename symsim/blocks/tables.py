@@ -25,6 +25,13 @@ def _check_rising(points: np.ndarray, name: str, may_repeat: bool) -> None:
         raise mistake(what, "Sort the table.")
 
 
+def _check_no_gaps(values: Any) -> None:
+    array = np.asarray(values) if hasattr(values, "__array__") else np.zeros(0)
+    if array.dtype.kind == "f" and array.ndim and (gaps := np.argwhere(np.isnan(array))).size:
+        mend = "Drop that row, as with dropna() in pandas, or fill it in."
+        raise mistake(f"The values of a table have NaN at index {gaps[0, 0]}", mend)
+
+
 def _cell(points: np.ndarray, x: sp.Expr) -> tuple[sp.Expr, sp.Expr]:
     """The number of points at or below `x`, and the distance from the last of them."""
     cell = Cell(Numbers([-FAR, *points, FAR]), x)
@@ -35,6 +42,7 @@ class _Curve(Block):
     y = Output()
 
     def __init__(self, points: Expression, values: Expression, hold: bool, name: str) -> None:
+        _check_no_gaps(values)
         self._points = expression(points, f"The list of {name}")
         self._values, self._hold, self._name = expression(values, "The list of values"), hold, name
         self._lists = points, values

@@ -1,6 +1,8 @@
 """A compiled model."""
 
 import functools
+import os
+import pickle
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -8,20 +10,22 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from codegen.printer import comment
+from symsim.errors import SimulationError
 from symsim.model.definition import Definition
-from symsim.study import options
+from symsim.study import cluster, options, pickling, replay
 from symsim.study.build import Build
-from symsim.study.design import Design, table_columns
+from symsim.study.design import Design, check_size, table_columns
+from symsim.study.fingerprint import fingerprint
 from symsim.study.options import DEFAULT_ATOL, DEFAULT_RTOL, Settings, refusal
 from symsim.study.result import Result, Selection
 from symsim.study.single import Runner
-from symsim.study.sweep import Sweep
+from symsim.study.sweep import Sweep, thread_count
 
 if TYPE_CHECKING:
     import xarray
 
 
-def _fingerprint(times: ArrayLike) -> object:
+def _comparable(times: ArrayLike) -> object:
     try:
         array = np.asarray(times, float)
     except (TypeError, ValueError):
@@ -36,8 +40,14 @@ def _same(key: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
         return False
 
 
+def _unpickled(model: bytes, resolution: float, solver: str, jit: bool) -> "Simulator":
+    return Simulator(pickling.unpack(model), resolution, solver, jit)
+
+
 class Simulator:
     """What `Model.compile` returns. Later changes to the model do not affect it.
+
+    A pickle of it holds the model, which is compiled again where it is loaded.
 
     Attributes
     ----------
@@ -47,6 +57,7 @@ class Simulator:
 
     def __init__(self, model: Definition, resolution: float, solver: str, jit: bool) -> None:
         self._solver = options.check_solver(solver)
+        self._model, self._resolution = model, resolution
         self._variant = functools.lru_cache(maxsize=32)(
             functools.partial(Build, model, resolution, solver=solver, jit=bool(jit))
         )
@@ -56,6 +67,17 @@ class Simulator:
 
     def __repr__(self) -> str:
         return f"Simulator({self._plain.plan.graph.name!r}, solver={self._solver!r})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self._packed, self._resolution, self._solver, self._plain.code.jit)
+
+    @functools.cached_property
+    def _packed(self) -> bytes:
+        return pickling.pack(self._model)
+
+    @functools.cached_property
+    def _fingerprint(self) -> str:
+        return fingerprint(self._model, self._resolution)
 
     @property
     def source(self) -> str:
@@ -120,7 +142,7 @@ class Simulator:
             If the run fails. Its `result` holds what was computed until then.
         """
         given = self._plain.parameters.named(params, "params=")
-        listed = None if times is None else _fingerprint(times)
+        listed = None if times is None else _comparable(times)
         kept = None if record is None else repr(record)
         key = (stop, every, listed, kept, jumps, logs, rtol, atol, step, max_step, *given)
         # Taken out while it runs, so that threads never share it and a failure discards it.
@@ -159,6 +181,8 @@ class Simulator:
         max_step: float | None = None,
         logs: bool = False,
         threads: int | None = None,
+        store: "str | os.PathLike[str] | None" = None,
+        executor: Any = None,
         progress: bool = True,
     ) -> "xarray.Dataset":
         """Do many runs on all SIMD lanes and cores. The other options are those of `run`.
@@ -169,6 +193,7 @@ class Simulator:
             Values for each parameter. Every combination is run, and each is a dimension.
         cases
             A DataFrame, a dictionary of columns or a list of dictionaries: one run a row.
+            Also ``(names, array)``, and SALib's ``(problem, samples)`` or ``ProblemSpec``.
         replicas
             Repeat each run with independent random streams, along the dimension ``replica``.
         record
@@ -177,6 +202,11 @@ class Simulator:
             Keep each run's table of jobs, in the variable ``job_table``.
         threads
             By default one for each core. The results do not depend on it.
+        store
+            A folder that the results go to as they come, which ``xarray.open_zarr`` reads. The
+            same call does only what is missing there. Signals above 100 MB stay on disk.
+        executor
+            A ``dask.distributed.Client``, whose workers do the runs.
 
         Returns
         -------
@@ -191,6 +221,13 @@ class Simulator:
         swept = [*(axes or ()), *(table or ())]
         if twice := given.keys() & swept:
             raise refusal(f"{min(twice)!r} is swept and also in params=", "Remove one of them.")
+        if executor is not None:
+            cluster.check_executor(executor)
+            if threads is not None:
+                mend = "Leave threads= out: the cluster's workers have their own."
+                raise refusal("Both threads= and executor= are given", mend)
+        threads = thread_count(threads)
+        check_size(axes, table, replicas)
         build = self._build([*given, *swept])
         settings = Settings.checked(build.plan, self._solver, stop, rtol, atol, step, max_step)
         selection = Selection(build.plan, () if record is None else record)
@@ -203,16 +240,55 @@ class Simulator:
             )
         reported = np.zeros(0)
         if selection.names:
-            reported = options.report_times(
-                settings.stop, every, times, design.count * len(selection.rows)
-            )
-        sweep = Sweep(
-            build, settings, design, given, reported, selection, seed, threads, bool(logs)
-        )
+            reported = options.report_times(settings.stop, every, times, len(selection.rows) + 2)
+        sweep = Sweep(build, settings, design, given, reported, selection, seed, bool(logs))
+        if store is None:
+            sweep.keep_in_memory()
+        else:
+            sweep.keep_in_store(store, self._fingerprint)
         self.interrupted = None
         try:
-            sweep.compute(progress)
+            if executor is None:
+                sweep.on_threads(threads, progress)
+            else:
+                sweep.on_cluster(executor, pickle.dumps(self), progress)
         except BaseException:
             self.interrupted = sweep.dataset()
             raise
+        sweep.warn_of_partial_failures()
         return sweep.dataset()
+
+    def replay(
+        self, study: "xarray.Dataset", at: Mapping[Any, Any] | None = None, **options: Any
+    ) -> Result:
+        """Repeat one run of a sweep, with all its signals and logs, to the same result.
+
+        Parameters
+        ----------
+        study
+            What `sweep` returned or stored, or a selection from it.
+        at
+            A value for each dimension that is left, as in ``{"K": 1.5, "replica": 3}``.
+        **options
+            Those of `run`, such as `every`. Any that the sweep had replace the sweep's, and
+            `params` are added to its own.
+
+        Raises
+        ------
+        SimulationError
+            If the run fails, with the message that its status stands for.
+        """
+        named = self._plain.parameters.named
+        run = replay.one_run(study, named(at, "at="))
+        given = replay.arguments(run)
+        params = given["params"] | named(options.get("params"), "params=")
+        is_same = options.keys() <= replay.REPORTING
+        try:
+            result = self.run(**(given | options | {"params": params}))
+        except SimulationError as error:
+            if is_same:
+                replay.compare(run, error.status, {})
+            raise
+        if is_same:
+            replay.compare(run, "ok", result.metrics)
+        return result

@@ -1,61 +1,50 @@
-"""Many runs, on lanes and threads, into a labelled dataset."""
+"""Many runs, on lanes and threads or on a cluster, into a labelled dataset."""
 
 import contextlib
+import hashlib
 import os
 import threading
+import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from codegen.native import cpu
 from symsim.runtime import status
+from symsim.study import cluster, replay
+from symsim.study.backlog import Backlog
 from symsim.study.build import Build
 from symsim.study.design import Design
-from symsim.study.options import Settings, check_memory, refusal, stream_key, whole
+from symsim.study.job import STATUS_NAMES, Job
+from symsim.study.keeper import JOB_TABLE, Keeper, Layout
+from symsim.study.options import Settings, refusal, stream_key, whole
 from symsim.study.progress import Progress
 from symsim.study.result import Selection
-from symsim.study.schedule import Schedule
-from symsim.study.workspace import Workspace, rows_per_lane
+from symsim.study.store import Store
+from symsim.study.workspace import Workspace
 
 if TYPE_CHECKING:
     import xarray
 
-FEWEST_RUNS_ON_LANES = 4
-MOST_ROWS_ON_LANES = 400_000  # Beyond this a batch no longer fits any cache.
-LARGEST_CHUNK = 16_384
 MOST_THREADS = 1024
-JOB_TABLE = "job_table"
-NOT_RUN = len(status.NAMES)
-STATUS_NAMES = np.array([*status.NAMES, "not run"], object)
 
 
 class _CancelledError(Exception):
     pass
 
 
-def choose_path(build: Build, runs: int, logs: bool) -> tuple[int, str]:
-    """The number of lanes, and the reason for it."""
-    if not build.code.jit:
-        return 1, "the model was compiled with jit=False"
-    if logs:
-        return 1, "each run keeps its log"
-    if runs < FEWEST_RUNS_ON_LANES:
-        return 1, "there are too few runs to fill the lanes"
-    if rows_per_lane(build.plan, build.program) > MOST_ROWS_ON_LANES:
-        return 1, "the model is too large for several runs of it to share a CPU's cache"
-    reason = "every run has a lane, with its own time and step size"
-    if build.program.lane_by_lane:
-        reason += f"; {', '.join(build.program.lane_by_lane)} must be computed lane by lane"
-    return cpu.sweep_width(), reason
-
-
-def _cores() -> int:
+def thread_count(threads: Any) -> int:
+    if threads is not None:
+        return min(whole("threads", threads, 1), MOST_THREADS)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class Sweep:
+    """Call `keep_in_memory` or `keep_in_store`, then `on_threads` or `on_cluster`."""
+
+    keeper: Keeper | Store
+
     def __init__(
         self,
         build: Build,
@@ -65,78 +54,148 @@ class Sweep:
         times: np.ndarray,
         selection: Selection,
         seed: int,
-        threads: Any,
         logs: bool,
     ) -> None:
-        self._build, self._settings, self._design = build, settings, design
-        self._times, self._selection, self._seed = times, selection, seed
-        self._values, self._key = build.parameters.values(params), stream_key(seed)
-        metrics, count = build.plan.graph.metrics, design.count
+        self._build, self._design, self._key = build, design, stream_key(seed)
+        graph, values = build.plan.graph, build.parameters.values(params)
+        metrics = list(graph.metrics)
         if clash := (set(selection.names) & {*metrics, *design.dims, *design.coords, "status"}):
             what = f"{min(clash)!r} is a recorded signal, and also a metric, parameter or status"
             raise refusal(what, "Record it by its full path, as in 'block.port'.")
-        if logs and (not build.plan.graph.realtime or JOB_TABLE in {*metrics, *design.coords}):
+        if logs and (not graph.realtime or JOB_TABLE in {*metrics, *design.coords}):
             raise refusal(
                 "logs=True is of no use here", f"It needs a kernel, and the name {JOB_TABLE!r}."
             )
-        per_run = 2 + len(metrics) + len(selection.rows) * len(times)
-        check_memory(count * per_run, "Sweep fewer values, or record less.", f"{count:,} runs")
-        self._width, self._reason = choose_path(build, count, logs)
-        batches = -(-count // self._width)
-        self._threads = min(
-            _cores() if threads is None else whole("threads", threads, 1), batches, MOST_THREADS
+        self._job = job = Job(
+            settings, values, design.rows, times, selection.rows, len(metrics), logs, design.count
         )
+        self._layout, self._names = Layout(job, metrics, selection), (*params, *design.swept)
+        self._attrs = {"model": graph.name, **replay.attributes(settings, params, design, seed)}
+        self.path, self.threads = job.path(build), 0
 
-        self._statuses = np.full(count, NOT_RUN, np.int64)
-        self._metrics = np.full((count, len(metrics)), np.nan)
-        self._traces = np.full((count, len(selection.rows), len(times)), np.nan)
-        self._jobs = np.empty(count if logs else 0, object)
+    def keep_in_memory(self) -> None:
+        self.keeper = Keeper(self._layout)
+
+    def keep_in_store(self, path: Any, fingerprint: str) -> None:
+        recorded = repr(sorted(self._layout.signals)).encode() + self._job.times.tobytes()
+        identity = {
+            "fingerprint": fingerprint,
+            "design": self._design.digest(),
+            "record": hashlib.sha256(recorded).hexdigest(),
+        }
+        self.keeper = Store(path, self._layout, self._design, self._attrs | identity)
+
+    def inputs(self, chunk: range) -> tuple[np.ndarray, np.ndarray]:
+        """The swept parameters' values, and the seeds."""
+        values, replicas = self._design.chunk(chunk.start, chunk.stop)
+        return values, replicas + self._key
+
+    def on_threads(self, threads: int, progress: bool) -> None:
+        backlog, width = Backlog(self.keeper.missing), self.path[0]
+        self.threads = min(threads, -(-backlog.total // width))
+        if self.threads:
+            # Compiling happens here, where Ctrl-C is heard, and before the bar's clock starts.
+            workspaces = [self._job.workspace(self._build, width) for _ in range(self.threads)]
+            with self._bar(progress) as show:
+                _Team(self, self._job, backlog, workspaces).compute(show)
+            for workspace in workspaces:
+                self._build.give_back(workspace, logs=False)
+
+    def on_cluster(self, client: Any, simulator: bytes, progress: bool) -> None:
+        if self.keeper.missing:
+            order = cluster.Order(simulator, self._names, self._job)
+            with self._bar(progress) as show:
+                cluster.Dispatcher(self, client, order).compute(show)
+
+    @contextlib.contextmanager
+    def _bar(self, shown: bool) -> Any:
+        count = self._design.count
+        earlier = count - sum(map(len, self.keeper.missing))
+        with contextlib.closing(Progress(self._attrs["model"], count, " runs", shown)) as bar:
+            yield lambda done: bar.reach(earlier + done)
+
+    def dataset(self) -> "xarray.Dataset":
+        import xarray
+
+        design, layout, columns = self._design, self._layout, self.keeper.columns()
+        columns["status"] = STATUS_NAMES[columns["status"]]
+        for name, values in columns.items():
+            if isinstance(values, np.ndarray):
+                dims, shape = [*design.dims, *layout.own_dims(name)], values.shape[1:]
+                # With fastpath, or xarray would have pandas look at every string.
+                values = values.reshape(*design.shape, *shape)
+                columns[name] = xarray.Variable(dims, values, fastpath=True)
+        coords: dict[str, Any] = dict(design.coords)
+        if layout.signals:
+            coords["t"] = ("t", self._job.times, {"units": "s"})
+        (width, reason), stiff_runs = self.path, self.keeper.stiff_runs
+        attrs = self._attrs | {
+            "solver": self._build.solver_name(self._job.settings, stiff_runs > 0),
+            **({"stiff_runs": stiff_runs} if isinstance(self.keeper, Keeper) else {}),
+            "path": "lanes" if width > 1 else "threads",
+            "path_reason": reason,
+            "lanes": width,
+            "threads": self.threads,
+        }
+        return xarray.Dataset(columns, coords, attrs)
+
+    def warn_of_partial_failures(self) -> None:
+        """Where only some replicas fail, xarray's mean would look sound and be biased."""
+        if self._design.replicas > 1:
+            failed = self.keeper.statuses.reshape(-1, self._design.replicas) != status.OK
+            if (failed.any(axis=1) & ~failed.all(axis=1)).any():
+                warnings.warn(
+                    f"{failed.sum():,} of {failed.size:,} runs failed, and have NaN for their "
+                    "metrics. xarray's mean leaves them out without a word; ss.summarise counts "
+                    "them.",
+                    stacklevel=3,
+                )
+
+
+class _Team:
+    """A thread for each workspace. The calling one works too, and minds the bar and Ctrl-C."""
+
+    def __init__(
+        self, sweep: Sweep, job: Job, backlog: Backlog, workspaces: list[Workspace]
+    ) -> None:
+        self._sweep, self._job, self._backlog = sweep, job, backlog
+        self._done = dict.fromkeys(workspaces, 0)
         self._lock, self._cancelled = threading.Lock(), False
-        self._handed_out = self._stiff_runs = 0
-        self._done: dict[Workspace, int] = {}
 
-    def compute(self, progress: bool) -> None:
-        """The calling thread works too, and looks after the progress bar and Ctrl-C."""
-        build, settings = self._build, self._settings
-        # Compiling happens here, where Ctrl-C is heard, and before the bar's clock starts.
-        own, *others = [build.borrow(self._width, logs=False) for _ in range(self._threads)]
-        for workspace in (own, *others):
-            workspace.prepare(
-                settings,
-                self._values,
-                self._times,
-                self._selection.rows,
-                len(self._jobs) > 0,
-                infers_misses=False,
-            )
-        bar = Progress(build.plan.graph.name, self._design.count, " runs", progress)
-
+    def compute(self, reach: Callable[[int], None]) -> None:
         def show() -> None:
-            bar.reach(sum(list(self._done.values())))
+            reach(sum(self._done.values()))
 
-        with contextlib.closing(bar), ThreadPoolExecutor(self._threads) as pool:
+        own, *others = self._done
+        with ThreadPoolExecutor(len(self._done)) as pool:
             try:
-                helpers = [pool.submit(self._work, workspace, lambda: None) for workspace in others]
-                self._work(own, show)
+                helpers = [pool.submit(self._help, workspace) for workspace in others]
+                with contextlib.suppress(_CancelledError):
+                    self._work(own, show)
                 for helper in helpers:
                     while not _settled(helper):
                         show()
             finally:
                 self._cancelled = True
 
-    def _next_chunk(self) -> slice | None:
+    def _help(self, workspace: Workspace) -> None:
+        try:
+            self._work(workspace, lambda: None)
+        except _CancelledError:
+            pass
+        except BaseException:
+            self._cancelled = True
+            raise
+
+    def _next_chunk(self, width: int) -> range | None:
         """Chunks shrink towards the end, so that the threads finish together."""
-        count, width = self._design.count, self._width
-        with self._lock:
-            start = self._handed_out
-            share = (count - start) // (1 if self._threads == 1 else 2 * self._threads)
-            size = min(max(share, count // (8 * self._threads), 1), LARGEST_CHUNK)
-            size = 1 if len(self._jobs) else size
-            self._handed_out = min(count, start + -(-size // width) * width)
-            return slice(start, self._handed_out) if start < count else None
+        backlog, threads = self._backlog, len(self._done)
+        share = backlog.left // (1 if threads == 1 else 2 * threads)
+        size = min(max(share, backlog.total // (8 * threads)), self._sweep.keeper.largest_chunk)
+        return backlog.take(1 if self._job.logs else size, width)
 
     def _work(self, workspace: Workspace, show: Callable[[], None]) -> None:
-        cases, finished = workspace.run.cases, 0
+        cases, keeper, finished = workspace.run.cases, self._sweep.keeper, 0
 
         def pause() -> None:
             if self._cancelled:
@@ -144,57 +203,13 @@ class Sweep:
             self._done[workspace] = finished + min(cases.first, cases.count)
             show()
 
-        while chunk := self._next_chunk():
-            values, replicas = self._design.chunk(chunk.start, chunk.stop)
-            results = self._statuses[chunk], self._metrics[chunk], self._traces[chunk]
-            workspace.load(self._design.rows, values, replicas + self._key, results)
-            workspace.finish(pause)
-            if len(self._jobs) and (realtime := self._build.plan.graph.realtime):
-                run = workspace.run
-                self._jobs[chunk.start] = Schedule(realtime, run.link.worlds[0], float(run.t)).jobs
-            pause()
-            finished += cases.count
+        while chunk := self._next_chunk(workspace.width):
+            outcome = keeper.room(chunk)
+            stiff_runs = self._job.compute(workspace, *self._sweep.inputs(chunk), outcome, pause)
             with self._lock:
-                self._stiff_runs += cases.stiff_count
-        self._build.give_back(workspace, logs=False)
-
-    def dataset(self) -> "xarray.Dataset":
-        import xarray
-
-        design, graph, dims = self._design, self._build.plan.graph, self._design.dims
-        variables: dict[str, Any] = {
-            name: (dims, self._metrics[:, k].reshape(design.shape))
-            for k, name in enumerate(graph.metrics)
-        }
-        coords = dict(design.coords)
-        if "replica" in dims:
-            coords["replica"] = np.arange(design.replicas)
-        for name in self._selection.names:
-            values = self._selection.take(self._traces, name)
-            axes = [f"{name}_axis_{i}" for i in range(1, values.ndim - 1)]
-            variables[name] = (
-                [*dims, "t", *axes],
-                values.reshape(*design.shape, *values.shape[1:]),
-            )
-            coords["t"] = ("t", self._times, {"units": "s"})
-        if len(self._jobs):
-            variables[JOB_TABLE] = xarray.Variable(
-                dims, self._jobs.reshape(design.shape), fastpath=True
-            )
-        # As a Variable, or xarray would have pandas look at every string.
-        names = STATUS_NAMES[self._statuses].reshape(design.shape)
-        variables["status"] = xarray.Variable(dims, names, fastpath=True)
-        attrs = {
-            "model": graph.name,
-            "solver": self._build.solver_name(self._settings, self._stiff_runs > 0),
-            "stiff_runs": self._stiff_runs,
-            "seed": self._seed,
-            "path": "lanes" if self._width > 1 else "threads",
-            "path_reason": self._reason,
-            "lanes": self._width,
-            "threads": self._threads,
-        }
-        return xarray.Dataset(variables, coords, attrs)
+                keeper.keep(chunk, outcome, stiff_runs)
+            pause()
+            finished += len(chunk)
 
 
 def _settled(helper: Any) -> bool:

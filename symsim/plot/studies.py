@@ -1,0 +1,328 @@
+"""Pictures of sweeps. None of them hides a failed run."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symsim.errors import listing, unknown
+from symsim.study.options import refusal
+from symsim.study.statistics import default_sample, outcomes, summarise, variable
+
+if TYPE_CHECKING:
+    import xarray
+    from matplotlib.axes import Axes
+
+MOST_LINES = 12
+FAILED_COLOUR, UNKNOWN_COLOUR = "#b2182b", "0.75"
+STABLE_COLOUR, UNSTABLE_COLOUR = "#d1e5f0", "#d6604d"
+
+
+def plot_band(
+    study: "xarray.Dataset",
+    name: Any,
+    *,
+    x: str | None = None,
+    band: str | Sequence[float] = (0.05, 0.95),
+    over: str | Sequence[str] | None = None,
+    failed: str | float = "nan",
+    also_failed: "xarray.DataArray | None" = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw a metric along a parameter, or a signal over time, with its spread over the replicas.
+
+    A second dimension gives a line for each of its values. Crosses along the top mark where runs
+    failed. `over`, `failed` and `also_failed` are those of `summarise`.
+
+    Parameters
+    ----------
+    x
+        By default time, or else the longest dimension.
+    band
+        Two quantiles, around the median. Or ``"mean"``, for the mean and its 95% interval.
+    """
+    is_mean = isinstance(band, str) and band == "mean"
+    if not is_mean and (np.shape(band) != (2,) or not band[0] < band[1]):  # type: ignore[operator]
+        raise refusal(f"band= is {band!r:.60}", 'Give two rising quantiles, or "mean".')
+    levels: Any = () if is_mean else (0.5, *band)
+    figures = summarise(
+        study, name, over=over, quantiles=levels, failed=failed, also_failed=also_failed
+    )
+    x, others = _line_dims(figures["mean"], x)
+    if is_mean:
+        curves = [figures[key] for key in ("mean", "mean_low", "mean_high")]
+        meaning = "mean and its 95% interval"
+    else:
+        curves = [figures["quantiles"][..., k] for k in range(3)]
+        meaning = f"median, and {100 * levels[1]:g}% to {100 * levels[2]:g}% of runs"
+    ax, order = _axes(ax), _order(figures[x].values)
+    for k, index in enumerate(np.ndindex(*(figures.sizes[dim] for dim in others))):
+        at = {**dict(zip(others, index, strict=True)), x: order}
+        label = ", ".join(f"{dim} = {_text(figures[dim][at[dim]].item())}" for dim in others)
+        lost = figures["failed"].broadcast_like(curves[0]).isel(at).values
+        parts = [curve.isel(at).values for curve in curves]
+        _draw_band(ax, _places(figures[x].values[order]), parts, lost, label or str(name), k)
+    _label(ax, study, "time [s]" if x == "t" else x, str(name))
+    _legend(ax, meaning + _rule(failed), float(figures["failed"].fillna(0).max()))
+    ax.grid(True, alpha=0.3)
+    return ax
+
+
+def plot_heatmap(
+    study: "xarray.Dataset",
+    name: Any,
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    log: bool = False,
+    failed: str | float = "nan",
+    also_failed: "xarray.DataArray | None" = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw a metric over two parameters, as its mean if there are replicas.
+
+    Grey has no value, and hatching or a cross marks where runs failed. `failed` and
+    `also_failed` are those of `summarise`.
+
+    Parameters
+    ----------
+    x, y
+        By default the first two parameters of the sweep. A table of cases gives dots.
+    log
+        Use a logarithmic scale of colours.
+    """
+    from matplotlib import colormaps
+    from matplotlib.patches import Patch
+
+    figures = _by_point(study, name, failed, also_failed)
+    plane, ax = _Plane(figures, figures["mean"], x, y), _axes(ax)
+    colours = colormaps["viridis"].with_extremes(bad=UNKNOWN_COLOUR)
+    if log and (figures["mean"] <= 0).any():
+        raise refusal(f"{str(name)!r} is not positive everywhere", "Leave log= out.")
+    is_blank = not np.isfinite(figures["mean"]).any()
+    drawn = plane.fill(
+        ax, figures["mean"], cmap=colours, norm="log" if log and not is_blank else None
+    )
+    label = f"mean of {name}{_rule(failed)}" if "replica" in study.dims else str(name)
+    ax.figure.colorbar(drawn, ax=ax, label=_plain(label))
+    if (figures["failed"] > 0).any():
+        plane.mark(ax, figures["failed"] > 0)
+        style = Patch(facecolor="none", edgecolor=FAILED_COLOUR, hatch="xx", label="runs failed")
+        ax.legend(handles=[style])
+    _label(ax, study, plane.x, plane.y)
+    return ax
+
+
+def plot_stability(
+    study: "xarray.Dataset",
+    unstable: "xarray.DataArray | None" = None,
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    ax: "Axes | None" = None,
+) -> "Axes":
+    """Draw where runs are unstable, over two parameters. Replicas give the share that is.
+
+    The axes are in the parameters' own units and keep their limits, so ``ax.plot`` can add a
+    boundary that is known.
+
+    Parameters
+    ----------
+    unstable
+        A condition, such as ``ds["peak"] > 100``. Runs that diverged or failed count anyway.
+    x, y
+        As in `plot_heatmap`.
+    """
+    from matplotlib.colors import LinearSegmentedColormap
+
+    figures = _by_point(study, None, "nan", unstable)
+    plane, ax = _Plane(figures, figures["failed"], x, y), _axes(ax)
+    is_share = "replica" in study.dims
+    colours = LinearSegmentedColormap.from_list(
+        "stability", [STABLE_COLOUR, UNSTABLE_COLOUR], 256 if is_share else 2
+    ).with_extremes(bad=UNKNOWN_COLOUR)
+    drawn = plane.fill(ax, figures["failed"], cmap=colours, vmin=0, vmax=1)
+    bar = ax.figure.colorbar(drawn, ax=ax, label="share of runs unstable or failed" * is_share)
+    if not is_share:
+        bar.set_ticks(
+            [0.25, 0.75], labels=["stable", "unstable or failed"], rotation=90, va="center"
+        )
+    _label(ax, study, plane.x, plane.y)
+    return ax
+
+
+def _by_point(study: Any, name: Any, failed: Any, also_failed: Any) -> Any:
+    outcomes(study)
+    if name is not None and "t" in variable(study, name).dims:
+        raise refusal(f"{str(name)!r} is a signal", "Give a metric, or select a time: ds.sel(t=1).")
+    if "replica" not in study.dims:
+        study = study.drop_vars("replica", errors="ignore").expand_dims("replica")
+    return summarise(study, name, quantiles=(), failed=failed, also_failed=also_failed)
+
+
+class _Plane:
+    """Two parameters: the dimensions of a grid, or columns of a table of cases."""
+
+    def __init__(self, figures: Any, values: Any, x: Any, y: Any) -> None:
+        self._is_table = bool(default_sample(values))
+        columns = [name for name, each in values.coords.items() if each.ndim == 1]
+        names = columns if self._is_table else list(values.dims)
+        for given in (x, y):
+            if given is not None and str(given) not in names:
+                raise unknown("swept parameter", given, names)
+        chosen = [str(each) for each in (x, y) if each is not None]
+        spare = sorted(
+            (name for name in names if name not in chosen), key=lambda n: values[n].size == 1
+        )
+        if len(names) < 2 or len(set(chosen)) < len(chosen):
+            raise refusal("A map needs two swept parameters", "Sweep two, or use ss.plot_band.")
+        self.x, self.y = (spare.pop(0) if each is None else str(each) for each in (x, y))
+        if not self._is_table and (left := [name for name in spare if values[name].size > 1]):
+            mend = f"Choose a value of {listing(left)} with ds.sel or ds.isel."
+            raise refusal(f"A map shows {self.x!r} and {self.y!r}, and the study has more", mend)
+        self._rest = {} if self._is_table else dict.fromkeys(spare, 0)
+        self._labels = figures[self.x].values, figures[self.y].values
+
+    def _cells(self, values: Any) -> np.ndarray:
+        order = dict(zip((self.x, self.y), map(_order, self._labels), strict=True))
+        return np.asarray(values.isel(self._rest | order).transpose(self.y, self.x))
+
+    def fill(self, ax: "Axes", values: Any, **style: Any) -> Any:
+        if self._is_table:
+            x, y = map(_places, self._labels)
+            size = np.clip(40_000 / values.size, 2, 36)
+            drawn: Any = ax.scatter(x, y, c=values.values, s=size, plotnonfinite=True, **style)
+            ax.autoscale_view()
+        else:
+            edges = [
+                _edges(axis, labels[_order(labels)])
+                for axis, labels in zip((ax.xaxis, ax.yaxis), self._labels, strict=True)
+            ]
+            drawn = ax.pcolormesh(*edges, self._cells(values), rasterized=True, **style)
+            self._edges = edges
+        ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
+        return drawn
+
+    def mark(self, ax: "Axes", where: Any) -> None:
+        from matplotlib.collections import PolyCollection
+
+        if self._is_table:
+            x, y = (_places(labels[where.values]) for labels in self._labels)
+            ax.scatter(x, y, marker="x", s=12, linewidths=0.7, color=FAILED_COLOUR)
+            return
+        # One box for each stretch of a row, since a large map has too many cells.
+        steps = np.diff(np.pad(self._cells(where), ((0, 0), (1, 1))).astype(int))
+        (rows, starts), ends, (xs, ys) = (
+            np.nonzero(steps > 0),
+            np.nonzero(steps < 0)[1],
+            self._edges,
+        )
+        boxes = [
+            [(xs[a], ys[k]), (xs[b], ys[k]), (xs[b], ys[k + 1]), (xs[a], ys[k + 1])]
+            for k, a, b in zip(rows, starts, ends, strict=True)
+        ]
+        style: Any = {
+            "facecolor": "none",
+            "edgecolor": FAILED_COLOUR,
+            "linewidth": 0,
+            "hatch": "xx",
+        }
+        ax.add_collection(PolyCollection(boxes, **style), autolim=False)
+
+
+def _edges(axis: Any, labels: np.ndarray) -> np.ndarray:
+    """Halfway between the values. Names become ticks, and geometric values a log scale."""
+    if labels.dtype.kind not in "iuf" or len(labels) == 1 or not np.isfinite(labels).all():
+        axis.set_ticks(range(len(labels)), [_plain(_text(each)) for each in labels.tolist()])
+        return np.arange(len(labels) + 1) - 0.5
+    is_geometric = _is_geometric(labels)
+    if is_geometric:
+        axis.axes.set(**{f"{axis.axis_name}scale": "log"})
+    centres = np.log(labels) if is_geometric else labels.astype(float)
+    padded = np.pad(centres, 1, "reflect", reflect_type="odd")
+    edges = (padded[:-1] + padded[1:]) / 2
+    return np.exp(edges) if is_geometric else edges
+
+
+def _is_geometric(labels: np.ndarray) -> bool:
+    if labels.dtype.kind not in "iuf" or len(labels) < 4 or not 0 < 10 * labels[0] <= labels[-1]:
+        return False
+    return bool(np.allclose(labels[1:] / labels[:-1], labels[1] / labels[0], rtol=1e-6))
+
+
+def _line_dims(values: Any, x: Any) -> tuple[str, list[str]]:
+    dims = list(values.dims)
+    if not dims:
+        mend = "Sweep a parameter too, or record a signal. ss.summarise gives the figures."
+        raise refusal("There is nothing to draw the line along", mend)
+    x = ("t" if "t" in dims else max(dims, key=values.sizes.get)) if x is None else str(x)
+    if x not in dims:
+        raise unknown("dimension", x, dims)
+    others = [dim for dim in dims if dim != x]
+    if (count := values.size // values.sizes[x]) > MOST_LINES:
+        mend = f"Choose up to {MOST_LINES} values of {listing(others)} with ds.sel or ds.isel."
+        raise refusal(f"There would be {count:,} lines", mend)
+    return x, others
+
+
+def _draw_band(
+    ax: "Axes", x: Any, curves: list[np.ndarray], lost: np.ndarray, label: str, row: int
+) -> None:
+    middle, low, high = curves
+    (line,) = ax.plot(x, middle, marker="." if len(x) <= 50 else "", label=_plain(label))
+    colour = line.get_color()
+    ax.fill_between(x, low, high, color=colour, alpha=0.25, linewidth=0)
+    if (lost > 0).any():
+        places = np.asarray(x)[lost > 0]
+        heights = np.full(len(places), 0.98 - 0.025 * row)
+        ax.plot(places, heights, "x", transform=ax.get_xaxis_transform(), color=colour, ms=5)
+    if not isinstance(x, list):
+        ax.update_datalim([(x[0], 0), (x[-1], 0)], updatey=False)
+        if _is_geometric(x):
+            ax.set_xscale("log")
+
+
+def _legend(ax: "Axes", title: str, most_failed: float) -> None:
+    from matplotlib.lines import Line2D
+
+    lines = [line for line in ax.lines if not str(line.get_label()).startswith("_child")]
+    if most_failed:
+        note = f"up to {100 * most_failed:.3g}% of runs failed"
+        lines.append(Line2D([], [], marker="x", linestyle="", color="0.3", ms=5, label=note))
+    labels = [str(line.get_label()) for line in lines]
+    ax.legend(lines, labels, title=title, fontsize="small", title_fontsize="small")
+
+
+def _order(labels: np.ndarray) -> np.ndarray:
+    is_number = labels.dtype.kind in "iuf"
+    return np.argsort(labels, kind="stable") if is_number else np.arange(len(labels))
+
+
+def _places(labels: np.ndarray) -> Any:
+    return labels if labels.dtype.kind in "iuf" else [_plain(str(each)) for each in labels]
+
+
+def _text(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _rule(failed: Any) -> str:
+    if failed == "omit":
+        return "\n(failed runs left out)"
+    return "" if failed == "nan" else f"\n(failed runs count as {failed:g})"
+
+
+def _plain(text: str) -> str:
+    from symsim.plot.signals import plain
+
+    return plain(text)
+
+
+def _axes(ax: "Axes | None") -> "Axes":
+    import matplotlib.pyplot as plt
+
+    return ax or plt.subplots(layout="constrained")[1]
+
+
+def _label(ax: "Axes", study: Any, x: str, y: str) -> None:
+    ax.set(xlabel=_plain(x), ylabel=_plain(y), title=_plain(study.attrs.get("model", "")))
