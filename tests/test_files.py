@@ -104,6 +104,7 @@ def test_options_settle_what_a_file_leaves_open(tmp_path):
 
     data = read("t;Température [°C];T [K]\n1;2;3\n".encode("cp1252"))
     assert data.attrs["units"] == {"Température": "°C", "T": "K"} and list(data.index) == [1]
+    assert read("t,T_s,i_d,lag_ms\n1,2,3,4").attrs["units"] == {"lag_ms": "ms"}
     assert list(read("t;Prędkość\n1;2".encode("cp1250"), encoding="cp1250")) == ["Prędkość"]
     assert [read("t;u\n1;1,250", decimal=mark)["u"].item() for mark in ",."] == [1.25, 1250]
     assert read("0,\n5,2\n", time=0, unit="ms", allow_gaps=True).index.tolist() == [0, 0.005]

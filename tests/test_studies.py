@@ -240,6 +240,9 @@ def test_band_shows_the_quantiles_and_marks_failures(sim):
     assert [text.get_text() for text in ax.get_legend().texts] == ["k = 1", "k = 2"]
     assert ax.get_xlabel() == "time [s]"
     assert_allclose(ax.lines[1].get_ydata(), ds["x"][1].mean("replica"))
+    assert_array_equal(
+        ss.plot_band(ds.isel(replica=3), "end").lines[0].get_ydata(), ds["end"][:, 3]
+    )
 
 
 def test_maps_put_each_value_at_its_parameters(sim):

@@ -12,6 +12,7 @@ _CLOCK = r"(\d+):(\d\d)(?::(\d\d))?(?:[.,:](\d+))?(?: ?([AaPp])\.?[Mm]\.?)?"
 _DATE = re.compile(
     r"(\d{1,4})([./-]) ?(\d\d?)\2 ?(\d{1,4})\b\.?,?[ T_]*(.*)|(\d{4})-(\d\d)-(\d\d)T(.*)"
 )
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d")
 _NAMED_MONTH = re.compile(r"\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}|[A-Za-z]{3,9}\.? \d\d?,? \d{4}")
 
 
@@ -47,6 +48,10 @@ def elapsed(moments: np.ndarray) -> np.ndarray:
 
 def read_dates(table: Table, column: Column, day_first: bool | None) -> np.ndarray:
     """In UTC, if they have offsets."""
+    if all(_ISO.match(cell) for cell in column.cells):
+        moments = _parsed(list(column.cells))
+        if not np.isnat(moments).any():
+            return np.asarray(moments)
     orders = [day_first] if day_first is not None else [True, False]
     match = _DATE.match(column.cells[0])
     if day_first is None and not (match and match[2] in ("/", "-") and len(match[1]) < 4):

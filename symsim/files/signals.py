@@ -7,7 +7,7 @@ import numpy as np
 
 from symsim.errors import listing, mistake
 from symsim.files import dates, numbers
-from symsim.files.table import Column, Heading, Table, is_value, load
+from symsim.files.table import Column, Heading, Table, is_value, load, plain
 from symsim.files.units import is_time_unit
 
 if TYPE_CHECKING:
@@ -84,13 +84,19 @@ def read_signals(
         mend = "Fill it in, or give allow_gaps=True."
         numbers.refuse_gaps(table, column, values[name], mend)
     frame = pd.DataFrame(values, pd.Index(t, name="t"))
-    frame.attrs["units"] = {name: c.heading.unit for name, c in chosen.items() if c.heading.unit}
+    frame.attrs["units"] = {name: c.heading.unit for name, c in chosen.items() if _has_unit(c)}
     return frame.iloc[::-1] if t[-1] < t[0] else frame
+
+
+def _has_unit(column: Column) -> bool:
+    """The d of a current i_d is no day."""
+    name, unit = column.heading
+    return bool(unit) and not (len(unit) == 1 and column.heading.stem != plain(name))
 
 
 def _rank(heading: Heading) -> int | None:
     rank = next((k for k, names in enumerate(_TIME_NAMES) if heading.stem in names), None)
-    return None if rank is None else 2 * rank + (heading.name == "T")
+    return None if rank is None else 2 * rank + (heading.stem == "t" and heading.name[0] == "T")
 
 
 def _time_column(table: Table, time: Any) -> tuple[Column, list[Column]]:
@@ -100,7 +106,9 @@ def _time_column(table: Table, time: Any) -> tuple[Column, list[Column]]:
         if not (known := [rank for rank in ranks if rank is not None]):
             names = listing(c.heading.name for c in table.columns if c.heading.name) or "no header"
             mend = "Give time= the name of the column, or 0 for the first."
-            raise mistake(f"{table.label} has no column called time: it has {names}", mend)
+            raise mistake(
+                f"The table in {table.label} has no column called time: it has {names}", mend
+            )
         found = [c for c, rank in zip(table.columns, ranks, strict=True) if rank == min(known)]
         clock = table.only(found, "of times", "Give time= the name or position of one.")
     else:
@@ -140,10 +148,12 @@ def _signal_columns(table: Table, names: Any, used: list[Column]) -> dict[Any, C
             name = column.heading.name or f"column {k}"
             if name in chosen:
                 mend = "Rename one, or choose by position with columns=."
-                raise mistake(f"{table.label} has two columns named {name!r}", mend)
+                raise mistake(f"The table in {table.label} has two columns named {name!r}", mend)
             chosen[name] = column._replace(heading=column.heading._replace(name=name))
     if not chosen:
-        raise mistake(f"{table.label} has no column of numbers beside its times", "Add one.")
+        raise mistake(
+            f"The table in {table.label} has no column of numbers beside its times", "Add one."
+        )
     return chosen
 
 

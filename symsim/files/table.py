@@ -87,12 +87,16 @@ class Table:
             if found := [column for column in self.columns if matches(column.heading)]:
                 return self.only(found, f"named {name!r}", "Rename one of them.")
         names = [column.heading.name for column in self.columns]
-        raise mistake(f"{self.label} has no column {name!r:.60}", suggestion(name, names))
+        raise mistake(
+            f"The table in {self.label} has no column {name!r:.60}", suggestion(name, names)
+        )
 
     def only(self, found: list[Column], what: str, mend: str) -> Column:
         if len(found) > 1:
             names = listing(column.heading.name for column in found)
-            raise mistake(f"{self.label} has more than one column {what}: {names}", mend)
+            raise mistake(
+                f"The table in {self.label} has more than one column {what}: {names}", mend
+            )
         return found[0]
 
 
@@ -109,7 +113,7 @@ def load(source: Any, encoding: str | None, is_key: Callable[[Heading], bool]) -
     header, first = _find_header(rows, is_key)
     if first is None:
         mend = "Give a table with a header, and commas, semicolons or tabs between its cells."
-        raise mistake(f"{label} has no rows of numbers", mend)
+        raise mistake(f"The table in {label} has no rows of numbers", mend)
     names = [""] * len(rows[first]) if header is None else rows[header]
     headings = [Heading.of(cell) for cell in names]
     for row in rows[first if header is None else header + 1 : first]:

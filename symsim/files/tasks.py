@@ -101,11 +101,14 @@ def _check_absent(table: Table, key: str, others: list[Heading]) -> None:
     word = _HEADINGS[key][0]
     for heading in others:
         if word in heading.stem or difflib.get_close_matches(heading.stem, [word], cutoff=0.75):
-            what = f"{table.label} has no column {word!r}, but one called {heading.name!r}"
+            what = f"There is no column {word!r} in {table.label}, but one called {heading.name!r}"
             raise mistake(what, f"Call it {word!r} if it is that, or else remove it.")
     if key in ("name", "period", "execution_time"):
         names = listing(c.heading.name for c in table.columns if c.heading.name) or "no header"
-        raise mistake(f"{table.label} has no column {word!r}: it has {names}", "Add or rename one.")
+        raise mistake(
+            f"The table in {table.label} has no column {word!r}: it has {names}",
+            "Add or rename one.",
+        )
 
 
 def _names(table: Table, column: Column) -> list[str]:

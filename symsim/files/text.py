@@ -24,9 +24,7 @@ _VALUE = re.compile(
     r"|\d[\d./-]+([ T]\d[\d:.,]+\S*( ?[AaPp][Mm])?)?|\d+:[\d:.,]+"
     r"|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}( [\d:.]+)?)"
 )
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\x1a")) | dict.fromkeys(
-    map(ord, "\xa0\u202f\u2009"), " "
-)
+_INVISIBLE, _SPACES = "[\ufeff\u200b\u200e\u200f\x1a]", "[\xa0\u202f\u2009]"
 
 
 def read_text(source: Any, encoding: str | None) -> tuple[str, str]:
@@ -40,7 +38,7 @@ def read_text(source: Any, encoding: str | None) -> tuple[str, str]:
             what = f"{os.fspath(source)!r:.200} cannot be read: {cause}"
             raise mistake(what, "Give the path of a file, or text in an io.StringIO.") from None
     elif hasattr(source, "read"):
-        label = "the file"
+        label = "the input"
         try:
             content = source.read()
         except UnicodeError:
@@ -49,13 +47,15 @@ def read_text(source: Any, encoding: str | None) -> tuple[str, str]:
         mend = "Give a path, an open file or a DataFrame."
         raise mistake(f"A table cannot be read from {source!r:.60}", mend)
     text = content if isinstance(content, str) else _decoded(content, encoding, label)
-    return label, re.sub(r"\r+\n?", "\n", text.translate(_INVISIBLE))
+    return label, re.sub(r"\r+\n?", "\n", re.sub(_SPACES, " ", re.sub(_INVISIBLE, "", text)))
 
 
 def _decoded(content: bytes, encoding: str | None, label: str) -> str:
     if content.startswith(_NOT_TEXT):
         mend = "Save it as CSV, or read it with pandas and give the DataFrame."
-        raise mistake(f"{label} is a workbook, an archive or another binary file", mend)
+        raise mistake(
+            f"There is no text in {label}: it is a workbook, an archive or the like", mend
+        )
     marked = [name for mark, name in _MARKS.items() if content.startswith(mark)]
     if not marked and content[:200].count(0) > len(content[:200]) / 4:
         marked = ["utf-16-le" if content[0] else "utf-16-be"]

@@ -45,6 +45,8 @@ def plot_band(
     if not is_mean and (np.shape(band) != (2,) or not band[0] < band[1]):  # type: ignore[operator]
         raise refusal(f"band= is {band!r:.60}", 'Give two rising quantiles, or "mean".')
     levels: Any = () if is_mean else (0.5, *band)
+    if over is None and not default_sample(outcomes(study)[0]):
+        study = _with_replicas(study)
     figures = summarise(
         study, name, over=over, quantiles=levels, failed=failed, also_failed=also_failed
     )
@@ -55,6 +57,7 @@ def plot_band(
     else:
         curves = [figures["quantiles"][..., k] for k in range(3)]
         meaning = f"median, and {100 * levels[1]:g}% to {100 * levels[2]:g}% of runs"
+    meaning = meaning if figures["runs"].max() > 1 else ""
     ax, order = _axes(ax), _order(figures[x].values)
     for k, index in enumerate(np.ndindex(*(figures.sizes[dim] for dim in others))):
         at = {**dict(zip(others, index, strict=True)), x: order}
@@ -92,7 +95,6 @@ def plot_heatmap(
         Use a logarithmic scale of colours.
     """
     from matplotlib import colormaps
-    from matplotlib.patches import Patch
 
     figures = _by_point(study, name, failed, also_failed)
     plane, ax = _Plane(figures, figures["mean"], x, y), _axes(ax)
@@ -106,9 +108,7 @@ def plot_heatmap(
     label = f"mean of {name}{_rule(failed)}" if "replica" in study.dims else str(name)
     ax.figure.colorbar(drawn, ax=ax, label=_plain(label))
     if (figures["failed"] > 0).any():
-        plane.mark(ax, figures["failed"] > 0)
-        style = Patch(facecolor="none", edgecolor=FAILED_COLOUR, hatch="xx", label="runs failed")
-        ax.legend(handles=[style])
+        ax.legend([plane.mark(ax, figures["failed"] > 0)], ["runs failed"], loc="upper right")
     _label(ax, study, plane.x, plane.y)
     return ax
 
@@ -155,9 +155,15 @@ def _by_point(study: Any, name: Any, failed: Any, also_failed: Any) -> Any:
     outcomes(study)
     if name is not None and "t" in variable(study, name).dims:
         raise refusal(f"{str(name)!r} is a signal", "Give a metric, or select a time: ds.sel(t=1).")
-    if "replica" not in study.dims:
-        study = study.drop_vars("replica", errors="ignore").expand_dims("replica")
+    study = _with_replicas(study)
     return summarise(study, name, quantiles=(), failed=failed, also_failed=also_failed)
+
+
+def _with_replicas(study: Any) -> Any:
+    """One, if it has none."""
+    if "replica" in study.dims:
+        return study
+    return study.drop_vars("replica", errors="ignore").expand_dims("replica")
 
 
 class _Plane:
@@ -203,13 +209,12 @@ class _Plane:
         ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
         return drawn
 
-    def mark(self, ax: "Axes", where: Any) -> None:
+    def mark(self, ax: "Axes", where: Any) -> Any:
         from matplotlib.collections import PolyCollection
 
         if self._is_table:
             x, y = (_places(labels[where.values]) for labels in self._labels)
-            ax.scatter(x, y, marker="x", s=12, linewidths=0.7, color=FAILED_COLOUR)
-            return
+            return ax.scatter(x, y, marker="x", s=12, linewidths=0.7, color=FAILED_COLOUR)
         # One box for each stretch of a row, since a large map has too many cells.
         steps = np.diff(np.pad(self._cells(where), ((0, 0), (1, 1))).astype(int))
         (rows, starts), ends, (xs, ys) = (
@@ -227,7 +232,7 @@ class _Plane:
             "linewidth": 0,
             "hatch": "xx",
         }
-        ax.add_collection(PolyCollection(boxes, **style), autolim=False)
+        return ax.add_collection(PolyCollection(boxes, **style), autolim=False)
 
 
 def _edges(axis: Any, labels: np.ndarray) -> np.ndarray:

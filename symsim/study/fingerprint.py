@@ -2,7 +2,7 @@
 
 It is the same in every process and wherever the user's code lies. It changes with any name,
 constant, default, equation or task. It walks whatever records a `Definition` holds, and skips
-their empty fields, so a field that is added later leaves the digests of older models alone.
+empty or false fields, so a field that is added later leaves the digests of older models alone.
 """
 
 import ast
@@ -42,7 +42,7 @@ def _fields(item: Any) -> Iterable[str] | None:
 
 
 def _is_empty(value: Any) -> bool:
-    return value is None or (type(value) in (tuple, list, dict, set) and not value)
+    return value is None or (type(value) in (bool, tuple, list, dict, set) and not value)
 
 
 class _Walk:
@@ -66,10 +66,10 @@ class _Walk:
             return _hashed(f"{item.dtype} {item.shape}", [item.tobytes()])
         if isinstance(item, numbers.Number | str | bytes | enum.Enum | np.dtype | None):
             return _hashed(kind, [repr(item).encode()])
-        if item is ...:
-            return _hashed(kind, ())
         if isinstance(item, type):
             return _hashed(item.__name__, map(self.digest, getattr(item, "_fields", ())))
+        if isinstance(item, ast.Constant):
+            return _hashed(kind, [repr(item.value).encode()])
         if (fields := _fields(item)) is not None:
             values = {name: getattr(item, name, None) for name in sorted(fields)}
             kept = {name: value for name, value in values.items() if not _is_empty(value)}

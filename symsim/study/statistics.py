@@ -85,7 +85,7 @@ def outcomes(study: Any, also_failed: Any = None) -> tuple[Any, Any]:
     sizes = getattr(also_failed, "sizes", None)
     if sizes is None or also_failed.dtype != bool or not sizes.items() <= status.sizes.items():
         mend = 'Give a condition on this study\'s metrics, such as ds["peak"] > 10.'
-        raise refusal("also_failed= is not true or false for each run", mend)
+        raise refusal("The condition on the runs is not true or false for each", mend)
     return done, lost | (done & also_failed)
 
 
