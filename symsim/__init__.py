@@ -2,10 +2,18 @@
 
 from symsim import analysis, blocks, networks
 from symsim.compiler.equations import Equations
-from symsim.errors import ModelError, OptionError, SimulationError, SymsimError, UnknownNameError
+from symsim.errors import (
+    FileError,
+    ModelError,
+    OptionError,
+    SimulationError,
+    SymsimError,
+    UnknownNameError,
+)
 from symsim.files.signals import read_signals
 from symsim.files.tasks import read_tasks
 from symsim.model.block import Block, Input, Output, Parameter, State
+from symsim.model.component import Component
 from symsim.model.expressions import der, t
 from symsim.model.kernel import FINISHED, Kernel
 from symsim.model.metrics import final, integral, maximum, mean, minimum
@@ -24,7 +32,9 @@ __all__ = [
     "BROADCAST",
     "FINISHED",
     "Block",
+    "Component",
     "Equations",
+    "FileError",
     "Input",
     "Kernel",
     "Model",

@@ -23,6 +23,10 @@ class OptionError(SymsimError, ValueError):
     """An argument of a run or a sweep is wrong."""
 
 
+class FileError(SymsimError, ValueError):
+    """A file cannot be read or written: it is damaged, too new, or of something else."""
+
+
 class UnknownNameError(SymsimError, KeyError, AttributeError):
     """There is no signal, port, parameter or event of that name."""
 

@@ -214,7 +214,10 @@ class Server(ss.Component):
 
 def queue_model():
     m = ss.Model("queue")
-    arrivals, server = m.add("arrivals", Arrivals(rate=m.param("arrival", 0.8))), m.add("server", Server())
+    arrivals, server = (
+        m.add("arrivals", Arrivals(rate=m.param("arrival", 0.8))),
+        m.add("server", Server()),
+    )
     m.connect(arrivals, server)
     m.metric("time", ss.final(server.total / server.served))
     return m

@@ -30,7 +30,9 @@ def test_the_index_decides_what_a_step_sees(index, lag, jit):
 def test_a_constant_of_a_component_can_be_swept():
     m = tally_model()
     m.metric("ticks", ss.final(m.add("other", Clock(period=m.param("period", 1.0)))))
-    ds = m.compile().sweep(50, grid={"period": [1, 2, 5, 25], "clock.period": [10, 20]}, record=["clock"], every=50)
+    ds = m.compile().sweep(
+        50, grid={"period": [1, 2, 5, 25], "clock.period": [10, 20]}, record=["clock"], every=50
+    )
     assert ds["ticks"][:, 0].values.tolist() == [51, 26, 11, 3]
     assert ds["clock"][0, :, -1].values.tolist() == [6, 3]
 
@@ -153,7 +155,9 @@ class Shop(ss.Component):
     open = ss.Output(True, dtype=bool)
 
     def on_step(self, ctx):
-        self.order = Order(self.order.number + 1, ctx.now > 1, self.order.sizes + np.array([1, 0.5]))
+        self.order = Order(
+            self.order.number + 1, ctx.now > 1, self.order.sizes + np.array([1, 0.5])
+        )
         self.flags[self.order.number + 6] = True
         self.open = not self.open
 
@@ -165,7 +169,9 @@ class Clerk(ss.Component):
     seen = ss.Output(0.0)
 
     def on_event(self, ctx):
-        self.seen = self.order.sizes[self.weights[0]] + 10 * self.order.urgent + 100 * self.flags.sum()
+        self.seen = (
+            self.order.sizes[self.weights[0]] + 10 * self.order.urgent + 100 * self.flags.sum()
+        )
 
 
 @pytest.mark.parametrize("jit", [True, False])
@@ -209,7 +215,11 @@ def test_a_condition_on_a_plant_wakes_a_supervisor_at_its_crossing():
 
 def test_components_and_kernels_reach_each_other():
     m = ss.Model()
-    clock, cpu, counter = m.add("clock", Clock()), m.add("cpu", ss.Kernel()), m.add("counter", Counter())
+    clock, cpu, counter = (
+        m.add("clock", Clock()),
+        m.add("cpu", ss.Kernel()),
+        m.add("counter", Counter()),
+    )
     m.connect(out := cpu.output("out"), counter.a)
 
     @cpu.task(on=ss.rises(sp.Mod(clock, 2) - 0.5))
@@ -233,9 +243,12 @@ def test_what_is_reported_of_components_does_not_depend_on_how():
     lazy, eager = queue_model(), queue_model()
     eager.connect(1.0, eager.add("x", blocks.Integrator()))
     a, b = (m.compile().run(500, every=0.7, seed=4) for m in (lazy, eager))
-    sides = lazy.compile().run(500, times=[500], jumps=True, seed=4)
+    sides = lazy.compile().run(500, times=[0, 500], jumps=True, seed=4)
     assert a["server.length"].tolist() == b["server.length"].tolist()
-    assert a["server.length"].tolist() == sides["server.length"][np.searchsorted(sides.t, a.t, "right") - 1].tolist()
+    assert (
+        a["server.length"].tolist()
+        == sides["server.length"][np.searchsorted(sides.t, a.t, "right") - 1].tolist()
+    )
     assert a.metrics == b.metrics
 
 
@@ -275,7 +288,9 @@ def test_components_that_wake_each_other_for_ever_are_named(gain):
     ping, pong = m.add("ping", Echo()), m.add("pong", Echo())
     m.connect(ping, pong)
     m.connect(pong if gain == 1 else pong + 1, ping)
-    with pytest.raises(ss.SimulationError, match=r"for ever at t = 0: 'p[io]ng' .* and 'p[io]ng'") as caught:
+    with pytest.raises(
+        ss.SimulationError, match=r"for ever at t = 0: 'p[io]ng' .* and 'p[io]ng'"
+    ) as caught:
         m.compile().run(1.0)
     assert caught.value.status == "event loop"
 
@@ -291,7 +306,10 @@ class Late(ss.Component):
 def test_an_event_in_the_past_names_its_component(when):
     m = ss.Model()
     m.add("late", Late(when=when))
-    with pytest.raises(ss.SimulationError, match=r"Late 'late' scheduled an event for t = .* in the past, at t = 3, in `ctx"):
+    with pytest.raises(
+        ss.SimulationError,
+        match=r"Late 'late' scheduled an event for t = .* in the past, at t = 3, in `ctx",
+    ):
         m.compile().run(5.0)
 
 

@@ -37,7 +37,9 @@ def number(layout: Layout, scopes: Sequence[Scope]) -> list[Scope]:
 
     added = sorted((scope for scope in scopes if spec_of(scope).component), key=when_added)
     ranks = {scope: _component(scope).rank for scope in added}
-    indices = {scope: k if ranks[scope] is None else ranks[scope] or 0 for k, scope in enumerate(added)}
+    indices = {
+        scope: k if ranks[scope] is None else ranks[scope] or 0 for k, scope in enumerate(added)
+    }
     ordered = sorted(added, key=indices.__getitem__)
     for k, scope in enumerate(ordered):
         place = layout.places[scope.source.block, "component"] = Place("component", k)
@@ -103,20 +105,25 @@ def _add_port(layout: Layout, scope: Scope, member: Member, has_source: bool) ->
     task = layout.places[path, "code"].number
     base, captured = layout.records["tasks"][task]["variables"], result.tasks[task].code.values
     address = {
-        id(value): base + slot.offset for value, slot in zip(captured, layout.slots[task], strict=True)
+        id(value): base + slot.offset
+        for value, slot in zip(captured, layout.slots[task], strict=True)
     }
     values, signal, initial = layout.signal(scope, member.name), NOBODY, NOBODY
     is_driven = "on_event" in _component(scope).hooks
     if member.role is not Role.INPUT:
         signal = len(result.outputs)
         result.outputs += [value for value in values if isinstance(value, Variable)]
-        initial = layout.store([layout.graph.initial[v] for v in result.outputs[signal:]], scope, line)
+        initial = layout.store(
+            [layout.graph.initial[v] for v in result.outputs[signal:]], scope, line
+        )
     elif not has_source and _is_fixed(layout, values):
         initial = layout.store(values, scope, line)
     elif not has_source:
         signal = layout.input(values, scope, line)
         if is_driven:
-            result.waking[len(layout.records["ports"])] = result.inputs[signal : signal + len(values)]
+            result.waking[len(layout.records["ports"])] = result.inputs[
+                signal : signal + len(values)
+            ]
     return layout.add(
         "ports",
         component=layout.places[path, "component"].number,
@@ -139,5 +146,7 @@ def _add_component(layout: Layout, scope: Scope, borders: list[int]) -> None:
         hooks=sum(1 << codes.HOOKS.index(hook) for hook in spec.hooks),
         settings=layout.settings(spec.timing, scope, scope.source.line) if spec.timing else NOBODY,
         reads_plant=any(port["signal"] != NOBODY for port in inputs),
-        **dict(zip(("first_port", "first_output", "first_unread", "end_port"), borders, strict=True)),
+        **dict(
+            zip(("first_port", "first_output", "first_unread", "end_port"), borders, strict=True)
+        ),
     )

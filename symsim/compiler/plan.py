@@ -66,7 +66,9 @@ class Plan:
         """The inputs of components that change only at instants, and so can wake them."""
         waking = self.graph.realtime.waking if self.graph.realtime else {}
         classify = self.hybrid.classify
-        return [port for port, values in waking.items() if max(map(classify, values)) <= Dependence.HELD]
+        return [
+            port for port, values in waking.items() if max(map(classify, values)) <= Dependence.HELD
+        ]
 
     @property
     def only_reports_read(self) -> bool:

@@ -50,7 +50,9 @@ class Slot(NamedTuple):
             return f"rt.base + {self.offset}"
         if self.kind == "cast":
             floats = self._replace(kind="number", dtype="float64").source(False)
-            return f"{floats}.astype(np.{self.dtype})" if self.shape else f"np.{self.dtype}({floats})"
+            return (
+                f"{floats}.astype(np.{self.dtype})" if self.shape else f"np.{self.dtype}({floats})"
+            )
         if self.kind == "whole":
             return f"api.whole(rt, {self.offset})"
         if self.dtype == "float64" and not self.shape:

@@ -115,7 +115,9 @@ class WithFields:
 
     def _assign(self, **values: Expression) -> None:
         """None leaves a field at its default."""
-        WithFields.__init__(self, **{name: value for name, value in values.items() if value is not None})
+        WithFields.__init__(
+            self, **{name: value for name, value in values.items() if value is not None}
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         if isinstance(getattr(self, name, None), Field) and not isinstance(value, Field):

@@ -131,7 +131,9 @@ def _events(names: str, request: str, defaults: dict[str, str], suffix: str = ""
 
 
 CONTEXT = {
-    "schedule": _events("at tag after component", "SCHEDULE", {"at": _DEFAULT, "tag": "0", "after": "0.0"}),
+    "schedule": _events(
+        "at tag after component", "SCHEDULE", {"at": _DEFAULT, "tag": "0", "after": "0.0"}
+    ),
     "cancel": _events("tag component", "CANCEL", {"tag": _DEFAULT}),
     "due": _events("tag", "DUE", {"tag": _DEFAULT}, " != 0.0"),
     "changed": _method("port", "Port != 0.0"),

@@ -155,6 +155,7 @@ class KernelHandle(Handle):
         on: Trigger | Handle | str | None = None,
         priority: Expression = 0.0,
         deadline: Expression = None,
+        wcet: Expression = None,
         budget: Expression = None,
         on_miss: Task | str | None = None,
         on_overrun: Task | str | None = None,
@@ -177,6 +178,8 @@ class KernelHandle(Handle):
             Lower is more urgent.
         deadline
             Counted from each release. By default the period, or else none.
+        wcet
+            The longest that a job executes at speed 1, for `symsim.analysis`. Runs ignore it.
         budget
             The time that a job may execute before `on_overrun` is started.
         on_miss, on_overrun
@@ -225,6 +228,7 @@ class KernelHandle(Handle):
                 cpu=whole_number("cpu", cpu, 0, self._spec.cpus - 1),
                 trigger=None if listens else self._counter(label, on),
                 listens=listens,
+                wcet=None if wcet is None else self._own(wcet, f"The wcet of task {label!r}"),
                 preemptible=bool(preemptible),
                 server=server.name if server else None,
                 on_miss=on_miss,
@@ -242,6 +246,7 @@ class KernelHandle(Handle):
         name: str | None = None,
         on: Trigger | Handle | str | None = None,
         priority: Expression = 0.0,
+        wcet: Expression = None,
         cpu: int = 0,
         state: Mapping[str, Any] | None = None,
         args: Mapping[str, Any] | None = None,
@@ -249,7 +254,14 @@ class KernelHandle(Handle):
     ) -> Callable[[Callable[..., Any]], Task]:
         """Like `task`, for an interrupt handler. It outranks all tasks, and must not wait."""
         as_task = self.task(
-            name=name, on=on, priority=priority, cpu=cpu, state=state, args=args, segments=segments
+            name=name,
+            on=on,
+            priority=priority,
+            wcet=wcet,
+            cpu=cpu,
+            state=state,
+            args=args,
+            segments=segments,
         )
 
         def declare(function: Callable[..., Any]) -> Task:

@@ -1,9 +1,11 @@
 """The model: a graph of blocks that is built one call at a time."""
 
+import inspect
 import secrets
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 import sympy as sp
 
 from symsim.errors import Line, listing, mistake, unknown, users_line
@@ -55,7 +57,11 @@ class Handle(Operand):
             raise self._refusal("sympy would take it for a constant", f"Write ss.der({self!r}).")
         record = self._item.record if isinstance(self._item, Port) else None
         if record and (span := record.spans.get(name)):
-            return self if record.words == 1 else self[span if span.stop > span.start + 1 else span.start]
+            return (
+                self
+                if record.words == 1
+                else self[span if span.stop > span.start + 1 else span.start]
+            )
         return self._inside(name)
 
     def __getitem__(self, key: Any) -> Any:
@@ -107,8 +113,26 @@ def path_of(handle: Handle, owner: int, as_signal: bool = False) -> str:
     return handle._path
 
 
+def snapshot(value: Any) -> Any:
+    """A copy of the containers in a value, so that later changes to them do not show."""
+    if type(value) in (list, tuple):
+        return type(value)(map(snapshot, value))
+    if isinstance(value, Mapping):
+        return {key: snapshot(item) for key, item in value.items()}
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
 class Device:
     """What is run by the kernels' engine and not by equations, such as a kernel or a network."""
+
+    _arguments: dict[str, Any]  # What it was made with, by name.
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        device = super().__new__(cls)
+        names = list(inspect.signature(cls.__init__).parameters)[1:]
+        given = dict(zip(names, args, strict=False)) | options
+        vars(device)["_arguments"] = {name: snapshot(value) for name, value in given.items()}
+        return device
 
     def _install(self, diagram: "Diagram", name: str) -> Handle:
         raise NotImplementedError
@@ -199,6 +223,8 @@ class Diagram:
             raise mistake(f"{name!r} is added with {min(timing)}=", mend)
         if isinstance(block, Device):
             handle = block._install(self, name, **timing)
+            if isinstance(handle._item, Definition) and handle._item.kernel:
+                handle._item.kernel.arguments = block._arguments
         else:
             handle = Handle(self._owner, name, self._describe(block, name))
         definition = handle._item

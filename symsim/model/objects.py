@@ -73,6 +73,7 @@ class TaskSpec(NamedTuple):
     period: sp.Expr = sp.oo
     deadline: sp.Expr = sp.oo
     budget: sp.Expr = sp.oo
+    wcet: sp.Expr | None = None
     offset: sp.Expr = sp.S.Zero
     releases: tuple[sp.Expr, ...] = ()
     trigger: str | None = None  # The state that counts its external triggers.
@@ -98,6 +99,7 @@ class KernelSpec:
     settings: tuple[sp.Expr, ...]  # Policy, drift, clock offset, speed, switch time and powers.
     policy: "Code | None"
     role: str = "kernel"
+    arguments: dict[str, Any] = field(default_factory=dict)  # Of its class, as the user gave them.
     tasks: list[TaskSpec] = field(default_factory=list)
     objects: dict[str, ObjectSpec] = field(default_factory=dict)
     channels: list[str] = field(default_factory=list)

@@ -91,7 +91,17 @@ def flattened(payload: Payload, value: Any, what: str) -> list[Any]:
     if not isinstance(value, tuple):
         numbers = [value] * payload.words if isinstance(value, int | float) else []
     else:
-        numbers = [n for item in value for n in (item.flat if isinstance(item, np.ndarray) else item if isinstance(item, list | tuple) else [item])]
+        numbers = [
+            n
+            for item in value
+            for n in (
+                item.flat
+                if isinstance(item, np.ndarray)
+                else item
+                if isinstance(item, list | tuple)
+                else [item]
+            )
+        ]
     if len(numbers) != payload.words:
         raise mistake(f"{what} is {value!r:.60}", f"Give {payload}.")
     return [float(number) if isinstance(number, bool | np.bool_) else number for number in numbers]

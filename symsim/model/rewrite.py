@@ -9,8 +9,7 @@ import numpy as np
 
 from symsim.errors import suggestion
 from symsim.model import calls, payloads, surroundings
-from symsim.model.capture import NameOf, StateField, Token, device
-from symsim.model.capture import Member, Self
+from symsim.model.capture import Member, NameOf, Self, StateField, Token, device
 from symsim.model.definition import Role
 from symsim.model.expressions import is_real
 from symsim.model.objects import Controller
@@ -62,9 +61,13 @@ class Rewriter(StatementRewriter):
             mend = "What a task takes from around it is read-only. Put it in state=."
             raise self._statics.refusal(node, f"changes {ast.unparse(node.value)}", mend)
         value, root = self._statics.value(node), node
-        while self._statics.value(root) is DYNAMIC and isinstance(root.value, ast.Subscript | ast.Attribute):
+        while self._statics.value(root) is DYNAMIC and isinstance(
+            root.value, ast.Subscript | ast.Attribute
+        ):
             root = root.value
-        if not isinstance(node.ctx, ast.Load) and isinstance(member := self._statics.value(root), Member):
+        if not isinstance(node.ctx, ast.Load) and isinstance(
+            member := self._statics.value(root), Member
+        ):
             self._note_write(member, node, is_whole=root is node)
         if isinstance(value, Member) and value.record:
             return self._record_member(value, node)
@@ -74,7 +77,8 @@ class Rewriter(StatementRewriter):
 
     def _note_write(self, member: Member, node: ast.expr, is_whole: bool) -> None:
         if member.role in (Role.INPUT, Role.CONSTANT):
-            what = f"changes its {'input' if member.role is Role.INPUT else 'parameter'} {member.name!r}"
+            kind = "input" if member.role is Role.INPUT else "parameter"
+            what = f"changes its {kind} {member.name!r}"
             raise self._statics.refusal(node, what, "Only states and outputs can be set.")
         if member.record and not is_whole:
             mend = f"Assign a whole {member.record.name} to it."
@@ -221,7 +225,9 @@ class Rewriter(StatementRewriter):
         ]
         return self._statics.record(record, fields)
 
-    def _call_helper(self, helper: types.FunctionType, call: ast.Call, this: Self | None = None) -> ast.expr:
+    def _call_helper(
+        self, helper: types.FunctionType, call: ast.Call, this: Self | None = None
+    ) -> ast.expr:
         """Numbers and arrays are passed. All else that is known goes into a copy of it."""
         signature, code = inspect.signature(helper), self._code
         bindings: dict[str, Any] = {}
@@ -289,7 +295,11 @@ class Rewriter(StatementRewriter):
         name, call = self._method_of(node.value), node.value
         if not (self._may_yield and name and isinstance(call, ast.Call)):
             mend = "Yield a call of rt, such as rt.execute(seconds). A helper needs `yield from`."
-            mend = "A component takes no time: use ctx.schedule." if self._role == "component" else mend
+            mend = (
+                "A component takes no time: use ctx.schedule."
+                if self._role == "component"
+                else mend
+            )
             raise self._statics.refusal(node, f"has {ast.unparse(node)}", mend)
         if name == "step":
             return self._step(call)

@@ -115,7 +115,11 @@ class Statics:
     def method(self, value: Any) -> tuple[types.FunctionType, Self] | None:
         if isinstance(value, types.MethodType) and self._this:
             function = surroundings.plain_function(value.__func__)
-            return (function, self._this) if function and value.__self__ is self._this.component else None
+            return (
+                (function, self._this)
+                if function and value.__self__ is self._this.component
+                else None
+            )
         return None
 
     def evaluated(self, node: ast.expr) -> Any:
@@ -124,7 +128,9 @@ class Statics:
         if any(n.id in self.locals or isinstance(self.value(n), Token | StateField) for n in names):
             return DYNAMIC
         if self._this and any(
-            isinstance(inner, ast.Attribute) and inner is not node and isinstance(self.value(inner), Member)
+            isinstance(inner, ast.Attribute)
+            and inner is not node
+            and isinstance(self.value(inner), Member)
             for inner in ast.walk(node)
         ):
             return DYNAMIC

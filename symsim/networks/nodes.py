@@ -7,9 +7,9 @@ import numpy as np
 
 from symsim.errors import mistake, users_line
 from symsim.model import capture
+from symsim.model.calls import ABSENT
 from symsim.model.definition import Port, Role
 from symsim.model.expressions import Expression, is_whole
-from symsim.model.calls import ABSENT
 from symsim.model.kernel import KernelHandle, hidden_kernel, whole_number
 from symsim.model.model import Device, Diagram, Handle
 from symsim.model.payloads import LARGEST_PAYLOAD
@@ -58,7 +58,7 @@ class Send(Device):
     ) -> None:
         if period is None and on is None:
             raise mistake("This Send block would never send", "Give it period= or on=.")
-        address = int(to) if is_whole(to) else capture.device(to, "kernel", "node")  # type: ignore[arg-type]
+        address = int(to) if is_whole(to) else capture.device(to, "kernel", "node")
         if address is None:
             mend = "Give a kernel, a Receive block, a node number or ss.BROADCAST."
             raise mistake(f"The destination is {to!r:.60}", mend)

@@ -20,6 +20,7 @@ from symsim.errors import Line
 from symsim.model.capture import Code
 from symsim.model.definition import Definition
 from symsim.model.expressions import Numbers
+from symsim.model.network import Network
 
 # What a task's code needs only while it is being declared.
 SCAFFOLDING = ("own", "helpers", "kept", "slots")
@@ -36,7 +37,9 @@ def _hashed(kind: str, parts: Iterable[bytes]) -> bytes:
 
 def _fields(item: Any) -> Iterable[str] | None:
     if dataclasses.is_dataclass(item):
-        ignored = ("owner", "files", *SCAFFOLDING) if isinstance(item, Code) else ("owner",)
+        ignored = (
+            ("owner", "files", *SCAFFOLDING) if isinstance(item, Code) else ("owner", "arguments")
+        )
         return [field.name for field in dataclasses.fields(item) if field.name not in ignored]
     return getattr(item, "_fields", None)  # Named tuples and syntax trees.
 
@@ -74,6 +77,19 @@ class _Walk:
             values = {name: getattr(item, name, None) for name in sorted(fields)}
             kept = {name: value for name, value in values.items() if not _is_empty(value)}
             return _hashed(kind if isinstance(item, ast.AST) else "record", [self.digest(kept)])
+        if isinstance(item, Network):
+            return _hashed(
+                kind,
+                [
+                    self.digest(
+                        {
+                            k: v
+                            for k, v in vars(item).items()
+                            if k not in ("_values", "_code", "_arguments")
+                        }
+                    )
+                ],
+            )
         if isinstance(item, Mapping):
             return _hashed("table", [self.digest(each) for pair in item.items() for each in pair])
         if isinstance(item, list | tuple):

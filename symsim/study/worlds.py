@@ -208,7 +208,9 @@ def _make_room_for_events(world: state.World) -> None:
     if len(world.events) - world.event_count >= room:
         return
     events, tags = np.asarray(world.events)[: world.event_count], np.asarray(world.tags)
-    is_live = (events["tag"] < 0) | (events["serial"] > tags["cancelled"][np.maximum(events["tag"], 0)])
+    is_live = (events["tag"] < 0) | (
+        events["serial"] > tags["cancelled"][np.maximum(events["tag"], 0)]
+    )
     if not is_live.all():
         events = events[is_live]
         events = events[np.lexsort((events["component"], events["tick"]))]

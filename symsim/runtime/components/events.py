@@ -4,7 +4,7 @@ The heap has four branches and holds the events themselves, so a long one misses
 A cancelled event stays until it comes to the top.
 """
 
-from codegen.native.lanes import EPSILON, inf
+from codegen.native.lanes import EPSILON
 from codegen.native.routine import compiled
 from symsim.runtime.clocks import LAST_TICK, NEVER
 from symsim.runtime.components.state import Event

@@ -128,4 +128,6 @@ def serve_network(world: World, at: int) -> None:
     elif world.request == codes.PENDING:
         world.result = station.letters
     else:
-        world.result = station.node if world.value == codes.ABSENT else _node(world, station, world.value)
+        world.result = (
+            station.node if world.value == codes.ABSENT else _node(world, station, world.value)
+        )
