@@ -87,6 +87,10 @@ def _note_arrival(rt, bus):
     rt.log("got", rt.receive(bus).data)
 
 
+def sends(*rows):
+    return [dict(zip(("time", "src", "dst", "bits", "priority"), row, strict=True)) for row in rows]
+
+
 def scripted(network, count, sends, rows=16, **attachment):
     """Kernels n1, n2, ... that make the given sends, and log the numbers of those they get."""
     m = ss.Model()

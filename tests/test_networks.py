@@ -11,7 +11,7 @@ import sympy as sp
 
 import symsim as ss
 from symsim import blocks, networks
-from tests.models import networked_servo, scripted
+from tests.models import networked_servo, scripted, sends
 
 MEDIA = {
     "can": lambda **common: networks.CAN(1e5, **common),
@@ -111,10 +111,6 @@ def test_a_run_of_a_sweep_is_the_single_run(medium):
     r = busy(medium).run(0.3, params={"loss": 0.3, "delay": 1e-3}, seed=3, replica=4)
     assert {name: float(ds[name][1, 1, 4]) for name in r.metrics} == r.metrics
     assert ds["lost"][0].max() == 0
-
-
-def sends(*rows):
-    return [dict(zip(("time", "src", "dst", "bits", "priority"), row, strict=True)) for row in rows]
 
 
 def arrivals(m, stop=1.0, **options):

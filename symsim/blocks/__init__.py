@@ -1,6 +1,7 @@
 """The block library. Every block is written with the interface that users have: `Block`."""
 
 from symsim.blocks.arithmetic import Function, Gain, Join, Max, Min, Product, Split, Sum
+from symsim.blocks.battery import Battery
 from symsim.blocks.continuous import (
     PID,
     Delay,
@@ -39,6 +40,7 @@ __all__ = [
     "FIR",
     "PID",
     "Backlash",
+    "Battery",
     "Butterworth",
     "Chirp",
     "Compare",

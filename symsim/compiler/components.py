@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from codegen.terms import Value, Variable, in_order, resolved, variables
+from codegen.terms import Variable, resolved
 from symsim.compiler.hierarchy import Scope
 from symsim.compiler.layout import Layout, Place, spec_of
 from symsim.errors import mistake
@@ -93,13 +93,6 @@ def _check_records(scope: Scope, member: Member, source: Scope, output: Member) 
         raise mistake(what, "Give both the same class.", scope.source.line)
 
 
-def _is_fixed(layout: Layout, values: Sequence[Value]) -> bool:
-    graph, roots = layout.graph, [value for value in values if isinstance(value, Variable)]
-    behind = (graph.definitions[each] for each in in_order(roots, graph.definitions))
-    used = {variable for value in behind for variable in variables(value)}
-    return all(v in graph.definitions or v in graph.parameters for v in used)
-
-
 def _add_port(layout: Layout, scope: Scope, member: Member, has_source: bool) -> int:
     (path, _, line), result = scope.source, layout.result
     task = layout.places[path, "code"].number
@@ -116,7 +109,7 @@ def _add_port(layout: Layout, scope: Scope, member: Member, has_source: bool) ->
         initial = layout.store(
             [layout.graph.initial[v] for v in result.outputs[signal:]], scope, line
         )
-    elif not has_source and _is_fixed(layout, values):
+    elif not has_source and layout.is_fixed(values):
         initial = layout.store(values, scope, line)
     elif not has_source:
         signal = layout.input(values, scope, line)

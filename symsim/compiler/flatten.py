@@ -15,7 +15,7 @@ from symsim.compiler.kernels import lay_out
 from symsim.compiler.shapes import tidy
 from symsim.errors import mistake
 from symsim.model import expressions as ex
-from symsim.model.definition import Role
+from symsim.model.definition import LOAD, Role
 from symsim.model.metrics import Measure
 
 _when = formula(lambda fired, new, old: fn.Where(fn.Less(0, fired), new, old))
@@ -309,7 +309,7 @@ class _Flattener:
 
 def _is_hidden(node: Node) -> bool:
     spec, name = node.scope.definition.kernel, node.path.rpartition(".")[2]
-    return bool(spec and spec.role != "kernel" and name in spec.counters)
+    return name == LOAD or bool(spec and spec.role != "kernel" and name in spec.counters)
 
 
 def _same(value: Value) -> Value:

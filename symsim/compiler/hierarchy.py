@@ -14,7 +14,7 @@ from symsim.compiler.graph import Shape, Source
 from symsim.compiler.translate import Call, Leaf, Template, UnsupportedError, translate
 from symsim.errors import Line, ModelError, mistake
 from symsim.model import expressions as ex
-from symsim.model.definition import Child, Definition, Port, Role, Rule
+from symsim.model.definition import LOAD, Child, Definition, Port, Role, Rule
 from symsim.model.triggers import Trigger
 
 MOST_NODES = 2_000_000
@@ -170,6 +170,15 @@ def _add_equations(tree: Hierarchy, scope: Scope) -> None:
         node.value = None if node.port.role is Role.INPUT else node.value
     for target, value, line in definition.derivatives.values():
         tree.by_path[scope.prefix + target].derivative = Formula.of(value, scope, line)
+    loads = collections.defaultdict(list)
+    for name, child in definition.children.items():
+        if (spec := child.definition.kernel) and spec.battery:
+            loads[spec.battery].append(
+                ex.Signal(f"{name}.{spec.counters[1]}", definition.owner or 0)
+            )
+    for battery, powers in loads.items():
+        node = tree.by_path[f"{scope.prefix}{battery}.{LOAD}"]
+        node.equation, node.value = Formula.of(sp.Add(*powers), scope, node.port.line), None
     for rule in sorted(definition.rules, key=lambda rule: natural(rule.event or "")):
         source = Source(scope.prefix + rule.event, "event", rule.line) if rule.event else None
         action = Action.of(rule.trigger, scope, source or scope.source, rule)

@@ -10,7 +10,7 @@ from symsim.compiler import components, networks
 from symsim.compiler.graph import Graph
 from symsim.compiler.hierarchy import Node, Scope
 from symsim.compiler.layout import Layout, Place, Realtime, TaskInfo, spec_of, stream
-from symsim.compiler.slots import GATES, place_code
+from symsim.compiler.slots import GATES, as_words, place_code
 from symsim.errors import Line, mistake
 from symsim.model.objects import TaskSpec
 from symsim.model.payloads import NUMBER
@@ -50,6 +50,7 @@ def _add_kernel(layout: Layout, scope: Scope) -> None:
         settings=layout.settings(spec.settings, scope, scope.source.line),
         first_station=NOBODY,
         network=NOBODY,
+        supply=_supply(layout, scope),
     )
     layout.places[path, ""] = place = Place("kernel", number)
     result.referents[place.code] = path, NUMBER
@@ -69,6 +70,12 @@ def _add_kernel(layout: Layout, scope: Scope) -> None:
     for task in spec.tasks:
         layout.places[path, task.name] = Place("task", len(result.tasks))
         result.tasks.append(TaskInfo(path, task.name, task.line, task.code, hidden_in))
+
+
+def _supply(layout: Layout, scope: Scope) -> int:
+    if not (battery := spec_of(scope).battery) or not scope.parent:
+        return NOBODY
+    return layout.input(layout.signal(scope.parent, f"{battery}.on"), scope, scope.source.line)
 
 
 def _add_objects(layout: Layout, scope: Scope) -> None:
@@ -95,12 +102,15 @@ def _add_objects(layout: Layout, scope: Scope) -> None:
                 timer=layout.timer(codes.SERVER_TIMER, len(layout.records["servers"])),
                 first_task=NOBODY,
             )
+        elif kind == "array":
+            number = len(result.image)
+            result.image += as_words(options["initial"])
         elif kind == "log":
             number = len(result.logs)
             result.logs.append(f"{path}.{name}")
         else:
             number = layout.timer(codes.RELEASE_TIMER, NOBODY)
-        layout.places[path, name] = Place(kind, number, payload)
+        layout.places[path, name] = Place(kind, number, payload, options.get("initial"))
 
 
 def _task(layout: Layout, item: Any, scope: Scope, line: Line) -> int:
@@ -159,7 +169,21 @@ def _add_task(layout: Layout, task: TaskSpec, scope: Scope, kernel: int) -> None
     if task.trigger:
         record["trigger"] = layout.input(layout.signal(scope, task.trigger), scope, line)
     if task.listens:
-        networks.add_listener(layout, task, scope, number)
+        _add_listener(layout, task, scope, number)
+
+
+def _add_listener(layout: Layout, task: TaskSpec, scope: Scope, number: int) -> None:
+    """Listeners are released in the order in which they were declared."""
+    place = layout.find(task.listens, scope, task.line)
+    if place.kind not in ("network", "mailbox"):
+        raise mistake(
+            f"on= is {task.listens!r}", "Give a trigger, a network or a mailbox.", task.line
+        )
+    record = layout.records["stations" if place.kind == "network" else "gates"][place.number]
+    link = "first_listener"
+    while record[link] != NOBODY:
+        record, link = layout.records["tasks"][record[link]], "next_listener"
+    record[link] = number
 
 
 def _add_timers(layout: Layout, scope: Scope) -> None:

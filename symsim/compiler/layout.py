@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import sympy as sp
 
-from codegen.terms import Value, Variable, is_number, resolved
+from codegen.terms import Value, Variable, in_order, is_number, resolved, variables
 from symsim.compiler.elements import Expander
 from symsim.compiler.graph import Graph
 from symsim.compiler.hierarchy import Formula, Node, Scope
@@ -37,6 +37,7 @@ class NetworkInfo(NamedTuple):
     nodes: list[str]
     ports: Sequence[str]
     payload: Payload
+    positions: list[Any]  # Of radios: the numbers, or the name of a signal.
 
 
 @dataclass
@@ -59,6 +60,7 @@ class Realtime:
     ready_words: int = 0
     media: list[str] = field(default_factory=list)
     transit_timer: int = NOBODY
+    receptions: int = 0
     kernels: list[str] = field(default_factory=list)  # Those that users declared.
     tasks: list[TaskInfo] = field(default_factory=list)
     networks: list[NetworkInfo] = field(default_factory=list)
@@ -86,6 +88,7 @@ class Realtime:
         return not (
             self.policies
             or self.records.get("components")
+            or any(network.positions for network in self.networks)
             or any(function != NOBODY for function in functions)
             or any(task.code.texts for task in self.tasks)
         )
@@ -95,6 +98,7 @@ class Place(NamedTuple):
     kind: str
     number: int
     payload: Payload = NUMBER
+    array: Any = None
 
     @property
     def code(self) -> int:
@@ -153,6 +157,13 @@ class Layout:
             image.append(float(value) if is_number(value) else 0.0)
         return len(image) - len(values)
 
+    def is_fixed(self, values: Sequence[Value]) -> bool:
+        """Whether they are made of numbers and parameters only."""
+        graph, roots = self.graph, [value for value in values if isinstance(value, Variable)]
+        behind = (graph.definitions[each] for each in in_order(roots, graph.definitions))
+        used = {*roots, *(variable for value in behind for variable in variables(value))}
+        return all(v in graph.definitions or v in graph.parameters for v in used)
+
     def reserve(self, words: int) -> int:
         self.result.image += [0.0] * words
         return len(self.result.image) - words
@@ -170,7 +181,9 @@ class Layout:
 
     def gate(self, name: str, kind: int, **fields: int) -> int:
         self.result.gates.append(name)
-        return self.add("gates", kind=kind, **{"monitor": NOBODY, **fields})
+        return self.add(
+            "gates", kind=kind, **{"monitor": NOBODY, "first_listener": NOBODY, **fields}
+        )
 
     def input(self, values: Sequence[Value], scope: Scope, line: Line) -> int:
         inputs, source = self.result.inputs, scope.source._replace(line=line)
@@ -189,7 +202,9 @@ class Layout:
                 what = f"{scope.source.kind} {path!r} uses {item!r} of another model"
                 raise mistake(what, "Use one of its own.", line)
             other = scope.parent.prefix + item.kernel
-            path, name = (path, (other,)) if item.kind == "network" else (other, item.name)
+            path, name = (
+                (path, (other, item.name)) if item.kind == "network" else (other, item.name)
+            )
             name = name or "component" * (item.kind == "component")
             if item.kind == "network" and (path, name) not in self.places:
                 mend = f"Write {item.kernel}.attach({path})."
@@ -203,4 +218,7 @@ class Layout:
             known = [n for p, n in self.places if p == path and n and isinstance(n, str)]
             what = f"Kernel {path!r} has nothing named {name!r}"
             raise mistake(what, suggestion(name, known), line)
-        return self.places[path, name]
+        if (place := self.places[path, name]).kind == "network":
+            station = self.records["stations"][place.number]
+            station["takes_returns"] = station["kernel"] == NOBODY
+        return place

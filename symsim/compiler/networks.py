@@ -7,7 +7,6 @@ from symsim.compiler.layout import Layout, NetworkInfo, Place, spec_of, stream
 from symsim.errors import mistake
 from symsim.model import payloads
 from symsim.model.network import Member, MisfitError, NetworkSpec
-from symsim.model.objects import TaskSpec
 from symsim.runtime.kernel import codes
 from symsim.runtime.kernel.codes import NOBODY
 
@@ -37,7 +36,7 @@ def _add_network(
         own, ports = declared._arrange(spec.values, nodes)
     except MisfitError as error:
         raise mistake(f"{kind} {path!r} {error.args[0]}", error.args[1], line) from None
-    info = NetworkInfo(path, kind, line, nodes, ports, spec.payload or payloads.NUMBER)
+    info = NetworkInfo(path, kind, line, nodes, ports, spec.payload or payloads.NUMBER, [])
     common = [spec.values[key] for key in ("bitrate", "min_frame_bits", "loss", "burst")]
     function = layout.places.get((path, "function"))
     number = layout.add(
@@ -48,6 +47,7 @@ def _add_network(
         words=info.payload.words,
         capacity=declared._capacity,
         by_priority=declared._by_priority,
+        has_radios=declared._has_radios,
         slot_sign=declared._slot_sign,
         function=function.number if function else NOBODY,
         settings=layout.settings(common, scope, line),
@@ -66,9 +66,12 @@ def _add_network(
             stream=stream(path, name),
             **dict.fromkeys(("kernel", "next_of_kernel", "first_listener"), NOBODY),
         )
+        layout.add("radios")
     hub = layout.records["networks"][number]["hub"]
     for k, member in enumerate(spec.members.values()):
         _attach(layout, scope, info, member, by_path[nodes[k]], hub + 1 + k)
+        if declared._has_radios:
+            _add_radio(layout, scope, info, member, hub + 1 + k)
 
 
 def _attach(
@@ -93,17 +96,34 @@ def _attach(
             what = f"{path!r} has a signal of size {size}, and {network.name!r} carries {payload}"
             raise mistake(what, "Give size= to attach, and to a Receive block.", node.source.line)
         payload = payloads.plain((size,) if size > 1 else ())
-    place = layout.places[path, (network.name,)] = Place("network", at, payload)
+    place = layout.places[path, (network.name, "")] = Place("network", at, payload)
     layout.places.setdefault((path, name), place)
     layout.result.referents[place.code] = network.name, payload
 
 
-def add_listener(layout: Layout, task: TaskSpec, scope: Scope, number: int) -> None:
-    """Listeners are released in the order in which they were declared."""
-    place = layout.find(task.listens, scope, task.line)
-    if place.kind != "network":
-        raise mistake(f"on= is {task.listens!r}", "Give a trigger or a network.", task.line)
-    record, link = layout.records["stations"][place.number], "first_listener"
-    while record[link] != NOBODY:
-        record, link = layout.records["tasks"][record[link]], "next_listener"
-    record[link] = number
+def _add_radio(layout: Layout, scope: Scope, network: NetworkInfo, member: Member, at: int) -> None:
+    """Its port is the inbox for the frames that it gives up on."""
+    result, record = layout.result, layout.records["networks"][-1]
+    name, path = f"position {at - record['hub']}", network.nodes[at - record["hub"] - 1]
+    if is_signal := name in scope.definition.ports:
+        values = list(layout.signal(scope, name))
+    else:
+        values = [float(each) for each in member.position]
+    if len(values) not in (2, 3):
+        what = f"The position of {path!r} has {len(values)} elements"
+        raise mistake(what, "Give (x, y) or (x, y, z).", member.line)
+    network.positions.append(scope.prefix + name if is_signal else tuple(values))
+    values += [0.0] * (3 - len(values))
+    if layout.is_fixed(values):
+        coordinates = layout.store(values, scope, member.line)
+    else:
+        coordinates, record["moves"] = ~layout.input(values, scope, member.line), True
+    layout.records["radios"][at] |= {"coordinates": coordinates, "row": result.receptions}
+    result.receptions += len(network.nodes)
+    port = at + len(network.nodes)
+    layout.records["stations"][port]["gate"] = layout.gate(
+        f"{network.name}.{path}, returned", codes.NETWORK
+    )
+    place = Place("network", port, network.payload)
+    layout.places[path, (network.name, "returned")] = place
+    layout.places.setdefault((path, f"{network.name.rpartition('.')[2]}.returned"), place)

@@ -58,6 +58,8 @@ class Slot(NamedTuple):
         if self.dtype == "float64" and not self.shape:
             return f"rt.memory[rt.base + {self.offset}]"
         dtype = "bool_" if self.dtype == "bool" else self.dtype
+        if self.kind == "shared":
+            return f"view(rt.memory, api.whole(rt, {self.offset}), {self.shape}, np.{dtype})"
         maker = "view" if self.is_state else "read_only_view"
         array = f"{maker}(rt.memory, rt.base + {self.offset}, {self.shape or (1,)}, np.{dtype})"
         return array + ("[0]" if not self.shape else "[:]" if is_assigned else "")

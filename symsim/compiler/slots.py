@@ -64,6 +64,8 @@ def _reference(
         place = layout.find(value, scope, line)
     if place.kind == "server":
         raise mistake(f"A task uses {value!r} in its code", "Give it as server=.", line)
+    if place.kind == "array":
+        return Slot("shared", 0, place.array.shape, place.array.dtype.name), [float(place.number)]
     if place.kind in GATES:
         layout.users[place.number].append(task)
     return Slot("Reference", payload=place.payload), [float(place.code)]
@@ -94,5 +96,10 @@ def _constant(value: Any) -> tuple[Slot, Sequence[Value]]:
     if isinstance(value, int):
         return Slot("whole"), [float(value)]
     array = np.asarray(value)
-    padded = array.tobytes().ljust(8 * math.ceil(array.nbytes / 8), b"\0")
-    return Slot("number", shape=array.shape, dtype=array.dtype.name), np.frombuffer(padded).tolist()
+    return Slot("number", shape=array.shape, dtype=array.dtype.name), as_words(array)
+
+
+def as_words(array: np.ndarray) -> list[float]:
+    return list(
+        np.frombuffer(array.tobytes().ljust(8 * math.ceil(array.nbytes / 8), b"\0")).tolist()
+    )

@@ -14,7 +14,18 @@ ABSENT = codes.ABSENT
 _OWN_TASK = {"task": "api.Reference(-1)"}
 # These parameters take a kernel's object, or its name.
 OBJECTS = frozenset(
-    {"task", "timer", "semaphore", "mailbox", "monitor", "event", "log", "queue", "network"}
+    {
+        "task",
+        "timer",
+        "semaphore",
+        "mailbox",
+        "monitor",
+        "event",
+        "log",
+        "queue",
+        "network",
+        "array",
+    }
 )
 # And these a kernel, or something else that is known by its handle.
 DEVICES = frozenset({"to", "node", "component"})
@@ -106,6 +117,9 @@ METHODS = {
         f"int({_ask('NODE', 'Network.code', 'api.address(rt, Node)')})",
         {"node": _DEFAULT},
     ),
+    "transmit_power": _method("network", _ask("TRANSMIT_POWER", "Network.code")),
+    "set_transmit_power": _method("network dbm", _ask("SET_TRANSMIT_POWER", "Network.code", "Dbm")),
+    "array": _method("array", "Array"),
     "set_next_segment": _method("segment", "api.set_next_segment(rt, int(Segment))"),
     **{name: _method("task", _ask(name.upper(), "Task.code"), _OWN_TASK) for name in ATTRIBUTES},
     **{

@@ -152,47 +152,58 @@ def task(
             np.asarray(initial, float) if is_number and initial is not None else initial
         )
     leading = [Token.RT, *[None] * segments, *[Token.STATE] * (state is not None)]
-    return _rewritten(code, function, leading, args or {}, "segment" if segments else "task")
+    _rewrite(code, function, leading, args or {}, "segment" if segments else "task", False)
+    return _finished(code)
 
 
 def policy(function: Any, whose: str, own: Callable[[Any, str], sp.Expr]) -> Code:
-    return _rewritten(Code(whose, own), function, [Token.JOB], {}, "function")
+    code = Code(whose, own)
+    _rewrite(code, function, [Token.JOB], {}, "function", False)
+    return _finished(code)
 
 
 def function(
-    function: Any, whose: str, args: Mapping[str, Any], own: Callable[[Any, str], sp.Expr]
+    function: Any,
+    whose: str,
+    args: Mapping[str, Any],
+    own: Callable[[Any, str], sp.Expr],
+    given: Sequence[str],
 ) -> Code:
-    """One that takes no time and returns a number."""
-    return _rewritten(Code(whose, own), function, [Token.RT], args, "function")
+    """One that takes no time and returns a number. `given` is source for what follows ``rt``."""
+    code = Code(whose, own)
+    name = _rewrite(code, function, [Token.RT, *[None] * len(given)], args, "function", True)
+    return _with_entry(code, [f"return 1.0 * {name}({', '.join(['rt', *given])})"])
 
 
 def component(
     this: Self, hooks: Sequence[str], whose: str, own: Callable[[Any, str], sp.Expr]
 ) -> Code:
     """One function, which calls the hooks whose bits are set in `rt.hooks`."""
-    from symsim.model.rewrite import Rewriter
-
-    code, calls = Code(whose, own), []
+    code, lines = Code(whose, own), []
     for member in this.members.values():
         for each in filter(None, (member, member.mark)):
             code.slot(each, each)
     for hook in hooks:
-        function = _own_function(code, getattr(type(this.component), hook, None))
-        bindings = _bindings(code, function, [this, Token.CTX], {})
-        name = Rewriter(code, function, bindings, "component", is_helper=True).add()
-        calls.append(f"    if rt.hooks & {1 << HOOKS.index(hook)}:\n        {name}(rt)\n")
-    code.functions.append(ast.parse("def task(rt):\n" + "".join(calls)).body[0])  # type: ignore[arg-type]
-    code.files.append("<hooks>")
-    return _finished(code)
+        method = getattr(type(this.component), hook, None)
+        name = _rewrite(code, method, [this, Token.CTX], {}, "component", True)
+        lines.append(f"if rt.hooks & {1 << HOOKS.index(hook)}: {name}(rt)")
+    return _with_entry(code, lines)
 
 
-def _rewritten(
-    code: Code, given: Any, leading: list[Any], args: Mapping[str, Any], role: str
-) -> Code:
+def _rewrite(
+    code: Code, given: Any, leading: list[Any], args: Mapping[str, Any], role: str, is_called: bool
+) -> str:
     from symsim.model.rewrite import Rewriter
 
     function = _own_function(code, given)
-    Rewriter(code, function, _bindings(code, function, leading, args), role).add()
+    return Rewriter(code, function, _bindings(code, function, leading, args), role, is_called).add()
+
+
+def _with_entry(code: Code, lines: list[str]) -> Code:
+    entry = ast.parse("\n    ".join(["def task(rt):", *lines])).body[0]
+    assert isinstance(entry, ast.FunctionDef)
+    code.functions.append(entry)
+    code.files.append("<entry>")
     return _finished(code)
 
 
@@ -215,7 +226,8 @@ def _bindings(
     try:
         bound = inspect.signature(function).bind(*leading, **args)
     except TypeError as error:
-        words = ["segment" if each is None else getattr(each, "value", "self") for each in leading]
+        others = ["segment"] if leading.count(None) == 1 else ["power", "src", "dst", "a", "b"]
+        words = [others.pop(0) if e is None else getattr(e, "value", "self") for e in leading]
         mend = f"It is called with {', '.join([*words, *args])}."
         mend += " It gets a state only with state=." * (leading[:1] == [Token.RT])
         raise code.refusal(f"has the wrong parameters: {error}", mend) from None

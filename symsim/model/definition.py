@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from symsim.model.objects import KernelSpec
 
 
+# The input of a battery that has the power of its kernels. A name with a space first is hidden.
+LOAD = " load"
+
+
 class Role(enum.Enum):
     PARAMETER = "parameter"  # Can change from run to run.
     CONSTANT = "constant"  # A block's parameter: compiled in, unless a run names it.
@@ -86,7 +90,7 @@ class Definition:
 
     def targets(self) -> list[str]:
         """The ports that its handle may stand for in a connection."""
-        inputs = self.names(Role.INPUT)
+        inputs = [name for name in self.names(Role.INPUT) if name != LOAD]
         return [name for name in inputs if self.ports[name].value is None] or inputs
 
     def copy(self) -> "Definition":

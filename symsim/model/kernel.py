@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 import sympy as sp
+from numpy.typing import ArrayLike
 
 from symsim.errors import mistake, unknown, users_line
 from symsim.model import capture, payloads
-from symsim.model.definition import Check, Definition, Equation, Port, Role, Rule
+from symsim.model.definition import LOAD, Check, Definition, Equation, Port, Role, Rule
 from symsim.model.expressions import Expression, is_whole, resolution
 from symsim.model.metrics import Figure
 from symsim.model.model import Device, Diagram, Handle
@@ -48,6 +49,9 @@ class Kernel(Device):
         and sleeps.
     power, idle_power
         What each CPU draws while it is busy and while it is not. The sum is the signal `power`.
+    battery
+        The handle of a `blocks.Battery`. The kernel drains it by `power`, which then includes
+        what its radios send with, and stands still while it is empty.
     """
 
     def __init__(
@@ -61,6 +65,7 @@ class Kernel(Device):
         clock_offset: Expression = 0.0,
         power: Expression = 0.0,
         idle_power: Expression = 0.0,
+        battery: Handle | None = None,
     ) -> None:
         if isinstance(policy, str) and policy not in POLICIES:
             raise unknown("policy", policy, POLICIES)
@@ -72,9 +77,12 @@ class Kernel(Device):
             )
         self._policy, self._cpus = policy, whole_number("cpus", cpus, 1, MOST_CPUS)
         self._settings = drift, clock_offset, speed, switch_time, power, idle_power
+        self._battery = battery
 
     def _install(self, diagram: Diagram, name: str) -> "KernelHandle":
-        return KernelHandle(diagram, name, _describe(self, name, diagram))
+        handle = KernelHandle(diagram, name, _describe(self, name, diagram))
+        handle._plug_into(self._battery)
+        return handle
 
 
 def hidden_kernel(diagram: Diagram, name: str, kind: str, role: str) -> "KernelHandle":
@@ -152,7 +160,7 @@ class KernelHandle(Handle):
         period: Expression = None,
         offset: Expression = 0.0,
         releases: Sequence[Expression] = (),
-        on: Trigger | Handle | str | None = None,
+        on: Trigger | Handle | KernelObject | str | None = None,
         priority: Expression = 0.0,
         deadline: Expression = None,
         wcet: Expression = None,
@@ -165,15 +173,18 @@ class KernelHandle(Handle):
         state: Mapping[str, Any] | None = None,
         args: Mapping[str, Any] | None = None,
         segments: bool = False,
-    ) -> Callable[[Callable[..., Any]], Task]:
+    ) -> Callable[[Any], Task]:
         """A decorator that makes a task of a function ``(rt)``, or ``(rt, s)`` with `state`.
+
+        Given a task in place of a function, it quickly makes another with that one's code,
+        `state` and `args`. What the code asks for by name is then this kernel's.
 
         Parameters
         ----------
         period, offset, releases, on
             A job is released each period from `offset`, at each of the times `releases`, when
-            the trigger `on` fires or a message arrives from the network `on`, and when a task
-            or timer creates one.
+            the trigger `on` fires or something arrives in the network or mailbox `on`, and when a
+            task or timer creates one.
         priority
             Lower is more urgent.
         deadline
@@ -194,9 +205,9 @@ class KernelHandle(Handle):
         """
         if server is not None and self._local(server).kind != "server":
             raise mistake(f"server= is {server!r}", "Make one with kernel.server.")
-        listens = on if isinstance(on, str) else capture.device(on, "network")
+        listens = on if isinstance(on, str | KernelObject) else capture.device(on, "network")
 
-        def declare(function: Callable[..., Any]) -> Task:
+        def declare(function: Any) -> Task:
             label = self._label(name, function)
             own = [
                 self._own(math.inf if value is None else value, f"A setting of task {label!r}")
@@ -214,7 +225,10 @@ class KernelHandle(Handle):
                 self._require(value >= 0, f"task {label!r} must not have a negative {what}")
             for time in own[5:]:
                 self._require(time >= 0, f"task {label!r} must not have a negative release time")
-            code = capture.task(function, f"Task {label!r}", state, args, segments, self._own)
+            if isinstance(function, Task):
+                code = self._code_of(function, is_plain=state is None and not args and not segments)
+            else:
+                code = capture.task(function, f"Task {label!r}", state, args, segments, self._own)
             spec = TaskSpec(
                 name=label,
                 line=users_line(),
@@ -244,14 +258,14 @@ class KernelHandle(Handle):
         self,
         *,
         name: str | None = None,
-        on: Trigger | Handle | str | None = None,
+        on: Trigger | Handle | KernelObject | str | None = None,
         priority: Expression = 0.0,
         wcet: Expression = None,
         cpu: int = 0,
         state: Mapping[str, Any] | None = None,
         args: Mapping[str, Any] | None = None,
         segments: bool = False,
-    ) -> Callable[[Callable[..., Any]], Task]:
+    ) -> Callable[[Any], Task]:
         """Like `task`, for an interrupt handler. It outranks all tasks, and must not wait."""
         as_task = self.task(
             name=name,
@@ -264,7 +278,7 @@ class KernelHandle(Handle):
             segments=segments,
         )
 
-        def declare(function: Callable[..., Any]) -> Task:
+        def declare(function: Any) -> Task:
             task = as_task(function)
             self._spec.tasks[-1] = self._spec.tasks[-1]._replace(is_handler=True)
             return task
@@ -321,6 +335,19 @@ class KernelHandle(Handle):
         self._require(holds, f"server {name!r} must have a budget between one tick and its period")
         return self._add("server", name, budget=share, period=whole, hard=bool(hard))
 
+    def array(self, name: str, initial: ArrayLike) -> KernelObject:
+        """An array that all its tasks can read and change. It keeps its type and shape."""
+        values = np.array(initial)
+        if (
+            values.dtype.kind not in "biuf"
+            or not values.ndim
+            or not 0 < values.size <= LARGEST_MAILBOX
+        ):
+            mend = f"Give an array of up to {LARGEST_MAILBOX:,} numbers."
+            raise mistake(f"Array {name!r} starts as {initial!r:.60}", mend)
+        is_plain = not isinstance(initial, np.ndarray)
+        return self._add("array", name, initial=values.astype(float) if is_plain else values)
+
     def log(self, name: str) -> KernelObject:
         """A list of times and values that tasks add to. A run has it in ``r.logs``."""
         return self._add("log", name)
@@ -345,8 +372,27 @@ class KernelHandle(Handle):
             block, tuple(inputs), toggle, tuple(block[port] for port in block._item.results())
         )
 
-    def _declare_function(self, whose: str, function: Any, args: Mapping[str, Any]) -> None:
-        code = capture.function(function, whose, args, self._own)
+    def _code_of(self, task: Task, is_plain: bool) -> capture.Code:
+        if task.owner != self._owner or not is_plain:
+            mend = "Give a task of this model, with no state=, args= or segments=."
+            raise mistake(f"{task!r} cannot be copied in this way", mend)
+        spec = self._diagram._definition.children[task.kernel].definition.kernel
+        assert spec
+        return spec.tasks[task.number].code
+
+    def _plug_into(self, battery: Handle | None) -> None:
+        if battery is None:
+            return
+        item = self._diagram._handle(battery, f"The battery of {self._path!r}")._item
+        if not isinstance(item, Definition) or LOAD not in item.ports or "." in battery._path:
+            mend = "Give the handle of a blocks.Battery of the same model."
+            raise mistake(f"The battery of {self._path!r} is {battery!r}", mend)
+        self._spec.battery = battery._path
+
+    def _declare_function(
+        self, whose: str, function: Any, args: Mapping[str, Any], given: Sequence[str] = ()
+    ) -> None:
+        code = capture.function(function, whose, args, self._own, given)
         self._spec.tasks.append(TaskSpec("function", users_line(), code))
 
     def _own(self, value: Expression, what: str) -> sp.Expr:
@@ -366,6 +412,8 @@ class KernelHandle(Handle):
         return item
 
     def _label(self, name: str | None, function: Any) -> str:
+        if isinstance(function, Task):
+            return name or function.name
         if not callable(function):
             raise mistake(f"A task's code is {function!r:.60}", "Give a function.")
         return name or getattr(function, "__name__", "task")

@@ -17,13 +17,14 @@ from symsim.runtime.kernel import codes
 
 BROADCAST = codes.BROADCAST
 DEFAULT_CAPACITY = 10_000
-MOST_NODES = 100_000
+MOST_NODES, MOST_RADIOS = 100_000, 4000
 
 
 class Member(NamedTuple):
     path: str
     line: Line
-    settings: tuple[sp.Expr, ...]  # The delays of its interface.
+    settings: tuple[sp.Expr, ...]  # The delays of its interface, and a radio's power.
+    position: tuple[sp.Expr, ...] = ()
 
 
 class Arrangement(NamedTuple):
@@ -42,6 +43,7 @@ class Network(Device):
 
     _medium: ClassVar[str]  # Its module in the runtime.
     _slot_sign: ClassVar[int] = 0
+    _has_radios: ClassVar[bool] = False
     _by_priority = False
 
     def __init__(
@@ -71,8 +73,8 @@ class Network(Device):
     def _arrange(self, values: Mapping[str, Any], nodes: Sequence[str]) -> Arrangement:
         return Arrangement()
 
-    def _function(self) -> tuple[Any, Mapping[str, Any]] | None:
-        """Code that the medium calls, and its `args`."""
+    def _function(self) -> tuple[Any, ...] | None:
+        """Code that the medium calls, its `args`, and perhaps source for what it is given."""
         return None
 
     def _install(self, diagram: Diagram, name: str) -> "NetworkHandle":
@@ -90,6 +92,9 @@ class Network(Device):
         if function := self._function():
             kernel._declare_function(f"The function of {name!r}", *function)
         kernel._spec.network = NetworkSpec(copy.copy(self), values)
+        return self._handle(kernel)
+
+    def _handle(self, kernel: KernelHandle) -> "NetworkHandle":
         return NetworkHandle(kernel)
 
 
@@ -164,6 +169,11 @@ class NetworkHandle(Handle, Traffic):
         send_delay, receive_delay
             Those of these nodes' interfaces, in place of the network's.
         """
+        self._attach(
+            nodes, message, size, [(self._delays(send_delay, receive_delay),)] * len(nodes)
+        )
+
+    def _delays(self, send_delay: Expression, receive_delay: Expression) -> tuple[sp.Expr, ...]:
         given = {"send_delay": send_delay, "receive_delay": receive_delay}
         delays = tuple(
             self._spec.values[key] if value is None else self._kernel._own(value, key)
@@ -172,23 +182,25 @@ class NetworkHandle(Handle, Traffic):
         if send_delay is not None or receive_delay is not None:
             for words, condition in _delays_hold(*delays).items():
                 self._kernel._require(condition, words)
-        self._attach(nodes, message, size, [delays] * len(nodes))
+        return delays
 
     def _attach(
-        self, nodes: Sequence[Any], message: Any, size: Any, settings: Sequence[tuple[sp.Expr, ...]]
+        self, nodes: Sequence[Any], message: Any, size: Any, details: Sequence[tuple[Any, ...]]
     ) -> None:
         spec, new = self._spec, {}
         payload = None if message is None and size is None else payloads.declared(message, size)
         if payload and spec.payload and payload != spec.payload:
             what = f"{self._path!r} carries {spec.payload}, and is now to carry {payload}"
             raise mistake(what, "A network has one kind of message. Give it a field for the kind.")
-        for node, own in zip(nodes, settings, strict=True):
+        for node, own in zip(nodes, details, strict=True):
             path = self._path_of(node)
             if path in spec.members or path in new:
                 raise mistake(f"{path!r} is attached to {self._path!r} twice", "Attach it once.")
-            new[path] = Member(path, users_line(), own)
-        if len(spec.members) + len(new) > MOST_NODES:
-            raise mistake(f"{self._path!r} has too many nodes", f"The limit is {MOST_NODES:,}.")
+            new[path] = Member(path, users_line(), *own)
+        if len(spec.members) + len(new) > (
+            most := MOST_RADIOS if spec.network._has_radios else MOST_NODES
+        ):
+            raise mistake(f"{self._path!r} has too many nodes", f"The limit is {most:,}.")
         spec.members |= new
         spec.payload = payload or spec.payload
         self._kernel._diagram._frozen = None

@@ -106,6 +106,7 @@ class KernelSpec:
     results: list[str] = field(default_factory=list)
     network: "NetworkSpec | None" = None
     component: "ComponentSpec | None" = None
+    battery: str = ""
     counters: tuple[str, str] = ("misses", "power")
     payload_port: str = ""  # Of a block that sends or receives.
 

@@ -11,6 +11,7 @@ from symsim.errors import Line, ModelError, SymsimError, suggestion
 from symsim.model import payloads, surroundings
 from symsim.model.capture import Code, Member, Self, StateField, Token
 from symsim.model.expressions import is_real
+from symsim.model.objects import KernelObject
 
 DYNAMIC: Any = object()
 LONGEST_TUPLE = 1000
@@ -92,6 +93,8 @@ class Statics:
         if isinstance(node, ast.Attribute) and (isinstance(base, Self) or _is_super(node.value)):
             return self._of_self(node)
         if base is DYNAMIC or isinstance(base, Token | StateField | np.ndarray) or is_real(base):
+            return DYNAMIC
+        if isinstance(base, KernelObject) and base.kind == "array":
             return DYNAMIC
         return self.evaluated(node)
 

@@ -81,7 +81,7 @@ class Link(Network):
         self._values["delay"] = 0.0 if self._code else delay
         self._values["burst"] = 0.0 if burst is None else burst
 
-    def _function(self) -> tuple[Any, Mapping[str, Any]] | None:
+    def _function(self) -> tuple[Any, ...] | None:
         return self._code
 
     def _requirements(self, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -42,6 +42,8 @@ class Send(Device):
         ``ss.rises(x)``, ``ss.falls(x)``, ``ss.crosses(x)``, or the `trigger` of a `Receive` block.
     bits, priority, dynamic, slot
         As for ``rt.send``.
+    battery
+        As for a kernel.
     """
 
     def __init__(
@@ -55,6 +57,7 @@ class Send(Device):
         priority: Expression = None,
         dynamic: bool = False,
         slot: int = 0,
+        battery: Handle | None = None,
     ) -> None:
         if period is None and on is None:
             raise mistake("This Send block would never send", "Give it period= or on=.")
@@ -62,6 +65,7 @@ class Send(Device):
         if address is None:
             mend = "Give a kernel, a Receive block, a node number or ss.BROADCAST."
             raise mistake(f"The destination is {to!r:.60}", mend)
+        self._battery = battery
         self._timing = {"period": period, "offset": offset, "on": on}
         self._frame = {"bits": bits, "priority": priority}
         self._args = {"to": address, "dynamic": bool(dynamic)}
@@ -71,6 +75,7 @@ class Send(Device):
         kernel = hidden_kernel(diagram, name, "Send", "node")
         kernel._definition.ports["u"] = Port(Role.INPUT, None, users_line())
         kernel._spec.payload_port = "u"
+        kernel._plug_into(self._battery)
         if self._timing["on"] is not None:
             diagram._check_trigger(self._timing["on"], repr(name))
         frame = {
@@ -103,10 +108,14 @@ class Receive(Device):
         The value until the first arrival.
     size
         Of a vector. A record arrives as a vector of all its numbers.
+    battery
+        As for a kernel.
     """
 
-    def __init__(self, initial: Expression = 0.0, *, size: int | None = None) -> None:
-        self._initial = initial
+    def __init__(
+        self, initial: Expression = 0.0, *, size: int | None = None, battery: Handle | None = None
+    ) -> None:
+        self._initial, self._battery = initial, battery
         if size is not None:
             count = whole_number("size", size, 1, LARGEST_PAYLOAD)
             self._initial = (
@@ -116,6 +125,7 @@ class Receive(Device):
     def _install(self, diagram: Diagram, name: str) -> ReceiveHandle:
         kernel: KernelHandle = hidden_kernel(diagram, name, "Receive", "node")
         kernel._spec.results, kernel._spec.payload_port = ["value"], "value"
+        kernel._plug_into(self._battery)
         initial = {"value": self._initial, "sent": 0.0, "src": 0.0, "count": 0.0, "toggle": 1.0}
         outputs = {port: kernel.output(port, value) for port, value in initial.items()}
         kernel.task(name="receive", on="network", args=outputs)(_receive)

@@ -69,6 +69,8 @@ class Messages:
             "started": np.where(rows["started"] == NEVER, np.nan, rows["started"] / rate),
             "tries": rows["tries"],
         }
+        if self._world.networks["has_radios"].any():
+            columns["strength"] = rows["strength"]
         return pd.DataFrame(columns)
 
     @functools.cached_property

@@ -11,12 +11,14 @@ from symsim.compiler.plan import Plan
 from symsim.errors import listing, unknown
 from symsim.model.model import Handle, path_of
 from symsim.runtime.kernel.codes import POLICIES
-from symsim.study.options import refusal
-from symsim.study.schedule import Schedule
+from symsim.study.options import number, refusal
+from symsim.study.schedule import Radios, Schedule
 
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.axes import Axes
+
+    from symsim.plot.radios import Animation
 
 V = TypeVar("V")
 
@@ -182,6 +184,7 @@ class Result:
 
         The columns are network, src, dst, bits, sent, arrived, status (delivered, lost, dropped
         or queued), reason, message (the number of the send), priority, started and tries.
+        With radios there is also strength, at the receiver, in dBm.
         """
         return self._schedule.messages.table
 
@@ -195,6 +198,35 @@ class Result:
         from symsim.plot.schedule import plot_schedule
 
         return plot_schedule(self._schedule, ax)
+
+    def plot_radios(
+        self,
+        t: float,
+        network: Any = None,
+        *,
+        route: tuple[int, int] | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """Draw a wireless network's nodes at a time, their reach, and AODV's route between two."""
+        from symsim.plot.radios import Scene
+
+        scene = Scene(self, self._radios(network), route, ax)
+        scene.show(number("t", t, may_equal=True))
+        return scene.ax
+
+    def animate(
+        self, network: Any = None, *, route: tuple[int, int] | None = None, frames: int = 80
+    ) -> "Animation":
+        """`plot_radios` over the whole run. It plays in a notebook, and its `save` writes a GIF."""
+        from symsim.plot.radios import Animation, Scene
+
+        return Animation(
+            Scene(self, self._radios(network), route, None), self.t[0], self.t[-1], frames
+        )
+
+    def _radios(self, network: Any) -> Radios:
+        known = ByName[Radios]("wireless network", self._schedule.radios)
+        return known[next(iter(known), "") if network is None else str(network)]
 
     def __getitem__(self, key: Any) -> np.ndarray:
         name = key if isinstance(key, str) else self._selection.name_of(key)

@@ -22,6 +22,12 @@ class Lane(NamedTuple):
     states: np.ndarray
 
 
+class Radios(NamedTuple):
+    name: str
+    positions: list[Any]  # For each node its numbers, or the name of a signal.
+    reaches: list[tuple[np.ndarray, np.ndarray]]  # Times and metres; NaN with a user's function.
+
+
 class Schedule:
     def __init__(self, realtime: Realtime, world: World, end: float) -> None:
         self.realtime, self.end, self._rate = realtime, end, world.ticks_per_second
@@ -30,6 +36,11 @@ class Schedule:
         self.timed_misses = bool(world.times_misses)
         self._tasks = copied(world.tasks)
         self._messages = Messages(realtime, world, self._last_tick) if realtime.networks else None
+
+        self._thresholds = [
+            world.memory[network.own : network.own + 2].tolist() if network.has_radios else None
+            for network in (world.networks[k] for k in range(len(realtime.networks)))
+        ]
 
     @functools.cached_property
     def _log(self) -> np.ndarray:
@@ -152,6 +163,25 @@ class Schedule:
         changes = zip(names, self._by_owner(len(names), codes.STATION_STATE), strict=False)
         lanes = [self._lane(name, each, "value") for name, each in changes]
         return [lane for lane in lanes if np.diff(lane.times)[lane.states != codes.IDLE].any()]
+
+    @functools.cached_property
+    def radios(self) -> dict[str, Radios]:
+        records, found = self.realtime.records, {}
+        for info, record, own in zip(
+            self.realtime.networks, records.get("networks", ()), self._thresholds, strict=True
+        ):
+            if own and info.nodes:
+                powers = self._by_owner(len(records["stations"]), codes.RADIO_POWER)
+                exponent = own[1] if record["function"] == codes.NOBODY else np.nan
+                reaches = [
+                    (
+                        each["tick"] / self._rate,
+                        10 ** ((each["value"] - own[0]) / (10 * exponent)) - 1,
+                    )
+                    for each in powers[record["hub"] + 1 :][: len(info.nodes)]
+                ]
+                found[info.name] = Radios(info.name, info.positions, reaches)
+        return found
 
     def _lane(self, name: str, entries: np.ndarray, field: str) -> Lane:
         return Lane(name, np.append(entries["tick"] / self._rate, self.end), entries[field])

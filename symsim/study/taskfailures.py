@@ -74,6 +74,7 @@ _WORDS = {
         f"scheduled more than {LARGEST_BURST:,} events in one call",
         "Let each event schedule the next.",
     ),
+    codes.NO_RADIO: ("asked for the radio of {network.name!r}", "That is no wireless network."),
     codes.NO_MESSAGE: (
         "received from {network.name!r} with no message waiting",
         "Check rt.pending first, or wait with `yield rt.receive`.",

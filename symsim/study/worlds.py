@@ -13,7 +13,7 @@ from symsim.runtime import state as engine
 from symsim.runtime.components.events import LARGEST_BURST, MOST_TAGS
 from symsim.runtime.components.state import Component, Event, Port, Tag
 from symsim.runtime.kernel import codes, state
-from symsim.runtime.network.state import Frame, Network, Station
+from symsim.runtime.network.state import Frame, Network, Radio, Reception, Station
 from symsim.study.code import Code
 from symsim.study.options import check_memory
 
@@ -29,6 +29,7 @@ _RECORDS: dict[str, Any] = {
     "timers": state.Timer,
     "networks": Network,
     "stations": Station,
+    "radios": Radio,
     "components": Component,
     "ports": Port,
 }
@@ -52,6 +53,7 @@ def make_link(
         name: _filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()
     }
     triggered = np.flatnonzero(records["tasks"]["trigger"] != codes.NOBODY)
+    supplied = np.flatnonzero(records["kernels"]["supply"] != codes.NOBODY)
     watched = np.array(plan.watched_ports, np.int64)
     records["ports"]["wakes"][watched] = 1
     shared: dict[str, Any] = {
@@ -61,8 +63,10 @@ def make_link(
         "users": np.array(realtime.users, np.int64),
         "triggered": triggered,
         "ticks_per_second": ticks_per_second,
+        "supplied": supplied,
         "watched_ports": watched,
-        "in_step": len(triggered) + len(watched) > 0 or plan.graph.stopped is not None,
+        "in_step": len(triggered) + len(watched) + len(supplied) > 0
+        or plan.graph.stopped is not None,
         "allowance": ALLOWANCE + ALLOWANCE_PER_STATION * len(records["stations"]),
     }
     shared |= code.part("components", 1) if len(records["components"]) else {}
@@ -120,6 +124,9 @@ def _world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) 
         log=state.Entry.zeros(room),
         agenda=_padded(len(own["timers"]), np.int64),
         ready=_padded(realtime.ready_words, np.int64),
+        receptions=Reception.zeros(realtime.receptions),
+        strengths=np.zeros(realtime.receptions),
+        arguments=_padded(9, np.float64),
         frames=Frame.zeros(frames),
         messages=Frame.zeros(frames),
         payloads=np.zeros(frames * shared.get("payload_words", 0)),

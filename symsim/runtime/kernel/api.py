@@ -26,6 +26,7 @@ class Message(NamedTuple):
     sent: float
     bits: float
     priority: float
+    strength: float
 
 
 class Channel(NamedTuple):
@@ -240,7 +241,7 @@ def send(rt: World, to: float, bits: float, priority: float, slot: int, network:
 @compiled
 def receive(rt: World, network: Any, unpack: Any) -> Message:
     src = int(ask(rt, codes.RECEIVE, network.code, 0.0, 0.0))
-    return Message(unpack(rt, network), src, rt.stamp, rt.bits, rt.priority)
+    return Message(unpack(rt, network), src, rt.stamp, rt.bits, rt.priority, rt.strength)
 
 
 @compiled

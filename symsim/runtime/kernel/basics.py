@@ -51,6 +51,13 @@ def set_output(world: World, output: int, value: float, is_urgent: int) -> None:
 
 
 @compiled
+def set_power(world: World, kernel: Kernel) -> None:
+    idle = kernel.cpu_count - kernel.busy_cpus
+    watts = kernel.busy_cpus * kernel.power + idle * kernel.idle_power + kernel.radio_power
+    set_output(world, kernel.outputs + 1, 0.0 if kernel.is_off else watts, 1)
+
+
+@compiled
 def copy_words(world: World, source: int, target: int, size: int) -> None:
     """A negative address is the complement of one among the payloads."""
     for i in range(size):

@@ -25,14 +25,14 @@ CREATE_JOB, KILL, SET_PRIORITY, SET_PERIOD, SET_DEADLINE, SET_ABSOLUTE_DEADLINE 
 SET_BUDGET, SET_CPU = range(46, 48)
 PRIORITY, PERIOD, DEADLINE, ABSOLUTE_DEADLINE, RELEASE, BUDGET, EXECUTED = range(50, 57)
 # And from here on to a network.
-SEND, RECEIVE, PENDING, NODE = range(60, 64)
+SEND, RECEIVE, PENDING, NODE, TRANSMIT_POWER, SET_TRANSMIT_POWER = range(60, 66)
 # What a component asks for.
 SCHEDULE, CANCEL, DUE = range(70, 73)
 
 # The states of a task, which are also entries of the log; then the log's other entries.
 IDLE, READY, RUNNING, BLOCKED = range(4)
 RELEASED, STARTED, FINISHED, KILLED, NEW_DEADLINE, LOGGED, STATION_STATE = range(4, 11)
-TEXT_VALUE, TEXT = range(11, 13)
+RADIO_POWER, TEXT_VALUE, TEXT = range(11, 14)
 
 # Ranks in a ready queue, before the policy has a say.
 HANDLER, UNINTERRUPTED, ORDINARY, PAUSED = range(4)
@@ -40,7 +40,8 @@ HANDLER, UNINTERRUPTED, ORDINARY, PAUSED = range(4)
 # What a timer is for.
 CPU_TIMER, RELEASE_TIMER, WAKE_TIMER, DEADLINE_TIMER, FUTURE_TIMER, SERVER_TIMER = range(6)
 STATION_TIMER, TRANSIT_TIMER = range(6, 8)
-# Ranks of timers within a tick. A late one waits until all else in its instant has happened.
+# Ranks of timers within a tick. A late one waits until all else in its instant has happened,
+# and one above that also for the plant.
 EARLY, TIMELY, LATE = 0, 1, 2**32
 
 # Why a world failed.
@@ -49,7 +50,7 @@ HANDLER_BLOCKS, FLOOD, LIVELOCK, DEADLOCK, ENDLESS_LOOP, STACK_FULL = range(7, 1
 ALIASED, NOT_WRITABLE, WRONG_SIZE, BAD_SETTING, BAD_OUTPUT = range(13, 18)
 WRONG_PAYLOAD, UNKNOWN_NODE, NO_MESSAGE, NO_SLOT = range(18, 22)
 PARTED, PLANT_FAILED = range(22, 24)  # Of a follower.
-PAST_EVENT, NO_HOOK, TOO_MANY_TAGS, TOO_MANY_EVENTS = range(24, 28)
+PAST_EVENT, NO_HOOK, TOO_MANY_TAGS, TOO_MANY_EVENTS, NO_RADIO = range(24, 29)
 
 FIGURES = (
     "jobs",
@@ -71,10 +72,17 @@ DYNAMIC_SLOT = -1
 START, OFFER, EXPIRE = range(3)
 # What has become of a frame. One that is sent again in every cycle is REPEATED.
 GONE, QUEUED, REPEATED, DELIVERED = range(4)
-LOSSES = ("random loss",)
-DROPS = ("send queue full", "receive queue full", "switch full", "replaced")
-RANDOM_LOSS = 4
+LOSSES = (
+    *("random loss", "out of reach", "interference", "bit errors"),
+    *("receiver sending", "receiver off"),
+)
+RANDOM_LOSS, OUT_OF_REACH, INTERFERENCE, BIT_ERRORS, RECEIVER_SENDING, RECEIVER_OFF = range(4, 10)
+DROPS = (
+    *("send queue full", "receive queue full", "switch full", "replaced"),
+    *("channel busy", "battery empty"),
+)
 SEND_QUEUE_FULL, RECEIVE_QUEUE_FULL, SWITCH_FULL, REPLACED = range(20, 24)
+CHANNEL_BUSY, BATTERY_EMPTY = range(24, 26)
 
 HOOKS = ("on_start", "on_step", "on_event", "on_end")
 ON_START, ON_STEP, ON_EVENT, ON_END = range(4)

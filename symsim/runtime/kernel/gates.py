@@ -78,6 +78,7 @@ def _store(world: World, gate: Gate, index: int) -> None:
     slot = gate.storage + (gate.head + gate.count) % gate.limit * gate.item_size
     move(world, world.tasks[index].parcel, slot, gate.item_size)
     gate.count += 1
+    gate.arrivals += 1
 
 
 @compiled

@@ -75,7 +75,7 @@ def _begin(world: World, index: int) -> None:
 
 @compiled
 def release(world: World, index: int) -> None:
-    if not spend(world):
+    if world.kernels[world.tasks[index].kernel].is_off or not spend(world):
         return
     task, job = world.tasks[index], _new_job(world, world.now)
     deadline = world.jobs[job].deadline = after(world, world.kernels[task.kernel], task.deadline)
@@ -89,6 +89,13 @@ def release(world: World, index: int) -> None:
     if task.server != NOBODY:
         servers.arrive(world, world.servers[task.server])
     _begin(world, index)
+
+
+@compiled
+def release_listeners(world: World, index: int) -> None:
+    while index != NOBODY:
+        release(world, index)
+        index = world.tasks[index].next_listener
 
 
 @compiled

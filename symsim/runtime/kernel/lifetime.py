@@ -21,7 +21,8 @@ def _start_kernels(world: World) -> None:
             memory[at + 2],
         )
         kernel.ticks_per_second = world.ticks_per_second / kernel.pace
-        kernel.speed, kernel.busy_cpus = memory[at + 3], 0
+        kernel.speed, kernel.radio_power = memory[at + 3], 0.0
+        kernel.busy_cpus = kernel.is_off = kernel.on_air = 0
         kernel.switch_time = basics.later(world, memory[at + 4] * world.ticks_per_second)
         kernel.power, kernel.idle_power = memory[at + 5], memory[at + 6]
     for number in range(len(world.cpus)):
@@ -36,7 +37,7 @@ def _start_kernels(world: World) -> None:
         server.left = server.deadline = server.active = server.is_paused = 0
     for number in range(len(world.gates)):
         gate = world.gates[number]
-        gate.count, gate.head = gate.initial, 0
+        gate.count, gate.head, gate.arrivals = gate.initial, 0, 0
         gate.holder = gate.first_waiter = NOBODY
 
 
@@ -59,7 +60,7 @@ def start_world(world: World) -> None:
     world.first_marked = world.resuming = world.free_job = world.current = world.previous = NOBODY
     world.leader = world.next_follower = NOBODY
     world.is_taping = world.has_parted = world.halts = world.has_news = 0
-    world.event_tick = NEVER
+    world.event_tick, world.strength, world.budget = NEVER, nan, world.allowance
     _start_kernels(world)
     for index in range(len(world.tasks)):
         _start_task(world, world.tasks[index])

@@ -9,7 +9,7 @@ from codegen.native.routine import compiled
 from symsim.runtime.clocks import NEVER, wind
 from symsim.runtime.kernel import basics, codes, jobs, queues, servers, services
 from symsim.runtime.kernel.codes import NOBODY
-from symsim.runtime.kernel.state import Cpu, Task, World
+from symsim.runtime.kernel.state import Cpu, Kernel, Task, World
 
 STACK_WORDS = 2048
 
@@ -18,6 +18,7 @@ STACK_WORDS = 2048
 def _step_task(world: World) -> None:
     """Run the code of the resuming task as far as its next yield."""
     index = world.resuming
+    world.budget -= 1
     task = world.tasks[index]
     if not task.started:
         task.started = 1
@@ -71,9 +72,7 @@ def _set_busy(world: World, cpu: Cpu, is_busy: int) -> None:
     kernel = world.kernels[cpu.kernel]
     kernel.busy_cpus += is_busy - cpu.is_busy
     cpu.is_busy = is_busy
-    idle = kernel.cpu_count - kernel.busy_cpus
-    power = kernel.busy_cpus * kernel.power + idle * kernel.idle_power
-    basics.set_output(world, kernel.outputs + 1, power, 1)
+    basics.set_power(world, kernel)
 
 
 @compiled
@@ -102,7 +101,7 @@ def _choose(world: World, number: int) -> None:
         _overruns(world, cpu.running)
         if kernel.policy == codes.OWN_POLICY:
             queues.rekey(world, cpu.running)
-    index = _most_urgent(world, cpu)
+    index = NOBODY if kernel.is_off else _most_urgent(world, cpu)
     if index != cpu.running:
         if cpu.running != NOBODY:
             queues.set_state(world, cpu.running, codes.READY)
@@ -136,6 +135,7 @@ def _choose(world: World, number: int) -> None:
 def _fire(world: World, number: int) -> None:
     timer = world.timers[number]
     purpose, owner = timer.purpose, timer.owner
+    world.budget -= 1
     if purpose == codes.RELEASE_TIMER:
         timer.count += 1
         wind(timer)
@@ -166,7 +166,24 @@ def _fire(world: World, number: int) -> None:
 
 
 @compiled
+def _switch(world: World, kernel: Kernel) -> None:
+    """With its battery empty a kernel stands still, and its radios fall silent."""
+    kernel.is_off, at = not kernel.is_off, kernel.first_station
+    for cpu in range(kernel.first_cpu, kernel.first_cpu + kernel.cpu_count):
+        basics.mark(world, cpu)
+    while at != NOBODY:
+        station = world.stations[at]
+        if world.networks[station.network].has_radios:
+            world.media[station.medium + codes.OFFER](world, at)
+        at = station.next_of_kernel
+
+
+@compiled
 def _take_triggers(world: World) -> None:
+    for k in range(len(world.supplied)):
+        kernel = world.kernels[world.supplied[k]]
+        if kernel.is_off == (world.inputs[kernel.supply] > 0.0):
+            _switch(world, kernel)
     for k in range(len(world.triggered)):
         task = world.tasks[world.triggered[k]]
         while task.triggers_seen < world.inputs[task.trigger]:
@@ -208,7 +225,6 @@ def run_world(world: World) -> None:
     """Go on until the plant is needed: to be read, to take a write, or to keep in step."""
     has_triggers = world.in_step != 0
     while world.budget > 0 and not world.failure:
-        world.budget -= 1
         next_tick = world.timers[world.agenda[0]].key if world.agenda_size else NEVER
         if world.resuming != NOBODY:
             task = world.tasks[world.resuming]
@@ -234,6 +250,8 @@ def run_world(world: World) -> None:
         elif world.written:
             break
         elif next_tick <= world.now:
+            if world.timers[world.agenda[0]].rank > codes.LATE and not world.fresh:
+                break
             _fire(world, world.agenda[0])
         elif not _pass_time(world, min(next_tick, world.event_tick)):
             return

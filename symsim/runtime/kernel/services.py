@@ -33,16 +33,25 @@ def _sleep(world: World, index: int, until: int) -> bool:
 
 
 @compiled
+def _announce(world: World, at: int, has_succeeded: bool) -> bool:
+    """A fetch can let the item of a task that waits into the mailbox too."""
+    if world.gates[at].arrivals:
+        world.gates[at].arrivals = 0
+        jobs.release_listeners(world, world.gates[at].first_listener)
+    return has_succeeded
+
+
+@compiled
 def _wait_at(world: World, index: int, request: int, at: int) -> bool:
     if request == codes.TAKE and _refers_to(world, codes.SEMAPHORE):
         if world.gates[at].count:
             world.gates[at].count -= 1
             return True
     elif request == codes.POST and _refers_to(world, codes.MAILBOX):
-        if gates.try_post(world, world.gates[at], index):
+        if _announce(world, at, gates.try_post(world, world.gates[at], index)):
             return True
     elif request == codes.FETCH and _refers_to(world, codes.MAILBOX):
-        if gates.try_fetch(world, world.gates[at], index):
+        if _announce(world, at, gates.try_fetch(world, world.gates[at], index)):
             return True
     elif request == codes.ENTER and _refers_to(world, codes.MONITOR):
         if gates.try_enter(world, at, index):
@@ -84,9 +93,9 @@ def _serve_gate(world: World, request: int, at: int) -> None:
     if request == codes.GIVE and _refers_to(world, codes.SEMAPHORE):
         gates.give(world, world.gates[at])
     elif request == codes.TRY_POST and _refers_to(world, codes.MAILBOX):
-        world.result = gates.try_post(world, world.gates[at], world.current)
+        world.result = _announce(world, at, gates.try_post(world, world.gates[at], world.current))
     elif request == codes.TRY_FETCH and _refers_to(world, codes.MAILBOX):
-        world.result = gates.try_fetch(world, world.gates[at], world.current)
+        world.result = _announce(world, at, gates.try_fetch(world, world.gates[at], world.current))
     elif request == codes.COUNT:
         if world.reference // codes.KIND == codes.SEMAPHORE or _refers_to(world, codes.MAILBOX):
             world.result = world.gates[at].count

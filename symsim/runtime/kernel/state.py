@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from codegen.native.memory import Floats, Ints, Pointers, Record, Records, Struct
 from symsim.runtime.components.state import Component, Event, Port, Tag
-from symsim.runtime.network.state import Frame, Network, Station
+from symsim.runtime.network.state import Frame, Network, Radio, Reception, Station
 from symsim.runtime.ticks import Clock
 
 
@@ -43,7 +43,7 @@ class Task(Record):
     on_overrun: int
     timers: int  # The first of its own: release, wake, deadline, future.
     trigger: int  # The input that counts its external triggers, or NOBODY.
-    next_listener: int  # The next task that a message to its node releases.
+    next_listener: int  # The next task that the same message or item releases.
 
     cpu: int
     priority: float
@@ -99,6 +99,7 @@ class Kernel(Record):
     first_task: int
     first_station: int
     network: int  # That it stands for, or NOBODY.
+    supply: int  # The input that says whether its battery is on, or NOBODY.
 
     policy: int
     pace: float  # Local seconds in a second.
@@ -109,6 +110,9 @@ class Kernel(Record):
     power: float
     idle_power: float
     busy_cpus: int
+    is_off: int
+    on_air: int
+    radio_power: float
 
 
 class Cpu(Record):
@@ -150,9 +154,11 @@ class Gate(Record):
     monitor: int  # Of an event.
     first_user: int
     user_count: int
+    first_listener: int
 
     count: int
     head: int
+    arrivals: int  # That its listeners have yet to be released for.
     holder: int
     next_held: int
     first_waiter: int
@@ -195,6 +201,7 @@ class World(Struct):
     ready: Ints
     users: Ints  # For each gate, the tasks whose code knows of it.
     triggered: Ints
+    supplied: Ints  # The kernels with a battery.
     programs: Pointers[Callable[["World"], None]]
     serve: Callable[["World"], None]
 
@@ -208,6 +215,10 @@ class World(Struct):
 
     networks: Records[Network]
     stations: Records[Station]
+    radios: Records[Radio]
+    receptions: Records[Reception]
+    strengths: Floats  # Beside those.
+    arguments: Floats  # Of a network's function.
     frames: Records[Frame]
     messages: Records[Frame]
     payloads: Floats  # By frame.
@@ -309,5 +320,6 @@ class World(Struct):
     priority: float
     slot: int
     result: float
-    stamp: float  # With `bits` and `priority`, of the message just received.
+    stamp: float  # With the next two and `priority`, of the message just received.
     bits: float
+    strength: float

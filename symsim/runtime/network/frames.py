@@ -52,7 +52,7 @@ def copy_for(world: World, index: int, dst: int) -> int:
 
 
 @compiled
-def _account(world: World, frame: Frame, outcome: int) -> None:
+def account(world: World, frame: Frame, outcome: int) -> None:
     sender, is_new = world.stations[frame.source], frame.outcome == codes.QUEUED
     frame.outcome = outcome
     if spend(world) and world.keeps_log:
@@ -76,7 +76,7 @@ def _account(world: World, frame: Frame, outcome: int) -> None:
 
 @compiled
 def discard(world: World, index: int, reason: int) -> None:
-    _account(world, world.frames[index], reason)
+    account(world, world.frames[index], reason)
     free_frame(world, index)
 
 
@@ -235,11 +235,19 @@ def _receiver(world: World, frame: Frame) -> Station:
 def put_in_inbox(world: World, index: int) -> None:
     frame = world.frames[index]
     station = _receiver(world, frame)
+    if world.kernels[station.kernel].is_off:
+        discard(world, index, codes.RECEIVER_OFF)
+        return
     if station.letters >= world.networks[station.network].capacity:
         discard(world, index, codes.RECEIVE_QUEUE_FULL)
         return
-    _account(world, frame, codes.DELIVERED)
-    frame.next = NOBODY
+    account(world, frame, codes.DELIVERED)
+    file_letter(world, station, index)
+
+
+@compiled
+def file_letter(world: World, station: Station, index: int) -> None:
+    world.frames[index].next = NOBODY
     if station.letters:
         world.frames[station.last_letter].next = index
     else:
@@ -248,10 +256,7 @@ def put_in_inbox(world: World, index: int) -> None:
     station.letters += 1
     if world.gates[station.gate].first_waiter != NOBODY:
         gates.wake_first(world, world.gates[station.gate])
-    listener = station.first_listener
-    while listener != NOBODY:
-        jobs.release(world, listener)
-        listener = world.tasks[listener].next_listener
+    jobs.release_listeners(world, station.first_listener)
 
 
 @compiled

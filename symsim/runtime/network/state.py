@@ -38,6 +38,7 @@ class Station(Record):
     timer: int
     gate: int  # Where tasks wait for a message.
     first_listener: int
+    takes_returns: int  # It is the inbox for what a radio gave up on.
     stream: float
     settings: int  # Where the delays of its interface lie in memory.
 
@@ -62,6 +63,7 @@ class Station(Record):
     until: int
     count: int
     held: float
+    failure: int
     peer: int
     rank: int
     key: float
@@ -89,8 +91,45 @@ class Network(Record):
     function: int  # The task that holds the user's function for it, or NOBODY.
     settings: int  # Bit rate, minimum frame, loss and burst; the medium's own are at `own`.
     own: int
+    has_radios: int
+    moves: int
 
     ticks_per_bit: float
     min_bits: float
     loss: float
     burst: float
+
+
+class Radio(Record):
+    """Beside each station. Only those of wireless nodes are used."""
+
+    coordinates: int  # Where they lie in memory, or the complement of that among the inputs.
+    row: int  # Where its receptions start, with room for one for each node.
+
+    x: float
+    y: float
+    z: float
+    place: int  # In the order by x.
+    dbm: float
+    watts: float
+    heard: int  # The signals that make its medium busy, its own too.
+    busy_since: int
+    idle_since: int
+    backoff: int
+    counting_from: int
+
+    on_air: int
+    air_watts: float
+    next_on_air: int
+    receptions: int
+    wanted: int  # The first so many of its receptions are by those whom it sends to.
+
+
+class Reception(Record):
+    """A signal that reaches the threshold at a node."""
+
+    station: int
+    watts: float
+    interference: float
+    worst: float
+    failure: int

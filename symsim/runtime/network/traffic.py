@@ -7,7 +7,7 @@ from symsim.runtime.kernel import codes, heap
 from symsim.runtime.kernel.basics import arm, fail, later, local_time, move
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
-from symsim.runtime.network import frames
+from symsim.runtime.network import frames, radio
 from symsim.runtime.network.state import Station
 
 
@@ -113,21 +113,38 @@ def _receive(world: World, station: Station) -> None:
     frame = world.frames[index]
     sender = world.stations[frame.source]
     world.stamp = local_time(world, world.kernels[sender.kernel], frame.sent)
-    world.result, world.bits, world.priority = sender.node, frame.bits, frame.priority
+    world.result = frame.dst if station.takes_returns else sender.node
+    world.bits, world.priority, world.strength = frame.bits, frame.priority, frame.strength
     frames.free_frame(world, index)
+
+
+@compiled
+def _serve_radio(world: World, at: int) -> None:
+    if not world.networks[world.stations[at].network].has_radios:
+        fail(world, codes.NO_RADIO, world.current, 0.0)
+    elif world.request == codes.TRANSMIT_POWER:
+        world.result = world.radios[at].dbm
+    elif abs(world.value) <= 300.0:
+        radio.set_transmit_power(world, at, world.value)
+    else:
+        fail(world, codes.BAD_VALUE, world.current, world.value)
 
 
 @compiled
 def serve_network(world: World, at: int) -> None:
     station = world.stations[at]
     world.at_station = at
-    if world.request == codes.SEND:
-        _send(world, at)
-    elif world.request == codes.RECEIVE:
+    if world.request == codes.RECEIVE:
         _receive(world, station)
     elif world.request == codes.PENDING:
         world.result = station.letters
+    elif station.takes_returns:
+        fail(world, codes.WRONG_KIND, world.current, codes.NETWORK)
+    elif world.request == codes.SEND:
+        _send(world, at)
+    elif world.request >= codes.TRANSMIT_POWER:
+        _serve_radio(world, at)
+    elif world.value == codes.ABSENT:
+        world.result = station.node
     else:
-        world.result = (
-            station.node if world.value == codes.ABSENT else _node(world, station, world.value)
-        )
+        world.result = _node(world, station, world.value)

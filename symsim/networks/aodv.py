@@ -1,0 +1,183 @@
+"""Routing over several hops, as a layer of tasks on each kernel."""
+
+import math
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+
+import numpy as np
+
+from symsim.errors import mistake
+from symsim.model.expressions import Expression, is_real
+from symsim.model.kernel import KernelHandle, whole_number
+from symsim.networks import routing
+from symsim.networks.wireless import WirelessHandle
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SEEN_REQUESTS = 64
+
+
+def _classes(size: int | None) -> tuple[Any, Any]:
+    class Packet(NamedTuple):
+        kind: int
+        origin: int = 0
+        target: int = 0
+        hops: int = 0
+        origin_sequence: int = 0
+        target_sequence: int = 0
+        number: int = 0
+        time: float = 0.0  # When data were sent, or how long a route lasts.
+        data: np.ndarray = np.zeros(size or 1)
+
+    kind = Annotated[np.ndarray, size] if size else float
+
+    class Datagram(NamedTuple):
+        node: int
+        data: kind  # type: ignore[valid-type]
+        bits: float = 64.0 * (size or 1)
+        sent: float = 0.0
+        hops: int = 0
+
+    return Packet, Datagram
+
+
+class AODV:
+    """Ad hoc on-demand distance vector routing (RFC 3561), for kernels on a wireless network.
+
+    A task posts an ``aodv.Datagram(node, data, bits)`` to the mailbox ``aodv.outbox``. It comes
+    out of ``aodv.inbox`` at that node, with the sender as its `node`, and with `sent` and `hops`.
+
+    Parameters
+    ----------
+    size
+        Of the data, if they are a vector.
+    route_timeout, hello_interval, hello_losses
+        A route ends when it is unused for that long, and a link when that many hellos are missed.
+    discovery_timeout, retries
+        A request with no reply is repeated, with twice the wait each time.
+    jitter
+        A node waits from two to three times this long before it broadcasts a request.
+    diameter
+        The most hops.
+    routes, buffer
+        The room in each node for routes, and for datagrams in each of its queues.
+    priority
+        Of the layer's tasks, which take no time.
+    """
+
+    inbox, outbox = "aodv inbox", "aodv outbox"
+
+    def __init__(
+        self,
+        network: WirelessHandle,
+        kernels: Sequence[KernelHandle],
+        *,
+        size: int | None = None,
+        route_timeout: Expression = 3.0,
+        hello_interval: Expression = 1.0,
+        hello_losses: Expression = 2,
+        discovery_timeout: Expression = 2.8,
+        retries: Expression = 2,
+        jitter: Expression = 0.002,
+        diameter: Expression = 35,
+        routes: int = 64,
+        buffer: int = 64,
+        priority: Expression = -1,
+    ) -> None:
+        if not isinstance(network, WirelessHandle):
+            raise mistake(f"AODV is given {network!r:.60}", "Give a wireless network's handle.")
+        if not isinstance(kernels, Sequence) or not all(
+            isinstance(k, KernelHandle) for k in kernels
+        ):
+            raise mistake(f"AODV is given {kernels!r:.60}", "Give a list of kernels' handles.")
+        times = {"route_timeout": route_timeout, "hello_interval": hello_interval}
+        times |= {"hello_losses": hello_losses, "discovery_timeout": discovery_timeout}
+        for name, value in times.items():
+            if is_real(value) and not 0 < value < math.inf:
+                raise mistake(f"{name} is {value!r}", "Give a positive number.")
+        routes, buffer = (
+            whole_number("routes", routes, 1, 10**5),
+            whole_number("buffer", buffer, 1, 10**5),
+        )
+        packet, self.Datagram = _classes(size and whole_number("size", size, 1, 4000))
+        network.attach(message=packet)
+        constants = SimpleNamespace(
+            network=network,
+            returned=network.returned,
+            Packet=packet,
+            Datagram=self.Datagram,
+            unwrap=routing.whole if size else routing.first,
+            retries=retries,
+            jitter=jitter,
+            diameter=diameter,
+            **times,
+        )
+        starts: dict[Any, dict[str, Any]] = {
+            routing.send: {"on": self.outbox},
+            routing.receive: {"on": network},
+            routing.relay: {"on": "aodv relay"},
+            routing.hello: {"period": hello_interval, "deadline": math.inf},
+            routing.expiry: {"on": network.returned},
+        }
+        tasks: dict[Any, Any] = {}
+        for kernel in kernels:
+            for name in (self.inbox, self.outbox):
+                kernel.mailbox(name, buffer, message=self.Datagram)
+            kernel.mailbox("aodv relay", 16, message=packet)
+            kernel.array("aodv table", np.zeros((routes, routing.COLUMNS)))
+            kernel.array("aodv buffer", np.zeros((buffer + 1, 3 + (size or 1))))
+            kernel.array("aodv seen", np.zeros(SEEN_REQUESTS))
+            kernel.array("aodv numbers", np.zeros(routing.NUMBERS))
+            kernel.timer("aodv timer", "aodv expiry task")
+            kernel.log("aodv routes")
+            kernel.log("aodv events")
+            for function, start in starts.items():
+                args = None if function in tasks else {"c": constants}
+                name = f"aodv {function.__name__} task"
+                declare = kernel.task(name=name, priority=priority, args=args, **start)
+                tasks[function] = declare(tasks.get(function, function))
+
+    @staticmethod
+    def routes(result: Any) -> "pd.DataFrame":
+        """Each change of a route: t, node, destination, and next_hop, which is 0 for none."""
+        return _table(result, "routes", "destination", "next_hop")
+
+    @staticmethod
+    def events(result: Any) -> "pd.DataFrame":
+        """With t, node and about (another node): requests made, replies and errors that arrived,
+        and what was dropped for a full table, buffer or inbox, or with no route."""
+        table = _table(result, "events", "about", "event")
+        return table.assign(event=np.array(routing.EVENTS, object)[table["event"]])
+
+    @staticmethod
+    def route(result: Any, src: int, dst: int, t: float) -> list[int]:
+        """The nodes from `src` to `dst` at a time, or none if the tables lead nowhere."""
+        return follow(AODV.routes(result), src, dst, t)
+
+
+def follow(routes: "pd.DataFrame", src: int, dst: int, t: float) -> list[int]:
+    changes = routes[(routes["destination"] == dst) & (routes["t"] <= t)]
+    hops, path = dict(zip(changes["node"], changes["next_hop"], strict=True)), [src]
+    while path[-1] != dst:
+        if not (hop := hops.pop(path[-1], 0)):
+            return []
+        path.append(int(hop))
+    return path
+
+
+def _table(result: Any, log: str, second: str, third: str) -> "pd.DataFrame":
+    import pandas as pd
+
+    logs = [series for name, series in result.logs.items() if name.endswith(f".aodv {log}")]
+    if not logs:
+        raise mistake("This result is of a model without AODV", "Add networks.AODV to it.")
+    values = np.concatenate(logs).astype(np.int64)
+    columns = {
+        "t": np.concatenate([series.index for series in logs]),
+        "node": values // routing.BASE**2,
+        second: values // routing.BASE % routing.BASE,
+        third: values % routing.BASE,
+    }
+    return pd.DataFrame(columns).sort_values("t", kind="stable", ignore_index=True)

@@ -1,0 +1,228 @@
+"""The air: who hears a signal, what interferes with it, and whether it is decoded.
+
+The hub's peer is the first node on the air. `order` has the nodes by x, so that finding those
+within reach need not look at all of them.
+"""
+
+from codegen.native.lanes import erfc, inf, log, power, sqrt
+from codegen.native.routine import compiled
+from symsim.runtime.kernel import codes
+from symsim.runtime.kernel.basics import evaluate, fail, note, set_power
+from symsim.runtime.kernel.codes import NOBODY
+from symsim.runtime.kernel.state import World
+from symsim.runtime.network import frames
+from symsim.runtime.network.state import Network, Radio, Reception
+
+# Its own settings. Those of the access method follow from ACCESS.
+THRESHOLD, EXPONENT, ACK_TIMEOUT, RETRY_LIMIT, CODING, PREAMBLE, SIFS, ACK_BITS, ACCESS = range(9)
+NOISE_WATTS = 8.9e-14
+LONG_AGO = -(2**62)
+DECIBEL = 4.342944819032518  # 10 / ln 10.
+
+
+@compiled
+def setting(world: World, network: Network, offset: int) -> float:
+    return float(world.memory[network.own + offset])
+
+
+@compiled
+def _watts(dbm: float) -> float:
+    return float(power(10.0, dbm / 10.0 - 3.0))
+
+
+@compiled
+def as_dbm(watts: float) -> float:
+    return float(DECIBEL * log(watts) + 30.0)
+
+
+@compiled
+def set_transmit_power(world: World, at: int, dbm: float) -> None:
+    world.radios[at].dbm, world.radios[at].watts = dbm, _watts(dbm)
+    note(world, codes.RADIO_POWER, at, dbm)
+
+
+@compiled
+def locate(world: World, network: Network) -> None:
+    """Nodes have hardly moved since the last time, so sorting by insertion is quick."""
+    for at in range(network.hub + 1, network.hub + 1 + network.nodes):
+        radio = world.radios[at]
+        source, i = (world.memory, radio.coordinates)
+        if i < 0:
+            source, i = world.inputs, ~i
+        radio.x, radio.y, radio.z = source[i], source[i + 1], source[i + 2]
+    order, first = world.order, network.hub + 1
+    for k in range(first, first + network.nodes):
+        at, hole = order[k], k
+        x = world.radios[at].x
+        while hole > first:
+            before = world.radios[order[hole - 1]]
+            if not (before.x > x or (before.x == x and order[hole - 1] > at)):
+                break
+            order[hole], before.place = order[hole - 1], hole
+            hole -= 1
+        order[hole], world.radios[at].place = at, hole
+
+
+@compiled
+def tune(world: World, network: Network) -> None:
+    world.stations[network.hub].held = _watts(setting(world, network, THRESHOLD))
+    if not network.moves:
+        locate(world, network)
+
+
+@compiled
+def start(world: World, network: Network) -> None:
+    for at in range(network.hub + 1, network.hub + 1 + network.nodes):
+        radio, world.order[at] = world.radios[at], at
+        radio.heard = radio.on_air = radio.receptions = radio.wanted = 0
+        radio.busy_since = radio.idle_since = radio.counting_from = LONG_AGO
+        radio.backoff = NOBODY
+        set_transmit_power(world, at, world.memory[world.stations[at].settings + 2])
+    tune(world, network)
+
+
+@compiled
+def _squared_distance(a: Radio, b: Radio) -> float:
+    return (a.x - b.x) * (a.x - b.x) + (a.y - b.y) * (a.y - b.y) + (a.z - b.z) * (a.z - b.z)
+
+
+@compiled
+def _strength(world: World, network: Network, sender: Radio, at: int) -> float:
+    """What a user's function gave is kept, since it may be random."""
+    if network.function != NOBODY:
+        return float(world.strengths[sender.row + at - network.hub - 1])
+    distance = sqrt(_squared_distance(sender, world.radios[at]))
+    return float(sender.air_watts * power(1.0 + distance, -setting(world, network, EXPONENT)))
+
+
+@compiled
+def _ask_function(world: World, network: Network, source: int, at: int) -> None:
+    sender, receiver, given = world.radios[source], world.radios[at], world.arguments
+    given[0], given[1], given[2] = sender.air_watts, source - network.hub, at - network.hub
+    given[3], given[4], given[5] = sender.x, sender.y, sender.z
+    given[6], given[7], given[8] = receiver.x, receiver.y, receiver.z
+    watts = evaluate(world, network.function)
+    if not 0.0 <= watts < inf:
+        fail(world, codes.BAD_VALUE, network.function, watts)
+    world.strengths[sender.row + at - network.hub - 1] = watts
+
+
+@compiled
+def _add_if_heard(world: World, network: Network, sender: Radio, at: int, dst: int) -> None:
+    watts = _strength(world, network, sender, at)
+    if not watts >= world.stations[network.hub].held:
+        return
+    place = sender.receptions
+    sender.receptions += 1
+    if dst == codes.BROADCAST or network.hub + dst == at:
+        moved, last = (
+            world.receptions[sender.row + sender.wanted],
+            world.receptions[sender.row + place],
+        )
+        last.station, place = moved.station, sender.wanted
+        sender.wanted += 1
+    reception = world.receptions[sender.row + place]
+    reception.station, reception.watts, reception.failure = at, watts, 0
+    reception.interference = reception.worst = 0.0
+
+
+@compiled
+def _find_hearers(world: World, network: Network, at: int, dst: int) -> None:
+    sender, first, end = world.radios[at], network.hub + 1, network.hub + 1 + network.nodes
+    sender.receptions = sender.wanted = 0
+    if network.function != NOBODY:
+        for other in range(first, end):
+            if other != at:
+                _ask_function(world, network, at, other)
+                _add_if_heard(world, network, sender, other, dst)
+        return
+    ratio = sender.air_watts / world.stations[network.hub].held
+    reach = power(ratio, 1.0 / setting(world, network, EXPONENT)) * (1 + 1e-9) - 1.0
+    for direction in (-1, 1):
+        k = sender.place + direction
+        while first <= k < end and abs(world.radios[world.order[k]].x - sender.x) <= reach:
+            if _squared_distance(sender, world.radios[world.order[k]]) <= reach * reach:
+                _add_if_heard(world, network, sender, world.order[k], dst)
+            k += direction
+
+
+@compiled
+def _disturb(world: World, network: Network, source: int, victim: Radio, sign: float) -> None:
+    for k in range(victim.row, victim.row + victim.wanted):
+        reception = world.receptions[k]
+        if reception.station == source:
+            reception.failure = codes.RECEIVER_SENDING
+        elif not reception.failure:
+            watts = _strength(world, network, world.radios[source], reception.station)
+            reception.interference = max(reception.interference + sign * watts, 0.0)
+            reception.worst = max(reception.worst, reception.interference)
+            if sign > 0.0 and watts >= reception.watts * (1 - 1e-12):
+                reception.failure = codes.INTERFERENCE
+
+
+@compiled
+def _draw_power(world: World, at: int, watts: float) -> None:
+    kernel = world.kernels[world.stations[at].kernel]
+    if kernel.supply != NOBODY:
+        kernel.on_air += 1 if watts > 0.0 else -1
+        kernel.radio_power = kernel.radio_power + watts if kernel.on_air else 0.0
+        set_power(world, kernel)
+
+
+@compiled
+def key_up(world: World, network: Network, at: int, dst: int) -> None:
+    """Put a node on the air. Nobody decodes what is sent to NOBODY."""
+    sender, hub = world.radios[at], world.stations[network.hub]
+    sender.air_watts = sender.watts
+    _find_hearers(world, network, at, dst)
+    other = hub.peer
+    while other != NOBODY:
+        _disturb(world, network, at, world.radios[other], 1.0)
+        _disturb(world, network, other, sender, 1.0)
+        other = world.radios[other].next_on_air
+    sender.on_air, sender.next_on_air, hub.peer = 1, hub.peer, at
+    _draw_power(world, at, sender.air_watts)
+
+
+@compiled
+def key_down(world: World, network: Network, at: int) -> None:
+    sender, hub = world.radios[at], world.stations[network.hub]
+    if hub.peer == at:
+        hub.peer = sender.next_on_air
+    other, sender.on_air = hub.peer, 0
+    while other != NOBODY:
+        radio = world.radios[other]
+        if radio.next_on_air == at:
+            radio.next_on_air = sender.next_on_air
+        _disturb(world, network, at, radio, -1.0)
+        other = radio.next_on_air
+    _draw_power(world, at, -sender.air_watts)
+
+
+@compiled
+def chance_of_decoding(ratio: float, bits: float, coding: float) -> float:
+    """That the share of wrong bits is at most `coding`, at a ratio of signal to all else."""
+    wrong = 0.5 * erfc(sqrt(ratio))
+    if wrong == 0.0:
+        return 1.0
+    return float(0.5 * erfc((wrong - coding) * sqrt(0.5 * bits / (wrong * (1.0 - wrong)))))
+
+
+@compiled
+def verdict(world: World, network: Network, at: int, reception: Reception) -> int:
+    """Why the current frame of a node was not decoded there, or 0."""
+    station = world.stations[at]
+    if world.kernels[world.stations[reception.station].kernel].is_off:
+        return codes.RECEIVER_OFF
+    if reception.failure:
+        return reception.failure
+    ratio, coding = (
+        reception.watts / (reception.worst + NOISE_WATTS),
+        setting(world, network, CODING),
+    )
+    bits = max(world.frames[station.current].bits, network.min_bits, 1.0)
+    # Beyond this the chance rounds to 1.
+    is_in_doubt = ratio < 50.0 or coding < 1e-6
+    if is_in_doubt and frames.draw(world, station) >= chance_of_decoding(ratio, bits, coding):
+        return codes.BIT_ERRORS
+    return codes.RANDOM_LOSS if frames.is_lost(world, station) else 0

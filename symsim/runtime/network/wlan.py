@@ -1,0 +1,99 @@
+"""802.11's distributed coordination function. A node counts its failures in a row.
+
+A backoff follows every frame, and runs down with no timer while there is nothing to send.
+"""
+
+from codegen.native.routine import compiled
+from symsim.runtime.kernel.basics import disarm, later
+from symsim.runtime.kernel.codes import NOBODY
+from symsim.runtime.kernel.state import World
+from symsim.runtime.network import exchanges, frames, radio
+from symsim.runtime.network.exchanges import CONTENDING, GOES_ON, RETRY
+
+DIFS, SLOT, MIN_WINDOW, MAX_WINDOW = range(radio.ACCESS, radio.ACCESS + 4)
+
+
+@compiled
+def start(world: World, at: int) -> None:
+    radio.start(world, world.networks[world.stations[at].network])
+
+
+@compiled
+def _slot(world: World, at: int) -> int:
+    network = world.networks[world.stations[at].network]
+    return max(int(exchanges.ticks(world, network, SLOT) + 0.5), 1)
+
+
+@compiled
+def _draw_backoff(world: World, at: int) -> None:
+    """It counts from the next border of a slot."""
+    station, node, slot = world.stations[at], world.radios[at], _slot(world, at)
+    network = world.networks[station.network]
+    window = (radio.setting(world, network, MIN_WINDOW) + 1.0) * (1 << min(station.count, 40))
+    window = min(window, radio.setting(world, network, MAX_WINDOW) + 1.0)
+    node.backoff = int(frames.draw(world, station) * window)
+    if world.now > node.counting_from:
+        node.counting_from += (world.now - node.counting_from + slot - 1) // slot * slot
+
+
+@compiled
+def _count_down(world: World, at: int) -> None:
+    node = world.radios[at]
+    if not node.heard and world.stations[at].current != NOBODY:
+        tick = node.counting_from + node.backoff * _slot(world, at)
+        exchanges.contend_until(world, at, max(tick, world.now))
+
+
+@compiled
+def _sense(world: World, at: int, is_busy: bool) -> None:
+    station, node = world.stations[at], world.radios[at]
+    if not is_busy:
+        node.counting_from = later(
+            world, exchanges.ticks(world, world.networks[station.network], DIFS)
+        )
+        if station.phase == CONTENDING:
+            _count_down(world, at)
+    elif station.phase == CONTENDING and node.backoff != NOBODY:
+        if frames.is_timed(world, station) and world.timers[station.timer].key == world.now:
+            return
+        disarm(world, station.timer)
+        if world.now >= node.counting_from:
+            node.backoff -= (world.now - node.counting_from) // _slot(world, at)
+            if node.backoff <= 0:
+                node.backoff = NOBODY if station.current == NOBODY else 0
+
+
+@compiled
+def offer(world: World, at: int) -> None:
+    station, node = world.stations[at], world.radios[at]
+    if exchanges.is_dead(world, at, _sense):
+        return
+    if (
+        station.phase == CONTENDING
+        and station.current == NOBODY
+        and frames.has_frame(world, station)
+    ):
+        if node.backoff == NOBODY:
+            if exchanges.seems_idle(world, at) and world.now >= node.counting_from:
+                node.backoff = 0
+                exchanges.contend_until(world, at, world.now)
+                return
+            _draw_backoff(world, at)
+        _count_down(world, at)
+
+
+@compiled
+def expire(world: World, at: int) -> None:
+    station = world.stations[at]
+    if station.phase == CONTENDING:
+        if exchanges.seems_idle(world, at):
+            exchanges.begin(world, at, _sense)
+        else:
+            world.radios[at].backoff = 0
+        return
+    outcome = exchanges.carry_on(world, at, _sense)
+    if outcome != GOES_ON:
+        station.phase, station.count = CONTENDING, station.count + 1 if outcome == RETRY else 0
+        _draw_backoff(world, at)
+        frames.has_frame(world, station)
+        _count_down(world, at)

@@ -1,0 +1,63 @@
+"""802.15.4's unslotted CSMA/CA. A node counts the checks at which the medium was busy."""
+
+from codegen.native.routine import compiled
+from symsim.runtime.kernel import codes
+from symsim.runtime.kernel.basics import later
+from symsim.runtime.kernel.codes import NOBODY
+from symsim.runtime.kernel.state import World
+from symsim.runtime.network import exchanges, frames, radio
+from symsim.runtime.network.exchanges import CONTENDING, GOES_ON
+
+UNIT, MIN_EXPONENT, MAX_EXPONENT, MAX_BACKOFFS = range(radio.ACCESS, radio.ACCESS + 4)
+
+
+@compiled
+def start(world: World, at: int) -> None:
+    radio.start(world, world.networks[world.stations[at].network])
+
+
+@compiled
+def _sense(world: World, at: int, is_busy: bool) -> None:
+    """It looks only at the end of a wait."""
+
+
+@compiled
+def _back_off(world: World, at: int) -> None:
+    station = world.stations[at]
+    network = world.networks[station.network]
+    exponent = radio.setting(world, network, MIN_EXPONENT) + station.count
+    exponent = min(exponent, radio.setting(world, network, MAX_EXPONENT))
+    units = int(frames.draw(world, station) * (1 << int(exponent)))
+    exchanges.contend_until(world, at, later(world, units * exchanges.ticks(world, network, UNIT)))
+
+
+@compiled
+def _try_anew(world: World, at: int) -> None:
+    station = world.stations[at]
+    station.phase, station.count = CONTENDING, 0
+    if frames.has_frame(world, station):
+        _back_off(world, at)
+
+
+@compiled
+def offer(world: World, at: int) -> None:
+    station = world.stations[at]
+    is_idle = station.phase == CONTENDING and station.current == NOBODY
+    if not exchanges.is_dead(world, at, _sense) and is_idle:
+        _try_anew(world, at)
+
+
+@compiled
+def expire(world: World, at: int) -> None:
+    station = world.stations[at]
+    if station.phase != CONTENDING:
+        if exchanges.carry_on(world, at, _sense) != GOES_ON:
+            _try_anew(world, at)
+    elif exchanges.seems_idle(world, at):
+        exchanges.begin(world, at, _sense)
+    elif station.count < radio.setting(world, world.networks[station.network], MAX_BACKOFFS):
+        station.count += 1
+        _back_off(world, at)
+    else:
+        exchanges.give_up(world, at, codes.CHANNEL_BUSY)
+        _try_anew(world, at)
