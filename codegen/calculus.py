@@ -23,10 +23,13 @@ from codegen.terms import (
 )
 
 
-def directional(expr: sp.Expr, rates: Mapping[sp.Expr, sp.Expr], bound: bool = False) -> sp.Expr:
+def directional(
+    expr: sp.Expr, rates: Mapping[sp.Expr, sp.Expr], bound: bool = False, from_zero: bool = False
+) -> sp.Expr:
     """The derivative of `expr` when its symbols change at `rates`.
 
     With `bound`, the rates are uncertainties: no two cancel, and each sum adds its rounding.
+    With `from_zero`, a root or power of a zero that does not move has the derivative 0, not NaN.
     A branch's derivative stays inside the branch, where a NaN can do no harm.
     """
     size = fn.Magnitude if bound else lambda factor: factor
@@ -47,6 +50,9 @@ def directional(expr: sp.Expr, rates: Mapping[sp.Expr, sp.Expr], bound: bool = F
             return inner[0] if bound else fn.Where(fn.Less(node.args[0], 0), -inner[0], inner[0])
         moving = [i for i, change in enumerate(inner) if change != 0]
         terms = [size(_partial(node, i)) * inner[i] for i in moving]
+        if from_zero and node.is_Pow and not node.exp.is_Integer:
+            zeros = [node.base if i else inner[0] for i in moving]
+            terms = [fn.Where(fn.Equal(z, 0), 0, t) for z, t in zip(zeros, terms, strict=True)]
         if bound and node.is_Add and moving:
             terms.append(4 * EPSILON * sp.Add(*(fn.Magnitude(node.args[i]) for i in moving)))
         return sp.Add(*terms)
@@ -86,10 +92,10 @@ def _implicit(component: fn.Component, rate: Callable[[sp.Expr], sp.Expr]) -> sp
 
 
 @memoised
-def _directional_form(form: Form, moving: tuple[bool, ...], bound: bool) -> Form:
+def _directional_form(form: Form, moving: tuple[bool, ...], bound: bool, from_zero: bool) -> Form:
     count = len(moving)
     rates = {slot(i): slot(count + i) for i in range(count) if moving[i]}
-    return form_of(directional(form.expr, rates, bound))
+    return form_of(directional(form.expr, rates, bound, from_zero))
 
 
 class Propagation:
@@ -143,7 +149,7 @@ class Propagation:
 class Differentiation(Propagation):
     """Directional derivatives."""
 
-    bound = False
+    bound = from_zero = False
 
     def _carry(self, value: Value) -> Value:
         if not isinstance(value, Term):
@@ -152,7 +158,14 @@ class Differentiation(Propagation):
         moving = tuple(not (is_number(rate) and rate == 0) for rate in rates)
         if not any(moving):
             return 0.0
-        return compose(_directional_form(value.form, moving, self.bound), [*value.args, *rates])
+        form = _directional_form(value.form, moving, self.bound, self.from_zero)
+        return compose(form, [*value.args, *rates])
+
+
+class Sensitivity(Differentiation):
+    """Derivatives by a parameter, which a tank that starts empty has too."""
+
+    from_zero = True
 
 
 class Uncertainty(Differentiation):

@@ -1,1 +1,25 @@
 """Questions about a model, answered from its equations."""
+
+from symsim.analysis.errors import AnalysisError
+from symsim.analysis.fitting import fit
+from symsim.analysis.linear import linearise, loop_gain
+from symsim.analysis.loops import sampled_loop
+from symsim.analysis.rest import equilibrium
+from symsim.analysis.sensitivity import sensitivities
+from symsim.analysis.steps import overshoot, rise_time, settling_time, step_info
+from symsim.analysis.tuning import minimise
+
+__all__ = [
+    "AnalysisError",
+    "equilibrium",
+    "fit",
+    "linearise",
+    "loop_gain",
+    "minimise",
+    "overshoot",
+    "rise_time",
+    "sampled_loop",
+    "sensitivities",
+    "settling_time",
+    "step_info",
+]

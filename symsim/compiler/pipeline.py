@@ -2,7 +2,8 @@
 
 import contextlib
 import gc
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 
 from symsim.compiler.flatten import flatten
 from symsim.compiler.graph import Graph
@@ -10,9 +11,20 @@ from symsim.compiler.hierarchy import unfold
 from symsim.compiler.plan import Plan, make_plan
 from symsim.compiler.simplify import simplify
 from symsim.compiler.source import Program, write_program
-from symsim.compiler.switches import extract_switches
+from symsim.compiler.switches import Hybrid, extract_switches
 from symsim.errors import mistake, users_line
 from symsim.model.definition import Definition
+
+
+@dataclass(eq=False)
+class Extended(Definition):
+    """A model that computes more than it declares, such as its sensitivities.
+
+    `extend` takes the place of `extract_switches`, and needs `promoted` to be parameters.
+    """
+
+    promoted: frozenset[str] = frozenset()
+    extend: Callable[[Graph], Hybrid] = extract_switches
 
 
 def derive(model: Definition, resolution: float, promoted: Collection[str] = ()) -> Graph:
@@ -22,9 +34,11 @@ def derive(model: Definition, resolution: float, promoted: Collection[str] = ())
     return simplify(graph)
 
 
-def generate(equations: Graph) -> tuple[Plan, Program]:
+def generate(
+    equations: Graph, extract: Callable[[Graph], Hybrid] = extract_switches
+) -> tuple[Plan, Program]:
     """The code that the engine runs."""
-    hybrid = extract_switches(equations)
+    hybrid = extract(equations)
     plan = make_plan(hybrid)
     return plan, write_program(plan)
 

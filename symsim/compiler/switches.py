@@ -84,6 +84,19 @@ class Guard(NamedTuple):
     noise: Variable
 
 
+class Switch(NamedTuple):
+    """Where a definition, or whether an edge fires, hangs on the sign or the cell of `guard`."""
+
+    owner: Variable
+    node: sp.Expr | None  # None for an edge.
+    guard: Value
+    mode: Variable | None  # None if no instant is made for it.
+
+    @property
+    def jumps(self) -> bool:
+        return not isinstance(self.node, _CORNERS)
+
+
 @dataclass
 class Hybrid:
     """A graph that is smooth between instants."""
@@ -94,6 +107,11 @@ class Hybrid:
     alarms: list[Variable] = field(default_factory=list)
     deciders: list[Variable] = field(default_factory=list)  # All that modes and edges look at.
     dependence: dict[Variable, Dependence] = field(default_factory=dict)
+
+    # For sensitivities, which must know why an instant happens and what held before it.
+    switches: list[Switch] = field(default_factory=list)
+    detectors: list[tuple[Variable, Guard | Variable]] = field(default_factory=list)  # Of modes.
+    fully_frozen: dict[Variable, Value] = field(default_factory=dict)  # Where a jump stays live.
 
     def classify(self, value: Value) -> Dependence:
         known, definitions = self.dependence, self.graph.definitions
@@ -179,27 +197,33 @@ class _Extractor:
 
     def _freeze(self, variable: Variable) -> None:
         original = self.graph.definitions[variable]
-        frozen = rewrite(original, _SWITCHES, functools.partial(self._replace, variable))
+        frozen = rewrite(original, _SWITCHES, functools.partial(self._replace, variable, False))
         hazards = self._hazards.get(variable)
         if frozen != original and hazards and hazards.has_guarded_branch:
             frozen = _if_defined(frozen, original)
         self.graph.definitions[variable] = frozen
+        if variable in self._sheltered or (hazards and hazards.sheltered):
+            fully = rewrite(original, _SWITCHES, functools.partial(self._replace, variable, True))
+            if fully != frozen:
+                self.hybrid.fully_frozen[variable] = fully
 
-    def _replace(self, owner: Variable, node: sp.Expr, *args: Value) -> Value:
+    def _replace(self, owner: Variable, fully: bool, node: sp.Expr, *args: Value) -> Value:
         live = _operation(node)(*args)
         guard = difference(*args) if len(args) == 2 else args[0]
         kind = self.hybrid.classify(guard)
-        if kind <= Dependence.HELD:
-            return live if len(args) == 1 else self._decided(node, args, guard)
-        if kind is not Dependence.TIMED and owner in self._unobserved:
-            return live
+        if kind <= Dependence.HELD or (kind is not Dependence.TIMED and owner in self._unobserved):
+            self.hybrid.switches.append(Switch(owner, node, guard, None))
+            is_decided = kind <= Dependence.HELD and len(args) > 1
+            return self._decided(node, args, guard) if is_decided else live
         key = (guard, _operation(node) if isinstance(node, fn.Floor | fn.Cell) else None)
         if key not in self._modes:
             value = self.graph.define(owner.derived("switch"), guard)
             self._modes[key] = self._cell(node, value) if key[1] else self._side(value)
+        self.hybrid.switches.append(Switch(owner, node, guard, self._modes[key]))
         hazards = self._hazards.get(owner)
         is_sheltered = owner in self._sheltered or (hazards and node in hazards.sheltered)
-        if is_sheltered and (isinstance(node, _CORNERS) or kind is not Dependence.TIMED):
+        jump_stays_live = kind is not Dependence.TIMED and not fully
+        if is_sheltered and (isinstance(node, _CORNERS) or jump_stays_live):
             return live
         return self._decided(node, args, self._modes[key])
 
@@ -246,9 +270,11 @@ class _Extractor:
         elif kind is Dependence.TIMED:
             slope, offset = self._slope(value), self._offset(value)
             alarm = self._alarm(value, _zero_time(slope, offset))
+            self.hybrid.detectors.append((side, alarm))
             live = _timed_side(slope, offset, alarm, self.hybrid.horizon)
         else:
             guard = self._watch(value, side, edge, rebounds)
+            self.hybrid.detectors.append((side, guard))
             # A guard on a remembered value is zero after every step, without being set to it.
             snaps = not edge and not self._is_remembering(value)
             live = _watched_side(value, guard.before, guard.noise, guard.arrived, float(snaps))
@@ -265,11 +291,12 @@ class _Extractor:
         place, next_time, margins = _cell_formulas(column)
         if self.hybrid.classify(value) is Dependence.TIMED:
             slope, offset = self._slope(value), self._offset(value)
-            self._alarm(value, next_time(slope, offset, cell))
+            self.hybrid.detectors.append((cell, self._alarm(value, next_time(slope, offset, cell))))
             return self._held(cell, lambda old: place(slope, offset, self.hybrid.horizon))
         for name, margin in zip(("above", "below"), margins, strict=True):
             inside = graph.define(value.derived(name), margin(value, cell))
-            self._watch(inside, self._held(inside.derived("side"), lambda old: 1.0))
+            guard = self._watch(inside, self._held(inside.derived("side"), lambda old: 1.0))
+            self.hybrid.detectors.append((cell, guard))
         return self._held(cell, lambda old: _operation(node)(value))
 
     def _detect(self, fired: Variable, edge: Edge, compared: Value | None) -> None:
@@ -282,6 +309,8 @@ class _Extractor:
                     guard.derived("holds"), _condition(graph.definitions[edge.guard], guard)
                 )
         side = self._side(guard, edge.kind, fired in self._acting)
+        is_held = self.hybrid.classify(guard) <= Dependence.HELD
+        self.hybrid.switches.append(Switch(fired, None, guard, None if is_held else side))
         old = graph.samples[side].old
         trend = self._held(side.derived("trend"), lambda last: _trend(side, old, last), 0.0)
         last = graph.samples[trend].old

@@ -12,15 +12,20 @@ class Build:
     def __init__(
         self, model: Definition, resolution: float, promoted: frozenset[str], solver: str, jit: bool
     ) -> None:
+        self.model, self.resolution = model, resolution
         with pipeline.running():
-            graph = pipeline.derive(model, resolution, promoted)
-            self.plan, self.program = pipeline.generate(graph)
+            if isinstance(model, pipeline.Extended):
+                graph = pipeline.derive(model, resolution, promoted | model.promoted)
+                self.plan, self.program = pipeline.generate(graph, model.extend)
+            else:
+                graph = pipeline.derive(model, resolution, promoted)
+                self.plan, self.program = pipeline.generate(graph)
         self.code = Code(graph.name, self.program.source, jit)
         if graph.realtime:
             # Now, so that a mistake in a task shows at once.
             self.code.tasks(graph.realtime.programs)
         self.parameters = Parameters(graph)
-        self._solver = solver
+        self.solver = solver
         self._idle: dict[tuple[int, bool], list[Workspace]] = {}
 
     def borrow(self, width: int, logs: bool) -> Workspace:
@@ -28,7 +33,7 @@ class Build:
         try:
             return self._idle.setdefault((width, logs), []).pop()
         except IndexError:
-            return Workspace(self.plan, self.program, self.code, self._solver, width)
+            return Workspace(self.plan, self.program, self.code, self.solver, width)
 
     def give_back(self, workspace: Workspace, logs: bool) -> None:
         """Only after work that ended in good order."""

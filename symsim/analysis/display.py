@@ -1,0 +1,64 @@
+"""Answers as short tables, in a terminal and in a notebook."""
+
+import html
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+MOST_ROWS, MOST_COLUMNS = 20, 9
+
+
+class Table(NamedTuple):
+    title: str
+    head: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+    def cells(self) -> list[list[str]]:
+        rows = [self.head, *self.rows[:MOST_ROWS]] if self.rows else []
+        cells = [
+            [*map(_text, row[:MOST_COLUMNS]), *["..."] * (len(row) > MOST_COLUMNS)] for row in rows
+        ]
+        if (more := len(self.rows) - MOST_ROWS) > 0:
+            cells.append([f"and {more:,} more", *[""] * (len(cells[0]) - 1)])
+        return cells
+
+
+def _text(value: Any) -> str:
+    return value[:80] if isinstance(value, str) else f"{value + 0.0:.6g}"
+
+
+class Tabulated:
+    def _table(self) -> Table:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        table = self._table()
+        cells = table.cells()
+        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        lines = [
+            "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
+            for row in cells
+        ]
+        return "\n".join([table.title, *lines])
+
+    def _repr_html_(self) -> str:
+        table = self._table()
+        rows = [
+            "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row)
+            for i, row in enumerate(table.cells())
+            for tag in ["td" if i else "th"]
+        ]
+        body = "".join(f"<tr>{row}</tr>" for row in rows)
+        # The classes keep a notebook from reading a name with dollars as mathematics.
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f"<p>{html.escape(table.title)}</p><table>{body}</table></div>"
+        )
+
+
+def axes(ax: "Axes | None") -> "Axes":
+    import matplotlib.pyplot as plt
+
+    return ax or plt.subplots(layout="constrained")[1]

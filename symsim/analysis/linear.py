@@ -1,0 +1,265 @@
+"""Linearisation between any signals, at a point or in symbols."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from codegen import functions as fn
+from symsim.analysis import lifting, transfer
+from symsim.analysis.errors import no_answer
+from symsim.analysis.operating import AT_A_POINT, OperatingPoint, Pieces
+from symsim.analysis.subject import Subject
+from symsim.analysis.system import System
+from symsim.compiler import notation
+from symsim.compiler.readable import Reader
+from symsim.errors import listing
+from symsim.study.options import refusal, whole
+
+HIGHEST_PADE_ORDER = 10
+MOST_SHOWN, LARGEST_SHOWN = 10, 80
+
+
+class Linearisation:
+    """What `linearise` returns: ``x' = A x + B u`` and ``y = C x + D u``, in deviations.
+
+    Attributes
+    ----------
+    A, B, C, D
+        Arrays, or sympy matrices in the symbols of the model's handles.
+    states, inputs, outputs : list of str
+    period
+        None, or the time from one x to the next if the system is sampled. x is then the value
+        just before a tick, y is that just after it, and u is held for the period.
+    variable : sympy.Symbol
+        The ``s`` or ``z`` of its transfer function.
+    """
+
+    def __init__(
+        self,
+        dynamics: np.ndarray,
+        reading: np.ndarray,
+        names: tuple[list[str], list[str], list[str]],
+        period: Any,
+    ) -> None:
+        self.states, self.inputs, self.outputs = names
+        self.period, self.variable = period, sp.Symbol("s" if period is None else "z")
+        self._is_symbolic, n = dynamics.dtype == object, len(self.states)
+        self._arrays = [part for each in (dynamics, reading) for part in np.hsplit(each, [n])]
+        self.A, self.B, self.C, self.D = (
+            sp.ImmutableMatrix(*each.shape, list(each.flat)) if self._is_symbolic else each + 0.0
+            for each in self._arrays
+        )
+
+    @functools.cached_property
+    def poles(self) -> Any:
+        """The eigenvalues of A: an array, or a list of expressions."""
+        if self._is_symbolic:
+            return transfer.poles(self._arrays[0], self.variable, AT_A_POINT)
+        return np.sort_complex(np.linalg.eigvals(self.A))
+
+    def transfer_function(self) -> Any:
+        """A sympy expression in `variable`, or a matrix of them by output and input."""
+        a, b, c, d = self._arrays if self._is_symbolic else map(_in_sympy, self._arrays)
+        mend = AT_A_POINT if self._is_symbolic else "Use to_control(), or the matrices."
+        entries = [
+            transfer.transfer_function(a, b[:, j], c[i], d[i, j], self.variable, mend)
+            for i, j in np.ndindex(d.shape)
+        ]
+        return entries[0] if len(entries) == 1 else sp.ImmutableMatrix(*d.shape, entries)
+
+    def to_control(self) -> Any:
+        """A ``control.StateSpace``, for Bode plots and margins."""
+        try:
+            import control  # type: ignore[import-untyped]
+        except ImportError:
+            mend = "Install it: pip install control."
+            raise no_answer("python-control is not installed", mend) from None
+        try:
+            matrices = [each.astype(float) for each in self._arrays]
+            period = float(self.period or 0)
+        except TypeError:
+            what = "python-control needs numbers, and this linearisation has symbols"
+            raise no_answer(what, "Leave out symbolic=True.") from None
+        names = {"states": self.states, "inputs": self.inputs, "outputs": self.outputs}
+        # Its names cannot have dots.
+        labels = {key: [name.replace(".", "_") for name in each] for key, each in names.items()}
+        usable = {key: each for key, each in labels.items() if len(set(each)) == len(each) > 0}
+        return control.ss(*matrices, period, **usable)
+
+    def _title(self) -> str:
+        title = f"Linearisation with {len(self.states)} state{'s' * (len(self.states) != 1)}"
+        if self.inputs or self.outputs:
+            ends = [listing(names) or "nothing" for names in (self.inputs, self.outputs)]
+            title += f", from {ends[0]} to {ends[1]}"
+        if self.period is not None:
+            title += f", sampled every {notation.text(sp.S(self.period))} s"
+        return title
+
+    def _shown(self) -> dict[str, sp.Matrix]:
+        """The top left corner of each matrix, with dots for what is too long."""
+        dots, shown = sp.Symbol("…"), {}
+        for name, array in zip("ABCD", self._arrays, strict=True):
+            corner = array[: MOST_SHOWN + 1, : MOST_SHOWN + 1]
+            corner = corner.copy() if self._is_symbolic else _in_sympy(corner, 6)
+            corner[MOST_SHOWN:], corner[:, MOST_SHOWN:] = dots, dots
+            entries = [x if sp.count_ops(x) <= LARGEST_SHOWN else dots for x in corner.flat]
+            if entries:
+                shown[name] = sp.Matrix(*corner.shape, entries)
+        return shown
+
+    def __repr__(self) -> str:
+        lines = [self._title(), f"  states: {listing(self.states, MOST_SHOWN) or 'none'}"]
+        for name, matrix in self._shown().items():
+            rows = [", ".join(map(notation.text, row)) for row in matrix.tolist()]
+            lines.append(f"  {name} = [[" + "],\n       [".join(rows) + "]]")
+        return "\n".join(lines)
+
+    def _repr_latex_(self) -> str:
+        vectors = {"x": self.states, "u": self.inputs, "y": self.outputs}
+        rows = [
+            rf"{key} &= \left({', '.join(map(notation.latex_name, names[:MOST_SHOWN]))}"
+            + r", \ldots" * (len(names) > MOST_SHOWN)
+            + r"\right)"
+            for key, names in vectors.items()
+            if names
+        ]
+        rows += [f"{name} &= {notation.latex(matrix)}" for name, matrix in self._shown().items()]
+        if self.period is not None:
+            rows.append(rf"\text{{period}} &= {notation.latex(sp.S(self.period))}")
+        return "$$\n\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}\n$$"
+
+
+def _in_sympy(array: np.ndarray, digits: int = 17) -> np.ndarray:
+    result = np.full(array.shape, sp.S.Zero, object)
+    result[array != 0] = [fn.as_number(float(f"{x:.{digits}g}")) for x in array[array != 0]]
+    return result
+
+
+def _pieces(
+    subject: Subject,
+    names: tuple[Sequence[str], Sequence[str], Sequence[str]],
+    at: Any,
+    params: Any,
+    t: Any,
+    pade: Any,
+    symbolic: bool,
+) -> tuple[System, Pieces]:
+    inputs, outputs, opened = names
+    if pade is not None and whole("pade", pade, 0) > HIGHEST_PADE_ORDER:
+        raise refusal(f"pade is {pade}", f"The limit is {HIGHEST_PADE_ORDER}.")
+    point = OperatingPoint(subject, at, params, t, symbolic, inputs)
+    graph = point.system.graph
+    # A state is a signal too, though its initial value is a setting of the same name.
+    constants = graph.settings.keys() - graph.signals.keys()
+    tapped = [name for name in inputs if name.partition("[")[0] not in constants]
+    system = System(subject, point.promoted, tapped, opened, pade or 0)
+    pieces = point.pieces(system, inputs, outputs)
+    if pade is None:
+        for delayed in system.delays_among(pieces.states, pieces.inputs, pieces.outputs)[:1]:
+            what = f"{delayed.source} is a delay, which no finite number of states can stand for"
+            raise no_answer(what, "Give the order of a Padé approximation, as in pade=3.")
+    return system, pieces
+
+
+def _result(system: System, pieces: Pieces, first: int, sign: int = 1) -> Linearisation:
+    dynamics, reading, states = pieces.flow, pieces.reading, [v.name for v in pieces.states]
+    if pieces.period is not None:
+        dynamics, reading = lifting.lifted(pieces, first)
+        # A held output that its tick overwrites unread is no state.
+        is_read = (np.vstack([dynamics, reading]) != 0).any(axis=0)
+        is_read[: pieces.continuous] = is_read[len(states) :] = True
+        kept = np.flatnonzero(is_read[: len(states)])
+        dynamics, reading = dynamics[kept][:, is_read], reading[:, is_read]
+        states = [states[i] for i in kept]
+    period, reading = pieces.period, sign * reading
+    if pieces.flow.dtype == object:
+        familiar = np.frompyfunc(Reader(system.graph).familiar, 1, 1)
+        dynamics, reading = (familiar(each + sp.S.Zero) for each in (dynamics, reading))
+    elif period is not None:
+        period = float(period)
+    return Linearisation(dynamics, reading, (states, [*pieces.inputs], [*pieces.outputs]), period)
+
+
+def linearise(
+    model: Any,
+    inputs: Any = (),
+    outputs: Any = (),
+    *,
+    at: Any = None,
+    params: Mapping[Any, Any] | None = None,
+    opened: Any = (),
+    symbolic: bool = False,
+    t: float | None = None,
+    pade: int | None = None,
+) -> Linearisation:
+    """The linear system from small changes of the inputs to those of the outputs.
+
+    A model with samplers on the way gives the exact sampled system. Events do not fire.
+
+    Parameters
+    ----------
+    inputs
+        Signals, whose readers get the input on top of them, or parameters.
+    outputs
+        Signals.
+    at
+        An `equilibrium`, or values for states and open inputs. The others are at their initial values.
+    opened
+        Signals whose readers see no change in them, other than an input that is added there.
+    symbolic
+        Keep the parameters, states and time as symbols, unless they are given values.
+    t
+        The time at which sources are read; 0 by default.
+    pade
+        The order of the Padé approximation that stands for each delay.
+
+    Raises
+    ------
+    AnalysisError
+        If the model has a corner at the point, or a symbolic result would be too large.
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> r, y = m.input("r"), m.add("y", blocks.Integrator())
+    >>> m.connect(m.param("K", 2) * (r - y), y)
+    >>> ss.analysis.linearise(m, r, y, symbolic=True).transfer_function()
+    K/(K + s)
+    >>> ss.analysis.linearise(m).poles
+    array([-2.+0.j])
+    """
+    subject = Subject.of(model)
+    names = subject.names(inputs), subject.names(outputs), subject.names(opened)
+    system, pieces = _pieces(subject, names, at, params, t, pade, symbolic)
+    return _result(system, pieces, 0)
+
+
+def loop_gain(
+    model: Any,
+    signal: Any,
+    *,
+    at: Any = None,
+    params: Mapping[Any, Any] | None = None,
+    opened: Any = (),
+    symbolic: bool = False,
+    t: float | None = None,
+    pade: int | None = None,
+) -> Linearisation:
+    """The gain L round the loop that is opened at a signal, with the sign that margins expect.
+
+    The closed loop's poles are where ``1 + L = 0``. The options are those of `linearise`.
+    """
+    subject = Subject.of(model)
+    name = [subject.name(signal)]
+    names = name, name, [*name, *subject.names(opened)]
+    system, pieces = _pieces(subject, names, at, params, t, pade, symbolic)
+    n, moments = len(pieces.states), lifting.sending_ticks(pieces)
+    if moments is None and not np.any(pieces.flow[:, n:] != 0):
+        moments = [i for i, tick in enumerate(pieces.ticks) if np.any(tick.update[:, n:] != 0)]
+    if pieces.period is not None and (moments is None or len(moments) > 1):
+        what = f"The loop is sampled, and has no gain at {name[0]!r}, which acts between its ticks"
+        raise no_answer(what, "Open it at the input or output of its slowest sampler.")
+    return _result(system, pieces, moments[0] if moments else 0, sign=-1)

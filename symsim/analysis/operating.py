@@ -1,0 +1,271 @@
+"""A model around an operating point: the matrices of its flow, and those of each tick."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from codegen import functions as fn
+from codegen.terms import Value, Variable, variables
+from symsim.analysis.errors import no_answer, no_derivative, too_large
+from symsim.analysis.points import Point, SymbolicPoint, TooLarge
+from symsim.analysis.rest import Equilibrium, numbers, time_of_sources
+from symsim.analysis.subject import Subject, elements
+from symsim.analysis.system import System
+from symsim.errors import listing
+from symsim.model import expressions as ex
+from symsim.model.definition import Role
+
+MOST_TICKS = 1000
+AT_A_POINT = "Linearise at a point, or give numbers to more parameters in params=."
+
+
+class Tick(NamedTuple):
+    time: Any
+    update: np.ndarray  # The states after it, from the states and inputs before it.
+
+
+class Pieces(NamedTuple):
+    """Each matrix has a column for each state, and then for each input."""
+
+    states: list[Variable]
+    inputs: dict[str, Variable]
+    outputs: dict[str, Value]
+    flow: np.ndarray
+    reading: np.ndarray  # The outputs.
+    continuous: int  # The number of states with a rate. They come first.
+    period: Any = None
+    ticks: Sequence[Tick] = ()
+
+
+class OperatingPoint:
+    """The values of a model with its loops closed, for states and signals by name."""
+
+    def __init__(
+        self, subject: Subject, at: Any, params: Any, t: Any, symbolic: bool, inputs: Sequence[str]
+    ) -> None:
+        self.subject, self.kind = subject, SymbolicPoint if symbolic else Point
+        self.given = subject.by_name(params, "params=")
+        if isinstance(at, Equilibrium):
+            self.given = self.given if symbolic else at.params | self.given
+            at, t = at.states, at.t if t is None else t
+        self._at = subject.by_name(at, "at=")
+        for name in subject.definition.names(Role.INPUT):
+            # A run takes the value of an open input as a parameter.
+            self.given |= {name: self._at.pop(name)} if name in self._at else {}
+        self.promoted = {*self.given, *inputs}
+        self.system = system = System(subject, self.promoted)
+        self._numbers = system.parameters(self.given)
+        self._numbers[system.graph.time] = time_of_sources(0.0 if t is None else t)
+        self.leaves = self._symbols(t) if symbolic else self._values()
+
+    def _values(self) -> dict[Variable, Any]:
+        system, graph = self.system, self.system.graph
+        chosen: dict[Variable, Any] = {}
+        for name, value in self._at.items():
+            states = system.state(name)
+            chosen |= zip(states, numbers(name, value, len(states)), strict=True)
+        leaves = system.leaves(Point, self._numbers | chosen)
+        # A held output has the value that its sampler would give it.
+        held = [v for v in system.clocked if v in graph.samples and v not in chosen]
+        sampled = system.at_tick(Point, leaves, graph.clocks).values(held)
+        return leaves | dict(zip(held, sampled, strict=True))
+
+    def _symbols(self, t: Any) -> dict[Variable, Any]:
+        system, graph = self.system, self.system.graph
+        named = [*graph.parameters, *system.continuous, *system.clocked]
+        named += graph.realtime.outputs if graph.realtime else []
+        leaves = {v: ex.Signal(v.name, graph.owner) for v in named}
+        fixed = [v for name in self.given for v in elements(graph.settings, name, "").values()]
+        leaves |= {v: fn.as_number(float(self._numbers[v])) for v in fixed}
+        leaves[graph.time] = ex.t if t is None else fn.as_number(float(t))
+        for name, value in self._at.items():
+            states, expr = system.state(name), ex.expression(value, f"The value of {name!r}")
+            if ex.constant(expr) is not None and (isinstance(expr, ex.Numbers) or expr.is_Float):
+                parts = [*map(fn.as_number, numbers(name, value, len(states)).tolist())]
+            else:
+                parts = list(expr.args) if isinstance(expr, ex.Join) else [expr] * len(states)
+            numbers(name, np.zeros(len(parts)), len(states))
+            leaves |= zip(states, parts, strict=False)
+        return system.leaves(SymbolicPoint, leaves)
+
+    def leaves_of(self, opened: System) -> dict[Variable, Any]:
+        """The same point, in another system of the same model."""
+        closed, graph = self.system, opened.graph
+        point = self.kind(closed.graph.definitions, self.leaves)
+        own = [*closed.graph.parameters, *closed.graph.initial, closed.graph.time]
+        by_name = {v.name: self.leaves[v] for v in own if v not in closed.graph.memories}
+        same = [*graph.parameters, *graph.initial, graph.time]
+        leaves = {v: by_name[v.name] for v in same if v.name in by_name and v not in graph.memories}
+        for name, held in opened.held.items():
+            values = point.values(list(closed.signal(name).values()))
+            leaves |= zip(held.values(), values, strict=True)
+        for states, delay in zip(opened.lags.values(), closed.delays.values(), strict=True):
+            leaves |= zip(states, point.values([delay.signal]), strict=False)
+        return opened.leaves(self.kind, leaves)
+
+    def pieces(self, system: System, inputs: Sequence[str], outputs: Sequence[str]) -> Pieces:
+        graph, leaves = system.graph, self.leaves_of(system)
+        columns: dict[str, Any] = {}
+        for name in inputs:
+            columns |= system.added.get(name) or elements(graph.settings, name, "parameter")
+        rows = {key: value for name in outputs for key, value in system.signal(name).items()}
+        continuous = [
+            v
+            for v in system.continuous
+            if graph.number(graph.derivatives[v]) != 0 or v in graph.updates
+        ]
+        read = [*continuous, *(v for row in rows.values() for v in variables(row))]
+        system.refuse_tasks(read, (), "Open the loop there: opened={}.")
+        clocked = [v for v in system.clocked if v not in continuous]
+        if rows and columns:
+            # A sampled source, or a sampler that only logs, does not make the system sampled.
+            between = system.reach.behind(read) & system.reach.after(
+                [*columns.values(), *continuous]
+            )
+            clocked = [v for v in clocked if v in between]
+        states = [*continuous, *clocked]
+        unknowns = [*states, *columns.values(), *system.rates_of_inputs]
+        width = len(states) + len(columns)
+
+        def slopes(values: Sequence[Value], make: Callable[[Any], Point]) -> np.ndarray:
+            jacobian = self._jacobian(values, make, leaves, unknowns)
+            if np.any(jacobian[:, width:] != 0):
+                what = f"The model differentiates {listing(columns)}, which A, B, C and D cannot do"
+                raise no_answer(what, "Use blocks.Derivative, which has a filter.")
+            return jacobian[:, :width]
+
+        values = [
+            *(graph.derivatives[v] for v in continuous),
+            *[0.0] * len(clocked),
+            *rows.values(),
+        ]
+        smooth = slopes(values, lambda at: self.kind(graph.definitions, at, unknowns))
+        flow, reading = np.split(smooth, [len(states)])
+        pieces = Pieces(states, columns, rows, flow, reading, len(continuous))
+        behind = system.reach.behind(u.fired for v in states for u in graph.updates.get(v, ()))
+        if not (set(states) & set(system.clocked)):
+            return pieces
+        period, times = self._schedule(system, [t for t in graph.clocks if t in behind], leaves)
+
+        @functools.cache
+        def update(fired: tuple[Variable, ...]) -> np.ndarray:
+            following = system.following(states)
+            return slopes(following, lambda at: system.at_tick(self.kind, at, fired, unknowns))
+
+        ticks = [Tick(time, update(tuple(fired))) for time, fired in times]
+        return pieces._replace(period=period, ticks=ticks)
+
+    def _jacobian(
+        self,
+        rows: Sequence[Value],
+        make: Callable[[Any], Point],
+        leaves: Mapping[Variable, Any],
+        unknowns: Sequence[Variable],
+    ) -> np.ndarray:
+        if self.kind is Point:
+            return _checked_jacobian(rows, make, leaves, unknowns)
+        jacobian = make(leaves).jacobian(rows)
+        if any(entry.has(TooLarge) for entry in jacobian.flat):
+            if self.system.graph.implicit:
+                source = next(iter(self.system.graph.implicit)).source
+                what = f"The algebraic loop through {source} has no solution in closed form"
+                raise no_answer(what, "Linearise at a point.")
+            raise too_large("An entry of the matrices", AT_A_POINT)
+        if all(leaves[v].is_number for v in unknowns):
+            self._check_corners(rows, make, leaves, unknowns)
+        return jacobian
+
+    def _check_corners(
+        self,
+        rows: Sequence[Value],
+        make: Callable[[Any], Point],
+        leaves: Mapping[Variable, Any],
+        unknowns: Sequence[Variable],
+    ) -> None:
+        """At a point that is given in numbers, with the parameters at their defaults."""
+        graph = self.system.graph
+        defaults = {ex.Signal(v.name, graph.owner): x for v, x in self._numbers.items()}
+        defaults[ex.t] = self._numbers[graph.time]
+
+        def in_numbers(at: Mapping[Variable, Any]) -> Point:
+            point = make({v: sp.Float(x) if math.isfinite(x) else sp.S(x) for v, x in at.items()})
+            values = {v: np.float64(fn.as_float(x)) for v, x in point.leaves.items()}
+            return Point(point.definitions, values, point.unknowns)
+
+        plain = {v: fn.as_float(sp.S(x.xreplace(defaults))) for v, x in leaves.items()}
+        _checked_jacobian(rows, in_numbers, plain, unknowns)
+
+    def _schedule(
+        self, system: System, ticks: Sequence[Variable], leaves: Mapping[Variable, Any]
+    ) -> tuple[Any, list[tuple[Any, list[Variable]]]]:
+        """The period after which the clocks repeat, and which of them fire when within it."""
+        point = self.kind(system.graph.definitions, leaves)
+        timing = {tick: tuple(point.values(system.graph.clocks[tick])) for tick in ticks}
+        if len(set(timing.values())) == 1:
+            return timing[ticks[0]][0], [(0, list(ticks))]
+        if self.kind is SymbolicPoint:
+            raise too_large("A system with several clocks", "Linearise at a point.")
+        exact = {tick: [_simplest(Fraction(x)) for x in pair] for tick, pair in timing.items()}
+        periods = [period for period, _ in exact.values()]
+        common = Fraction(
+            math.lcm(*(p.numerator for p in periods)), math.gcd(*(p.denominator for p in periods))
+        )
+        if common / min(periods) > MOST_TICKS:
+            what = f"The clocks of {listing({t.source.block: 0 for t in ticks})} do not repeat "
+            raise no_answer(f"{what}within {MOST_TICKS:,} ticks", "Give them a common period.")
+        times: dict[Fraction, list[Variable]] = {}
+        for tick, (period, offset) in exact.items():
+            for k in range(int(common / period)):
+                times.setdefault(offset % period + k * period, []).append(tick)
+        return float(common), [(float(time), times[time]) for time in sorted(times)]
+
+
+def _simplest(value: Fraction) -> Fraction:
+    """So that 1/3 and 3 * 0.1 are what was meant."""
+    near = (value.limit_denominator(10**digits) for digits in range(13))
+    return next((each for each in near if abs(each - value) <= 1e-14 * value), value)
+
+
+@np.errstate(all="ignore")
+def _checked_jacobian(
+    rows: Sequence[Value],
+    make: Callable[[Any], Point],
+    leaves: Mapping[Variable, Any],
+    unknowns: Sequence[Variable],
+) -> np.ndarray:
+    """A corner shows as a difference between the two sides that does not shrink with the step."""
+    direction = np.random.default_rng(0).uniform(0.5, 1, len(unknowns))
+    direction *= [abs(leaves[v]) + 1 for v in unknowns]
+
+    def moved(step: float) -> Point:
+        return make(
+            {
+                **leaves,
+                **{v: leaves[v] + step * d for v, d in zip(unknowns, direction, strict=True)},
+            }
+        )
+
+    def table(point: Point) -> np.ndarray:
+        return np.column_stack([point.jacobian(rows), point.values(rows)])
+
+    centre, sides = make(leaves), [moved(-1e-12), moved(1e-12)]
+    own, branches = table(centre), [side.branches(rows) for side in sides]
+    switched = [v for v in branches[0] if not np.array_equal(branches[0][v], branches[1][v], True)]
+    if np.isfinite(own).all() and not switched:
+        return own[:, :-1]
+    near, far = np.array([*map(table, sides)]), np.array([table(moved(s)) for s in (-1e-10, 1e-10)])
+    gap, size = np.abs(near[1] - near[0]), np.abs(near).max(axis=0)
+    is_even = gap <= 0.5 * np.abs(far[1] - far[0]) + 1e-9 * size
+    if np.all(is_even & (size <= 2 * np.abs(far).max(axis=0))) and np.isfinite(own[:, -1]).all():
+        return np.where(np.isfinite(own), own, near.mean(axis=0))[:, :-1]
+    broken = (v for v in branches[0] if not np.isfinite(centre.jacobian([v])).all())
+    culprit = next(broken, None) if not np.isfinite(own).all() else switched[0]
+    culprit = culprit or next(v for v in branches[0] if not np.isfinite(centre.values([v])[0]))
+    fault = "has a corner or a jump" if np.isfinite(own).all() else "has no finite value or slope"
+    what = f"The model is not differentiable at this point: {culprit.name!r} in {culprit.source}"
+    raise no_derivative(f"{what} {fault} there", "Choose a point beside it with at=.")

@@ -1,0 +1,180 @@
+"""A graph's values and gradients at one point, in numbers or in symbols."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from codegen import functions as fn
+from codegen.terms import Form, Term, Value, Variable, in_order, memoised, slot, variables
+from symsim.analysis.reach import sloped_slots
+
+LARGEST_EXPRESSION = 3000  # Nodes.
+SWITCH_SIZE = 250  # What a switch counts for: sympy's work on nested ones grows fast.
+_SWITCHES = (fn.Comparison, fn.Sign, fn.Floor, fn.Cell, fn.Smaller, fn.Larger, fn.Magnitude)
+
+_NUMERIC: dict[Any, Callable[..., Any]] = {
+    sp.Add: lambda *args: sum(args),
+    sp.Mul: lambda *args: math.prod(args),
+    sp.Pow: np.power,
+    **{f: getattr(np, f.__name__, None) or getattr(math, f.__name__) for f in fn.SMOOTH},
+    **{f: f.fold for f in (fn.Less, fn.LessEqual, fn.Equal, fn.Finite, fn.Negation, fn.Sign)},
+    fn.Floor: np.floor,
+    fn.Smaller: np.minimum,
+    fn.Larger: np.maximum,
+    fn.Magnitude: abs,
+    fn.Both: lambda a, b: bool(a and b),
+    fn.Either: lambda a, b: bool(a or b),
+    fn.Where: lambda condition, a, b: a if condition else b,
+    fn.Entry: lambda table, i: table.values[
+        int(np.clip(np.nan_to_num(i), 0, table.values.size - 1))
+    ],
+    fn.Cell: lambda table, x: max(np.searchsorted(table.values, x, "right") - 1, 0),
+    fn.Component: lambda solution, i: solution[int(i)],
+}
+
+
+class TooLarge(sp.Dummy):
+    """Each is a new symbol, so that two of them never cancel."""
+
+
+def _number(expr: sp.Expr, known: dict[sp.Expr, Any]) -> Any:
+    if expr not in known:
+        if isinstance(expr, fn.Column | fn.Loop):
+            return expr
+        args = [_number(arg, known) for arg in expr.args]
+        if isinstance(expr, fn.Solution):
+            known[expr] = _solve(*args)
+        else:
+            known[expr] = np.float64(_NUMERIC[expr.func](*args) if args else fn.as_float(expr))
+    return known[expr]
+
+
+def _solve(loop: fn.Loop, *args: float) -> np.ndarray:
+    from scipy.optimize import root
+
+    n = len(loop.unknowns)
+
+    def residuals(z: np.ndarray) -> list[float]:
+        known = dict(zip([*loop.unknowns, *loop.inputs], [*z, *args[n:]], strict=True))
+        return [_number(residual, known) for residual in loop.residuals]
+
+    for start in (np.array(args[:n]), np.add(args[:n], 0.618)):
+        found = root(residuals, start, tol=1e-14)
+        if np.abs(found.fun).max() <= 1e-10 * (1 + np.abs(found.x).max()):
+            return np.asarray(found.x)
+    return np.full(n, np.nan)
+
+
+@memoised
+def _switches(form: Form) -> list[sp.Expr]:
+    """Expressions whose values say which branch each switch takes."""
+    nodes = sorted(form.expr.atoms(*_SWITCHES), key=sp.default_sort_key)
+    return [
+        node if isinstance(node, fn.Stepwise) else fn.Less(*[*node.args, sp.S.Zero][:2])
+        for node in nodes
+    ]
+
+
+class Point:
+    """`leaves` has the variables with no definition. Gradients are by `unknowns`, by number."""
+
+    def __init__(
+        self,
+        definitions: Mapping[Variable, Value],
+        leaves: Mapping[Variable, Any],
+        unknowns: Sequence[Variable] = (),
+    ) -> None:
+        self.definitions, self.leaves, self.unknowns = definitions, leaves, unknowns
+        self._values, self._waiting = dict(leaves), dict(definitions)
+        self._gradients = {v: {j: self._constant(1.0)} for j, v in enumerate(unknowns)}
+
+    def _constant(self, number: Any) -> Any:
+        return np.float64(number)
+
+    def _apply(self, expr: sp.Expr, args: Sequence[Any]) -> Any:
+        return _number(expr, {slot(i): arg for i, arg in enumerate(args)})
+
+    def _bounded(self, value: Any) -> Any:
+        return value
+
+    def _of(self, arg: Value) -> Any:
+        return self._values[arg] if isinstance(arg, Variable) else self._constant(arg)
+
+    @np.errstate(all="ignore")
+    def _compute(self, value: Value) -> None:
+        for variable in list(in_order(variables(value), self._waiting)):
+            definition = self._waiting.pop(variable)
+            if not isinstance(definition, Term):
+                self._values[variable] = self._of(definition)
+                self._gradients[variable] = self._gradients.get(definition, {})  # type: ignore[arg-type]
+                continue
+            args = [self._of(arg) for arg in definition.args]
+            gradient: dict[int, Any] = {}
+            self._values[variable] = self._apply(definition.form.expr, args)
+            for i, partial in sloped_slots(definition.form).items() if self.unknowns else ():
+                inner = self._gradients.get(definition.args[i])  # type: ignore[arg-type]
+                # A branch that is not taken may hold NaN.
+                if inner and (slope := self._apply(partial, args)) != 0:
+                    for j, each in inner.items():
+                        gradient[j] = self._bounded(gradient.get(j, 0) + slope * each)
+            self._gradients[variable] = gradient
+
+    def _zeros(self, *shape: int) -> np.ndarray:
+        return np.zeros(shape)
+
+    def values(self, rows: Sequence[Value]) -> np.ndarray:
+        result = self._zeros(len(rows))
+        for i, row in enumerate(rows):
+            self._compute(row)
+            result[i] = self._of(row)
+        return result
+
+    def jacobian(self, rows: Sequence[Value]) -> np.ndarray:
+        result = self._zeros(len(rows), len(self.unknowns))
+        for i, row in enumerate(rows):
+            self._compute(row)
+            for j, slope in self._gradients.get(row, {}).items():  # type: ignore[arg-type]
+                result[i, j] = slope
+        return result
+
+    @np.errstate(all="ignore")
+    def branches(self, rows: Sequence[Value]) -> dict[Variable, list[float]]:
+        """For each definition behind the rows, which way its switches stand."""
+        self.values(rows)
+        order = in_order([v for row in rows for v in variables(row)], self.definitions)
+        terms = {v: term for v in order if isinstance(term := self.definitions[v], Term)}
+        return {
+            v: [
+                self._apply(node, [self._of(a) for a in term.args]) for node in _switches(term.form)
+            ]
+            for v, term in terms.items()
+        }
+
+
+class SymbolicPoint(Point):
+    """What outgrows the limit, or has no closed form, becomes a `TooLarge`."""
+
+    def _constant(self, number: Any) -> Any:
+        return fn.as_number(number)
+
+    def _apply(self, expr: sp.Expr, args: Sequence[Any]) -> Any:
+        if expr.has(fn.Solution):
+            return TooLarge()
+        return self._bounded(expr.xreplace({slot(i): arg for i, arg in enumerate(args)}))
+
+    def _bounded(self, value: Any) -> Any:
+        return value if size(value) <= LARGEST_EXPRESSION else TooLarge()
+
+    def _zeros(self, *shape: int) -> np.ndarray:
+        return np.full(shape, sp.S.Zero, object)
+
+
+@memoised
+def size(expr: sp.Expr) -> int:
+    """Of the expression written out, in a time that grows only with its distinct parts."""
+    if isinstance(expr, TooLarge):
+        return LARGEST_EXPRESSION + 1
+    return (SWITCH_SIZE if isinstance(expr, _SWITCHES) else 1) + sum(map(size, expr.args))

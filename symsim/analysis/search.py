@@ -1,0 +1,89 @@
+"""What fitting and minimising share: scaled parameters, their bounds, and a Jacobian."""
+
+import contextlib
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from symsim.analysis.errors import NoDerivativeError
+from symsim.analysis.gradients import Response
+from symsim.analysis.subject import Subject
+from symsim.errors import SimulationError, unknown
+from symsim.model.expressions import is_real
+from symsim.study.options import refusal
+
+
+def with_starts(subject: Subject, free: Any, params: Any) -> dict[str, Any]:
+    """`free` may be a dictionary of the values to start from."""
+    starts = subject.by_name(free if isinstance(free, Mapping) else None, "free")
+    return subject.by_name(params, "params=") | starts
+
+
+class Search:
+    """SciPy sees each parameter in units of its own size, starting from 1."""
+
+    def __init__(self, subject: Subject, response: Response, bounds: Any) -> None:
+        self.response, start = response, response.start
+        for name, pair in subject.by_name(bounds, "bounds=").items():
+            chosen = [name in (each, each.partition("[")[0]) for each in response.names]
+            if not any(chosen):
+                raise unknown("free parameter", name, response.names)
+            response.lower[chosen], response.upper[chosen] = _limits(name, pair)
+        for j in np.flatnonzero((start < response.lower) | (start > response.upper)):
+            what = f"{response.names[j]!r} starts at {start[j]:g}, outside its bounds"
+            raise refusal(what, "Give the free parameters as a dictionary of values to start from.")
+        self.scale = np.where(start, np.abs(start), np.minimum(response.upper - response.lower, 1))
+        self.origin = np.ones(len(start))
+        self.lower, self.upper = (
+            1 + (x - start) / self.scale for x in (response.lower, response.upper)
+        )
+        self._kept: dict[bytes, list[Any]] = {}
+
+    def point(self, u: np.ndarray) -> np.ndarray:
+        response = self.response
+        return np.clip(response.start + (u - 1) * self.scale, response.lower, response.upper)
+
+    def _run(self, point: np.ndarray) -> list[Any]:
+        # A search may well step on a corner. Differences get it off again.
+        with contextlib.suppress(NoDerivativeError):
+            if self.response.method == "equations":
+                return list(self.response.derived(point))
+        return [self.response.values(point), None]
+
+    def _outcome(self, u: np.ndarray) -> list[Any]:
+        if (key := u.tobytes()) not in self._kept:
+            try:
+                outcome = self._run(self.point(u))
+            except SimulationError:
+                if np.array_equal(u, self.origin):
+                    raise
+                outcome = [None, None]
+            self._kept = {**dict(list(self._kept.items())[-1:]), key: outcome}
+        return self._kept[key]
+
+    def values(self, u: np.ndarray) -> np.ndarray | None:
+        """The mean over the replicas, or None if a run fails."""
+        values = self._outcome(u)[0]
+        return None if values is None else values.mean(axis=0)
+
+    def jacobian(self, u: np.ndarray) -> np.ndarray:
+        outcome = self._outcome(u)
+        if outcome[1] is None:
+            outcome[1] = self.response.differences(self.point(u), outcome[0])
+        return np.asarray(outcome[1].mean(axis=0) * self.scale)
+
+    def at_bounds(self, u: np.ndarray) -> np.ndarray:
+        slack = 1e-6 * np.minimum(self.upper - self.lower, 1)
+        return np.asarray((u <= self.lower + slack) | (u >= self.upper - slack))
+
+
+def _limits(name: str, pair: Any) -> tuple[float, float]:
+    if isinstance(pair, tuple | list | np.ndarray) and len(pair) == 2:
+        lower = -math.inf if pair[0] is None else pair[0]
+        upper = math.inf if pair[1] is None else pair[1]
+        if is_real(lower) and is_real(upper) and lower < upper:
+            return lower, upper
+    mend = "Give (lower, upper) with lower below upper, and None for no limit."
+    raise refusal(f"The bounds of {name!r} are {pair!r:.60}", mend)

@@ -1,0 +1,277 @@
+"""A model as states, rates and updates, with inputs added at signals and loops opened."""
+
+import collections
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from codegen import functions as fn
+from codegen.terms import Term, Value, Variable, compose, form_of, formula, resolved, variables
+from symsim.analysis.errors import no_answer
+from symsim.analysis.points import Point
+from symsim.analysis.reach import Reach
+from symsim.analysis.subject import Subject, elements
+from symsim.compiler import pipeline
+from symsim.compiler.flatten import flatten
+from symsim.compiler.graph import Graph
+from symsim.compiler.hierarchy import Formula, Hierarchy, Node, unfold
+from symsim.compiler.simplify import simplify
+from symsim.errors import listing, unknown, users_line
+from symsim.model.definition import Definition, Port, Role
+from symsim.model.expressions import Signal
+from symsim.study.options import refusal
+from symsim.study.parameters import Parameters
+
+MOST_STATES = 2000
+_ADDED, _SENT, _HELD = ".added.", ".sent.", ".held."  # No name of a user's starts with a dot.
+
+
+class System:
+    """Noise is taken at its centre, and a delay is a wire unless `pade` gives it states.
+
+    Attributes
+    ----------
+    continuous, clocked : list
+        The states that have rates, and the held variables that clocks set.
+    added : dict
+        For each tapped signal, what its readers get on top of it.
+    held : dict
+        For each opened signal, what its readers get in its place.
+    delays : dict
+        The model's delays, each under the variable that was its output.
+    """
+
+    def __init__(
+        self,
+        subject: Subject,
+        promoted: Collection[str],
+        tapped: Sequence[str] = (),
+        opened: Sequence[str] = (),
+        pade: int = 0,
+    ) -> None:
+        self.subject = subject
+        with pipeline.running():
+            tree = unfold(_with_zero_inputs(subject.definition), users_line())
+            names = [*opened, *tapped]
+            nodes = {name: _node(tree, name) for name in names}
+            cut = {nodes[name] for name in opened}
+            aliases = {
+                node: _tap(tree, node, node in cut) for node in dict.fromkeys(nodes.values())
+            }
+            graph = flatten(tree, subject.resolution, promoted)
+            self.added: dict[str, dict[str, Variable]] = {}
+            self.held: dict[str, dict[str, Variable]] = {}
+            for name, node in nodes.items():
+                self.added[name] = _take(graph, _ADDED + node.path, name)
+                if node in cut:
+                    self.held[name] = _take(graph, _HELD + node.path, name)
+            self._seen = dict(graph.signals)
+            for node, paths in aliases.items():
+                graph.signals |= dict.fromkeys(paths, graph.signals[_SENT + node.path])
+                self._seen |= {path: graph.signals[path] for path in paths if node in cut}
+            graph.signals = {k: v for k, v in graph.signals.items() if not k.startswith(".")}
+            self.rates_of_inputs = _make_inputs(graph, self.added.values(), self.held.values())
+            _centre_noise(graph)
+            self.delays = {v: d for v, d in graph.delays.items() if graph.number(d.lag) != 0}
+            self.lags = {v: _replace_delay(graph, v, pade) for v in self.delays}
+            self.graph = simplify(graph)
+        # Simplifying looks through the wires, and so forgets what lies before and after them.
+        self.wiring, graph = Reach(graph), self.graph
+        inputs = {v for each in self.added.values() for v in each.values()}
+        self.continuous = [v for v in graph.derivatives if v not in graph.integrals | inputs]
+        self.reach = Reach(graph)
+        ticking = Reach(_definitions_only(graph)).after(graph.clocks)
+        self.clocked = [
+            v
+            for v, updates in graph.updates.items()
+            if v.source.kind != "event" and any(update.fired in ticking for update in updates)
+        ]
+        if (count := len(self.continuous) + len(self.clocked)) > MOST_STATES:
+            raise refusal(f"The model has {count:,} states", f"The limit is {MOST_STATES:,}.")
+
+    def signal(self, name: str) -> dict[str, Value]:
+        """By element. A tapped signal includes what is added, unless it is opened."""
+        elements(self.graph.signals, name, "signal")
+        return elements(self._seen, name, "signal")
+
+    def state(self, name: str) -> list[Variable]:
+        graph = self.graph
+        values = elements(graph.signals, name, "state").values()
+        states = [resolved(value, graph.definitions) for value in values]
+        if not all(state in graph.initial for state in states):
+            known = listing(v.name for v in [*self.continuous, *self.clocked]) or "none"
+            raise refusal(f"{name!r} is not a state", f"The states are {known}.")
+        return states  # type: ignore[return-value]
+
+    def parameters(self, given: Mapping[str, Any]) -> dict[Variable, Any]:
+        """The value of each parameter, once the blocks have accepted them."""
+        graph = self.graph
+        values = dict(zip(graph.parameters, Parameters(graph).values(given), strict=True))
+        fixed = set(graph.definitions) - self.reach.after([graph.time, *graph.initial])
+        for holds, message in graph.requirements:
+            if holds in fixed and not Point(graph.definitions, values).values([holds])[0]:
+                raise refusal(f"These parameters do not suit {holds.source}", message)
+        return values
+
+    def leaves(self, kind: type[Point], given: Mapping[Variable, Any]) -> dict[Variable, Any]:
+        """All variables with no definition, between instants. `given` has parameters and time."""
+        graph, number = self.graph, np.float64 if kind is Point else fn.as_number
+        quiet = [*graph.clocks, *graph.edges, *self.rates_of_inputs, graph.seed]
+        quiet += [*graph.peaks, *graph.figures]
+        leaves = dict.fromkeys(quiet, number(0.0)) | dict(given)
+        start = kind(graph.definitions, leaves).values(list(graph.initial.values()))
+        leaves = dict(zip(graph.initial, start, strict=True)) | leaves
+        for memory, signal in graph.memories.items():
+            if resolved(signal, graph.definitions) is graph.time:
+                leaves[memory] = number(-math.inf)  # So a rate limiter has caught up.
+        return leaves | {sample.old: leaves[held] for held, sample in graph.samples.items()}
+
+    def at_tick(
+        self,
+        kind: type[Point],
+        leaves: Mapping[Variable, Any],
+        ticks: Iterable[Variable],
+        unknowns: Sequence[Variable] = (),
+    ) -> Point:
+        """The point as an instant sees it, where a held output stands for its new value."""
+        graph = self.graph
+        one = np.float64(1) if kind is Point else sp.S.One
+        olds = {sample.old: leaves[held] for held, sample in graph.samples.items()}
+        before = [graph.samples[v].old if v in graph.samples else v for v in unknowns]
+        return kind(graph.at_instants(), {**leaves, **olds, **dict.fromkeys(ticks, one)}, before)
+
+    def following(self, variables: Iterable[Variable]) -> list[Variable]:
+        """What gives each state's value after an instant."""
+        return [self.graph.successors.get(v, v) for v in variables]
+
+    def delays_among(
+        self, states: list[Variable], inputs: Mapping[str, Variable], outputs: Mapping[str, Value]
+    ) -> list[Variable]:
+        """Those that lie on a way from states or inputs to states or outputs."""
+        moved = self.wiring.after([*states, *inputs.values()])
+        seen = self.wiring.behind([*states, *(v for x in outputs.values() for v in variables(x))])
+        return [v for v, delay in self.delays.items() if delay.signal in moved and v in seen]
+
+    def written_by_tasks(self, rows: Iterable[Value]) -> list[Variable]:
+        outputs = self.graph.realtime.outputs if self.graph.realtime else []
+        behind = self.reach.behind(v for row in rows for v in variables(row))
+        return [v for v in outputs if v in behind]
+
+    def refuse_tasks(self, rows: Iterable[Value], known: Collection[Variable], mend: str) -> None:
+        if written := [v.name for v in self.written_by_tasks(rows) if v not in known]:
+            what = f"Tasks write {listing(written)}, and their code is not part of the equations"
+            raise no_answer(what, mend.format(repr(written[0].partition("[")[0])))
+
+
+def _definitions_only(graph: Graph) -> Graph:
+    return Graph(graph.name, graph.owner, graph.resolution, definitions=graph.definitions)
+
+
+def _with_zero_inputs(model: Definition) -> Definition:
+    """A model that is meant as a subsystem can be analysed by itself."""
+    copy = model.copy()
+    for name, port in model.ports.items():
+        if port.role is Role.INPUT and port.value is None:
+            copy.ports[name] = port._replace(value=sp.S.Zero)
+    return copy
+
+
+def _node(tree: Hierarchy, name: str) -> Node:
+    path = name.partition("[")[0]
+    if path not in tree.by_path:
+        inside = [each for each in tree.by_path if each.startswith(f"{path}.")]
+        raise unknown("signal", name, inside or tree.by_path)
+    if tree.by_path[path].port.role in (Role.PARAMETER, Role.CONSTANT):
+        raise refusal(f"{name!r} is a parameter", "A loop is opened at a signal.")
+    return tree.by_path[path]
+
+
+def _tap(tree: Hierarchy, node: Node, is_opened: bool) -> list[str]:
+    """Put a sum between a signal and its readers. Returns the signal's names."""
+    top, line = tree.scopes[0], node.port.line
+    paths = [path for path, each in tree.by_path.items() if each is node]
+
+    def add(path: str, role: Role, **formulas: Formula) -> Node:
+        new = Node(path, Port(role, None, line), node.scope, node.shown, shape=node.shape)
+        vars(new).update(formulas)
+        tree.nodes.append(new)
+        tree.by_path[path] = new
+        return new
+
+    for prefix in (_ADDED, _HELD)[: 1 + is_opened]:
+        add(prefix + node.path, Role.STATE, value=Formula.of(sp.S.Zero, top, line))
+    tree.by_path[_SENT + node.path] = node
+    parts = [Signal(prefix + node.path, 0) for prefix in (_ADDED, _HELD if is_opened else _SENT)]
+    seen = add(f".seen.{node.path}", Role.INPUT, equation=Formula.of(sp.Add(*parts), top, line))
+    tree.by_path |= dict.fromkeys(paths, seen)
+    if node.scope.definition.owner is None and node.port.role is not Role.INPUT:
+        # Inside its own block, an output or state is what it was.
+        node.scope.nodes = collections.ChainMap({node.path: node}, node.scope.nodes)  # type: ignore[assignment]
+    return paths
+
+
+def _take(graph: Graph, path: str, name: str) -> dict[str, Variable]:
+    """The variables of a tap's signal that go with the elements of `name`."""
+    return elements({name.partition("[")[0]: graph.signals[path]}, name, "signal")
+
+
+def _make_inputs(
+    graph: Graph, added: Iterable[Mapping[str, Variable]], held: Iterable[Mapping[str, Variable]]
+) -> list[Variable]:
+    """Give each input a rate of its own, so that it shows if anything differentiates it."""
+    for variable in (v for each in held for v in each.values()):
+        variable.name = _HELD + variable.name
+    rates = {v: v.derived("rate") for each in added for v in each.values()}
+    for variable in rates:
+        variable.name = _ADDED + variable.name
+    graph.derivatives |= {v: graph.define(v.derived("rate"), rate) for v, rate in rates.items()}
+    return list(rates.values())
+
+
+def _centre_noise(graph: Graph) -> None:
+    def centred(value: Value) -> Value:
+        if not isinstance(value, Term) or graph.seed not in value.args:
+            return value
+        # The cosine of a uniform angle is the last factor of a normal number.
+        expr = value.form.expr.replace(
+            lambda e: isinstance(e, sp.cos) and e.has(fn.Uniform), lambda e: sp.S.Zero
+        )
+        return compose(form_of(expr.replace(fn.Uniform, lambda *_: sp.S.Half)), value.args)
+
+    random = {v for v, value in graph.definitions.items() if graph.seed in variables(value)}
+    blocks = {v.source.block for v in random}
+    graph.definitions |= {v: centred(graph.definitions[v]) for v in random}
+    for variable in [v for v in graph.updates if v.source.block in blocks]:
+        updates = graph.updates.pop(variable)
+        graph.successors.pop(variable, None)
+        if sample := graph.samples.pop(variable, None):
+            del graph.initial[variable]
+            graph.definitions |= {variable: updates[-1].value, sample.old: 0.0}
+
+
+_pade_rate = formula(lambda following, lag: following / lag)
+
+
+def _replace_delay(graph: Graph, output: Variable, order: int) -> list[Variable]:
+    """By its Padé approximant, whose first state is the input when it is at rest."""
+    signal, lag = graph.delays.pop(output)[:2]
+    states = [
+        Variable(f"{output.name}.pade[{k}]", output.note, output.source) for k in range(order)
+    ]
+    weights = [sp.binomial(order, k) / sp.ff(2 * order, k) for k in range(order + 1)]
+
+    def highest(u: sp.Expr, *x: sp.Expr) -> sp.Expr:
+        return (u - sp.Add(*(w * each for w, each in zip(weights, x, strict=False)))) / weights[-1]
+
+    def delayed(*x: sp.Expr) -> sp.Expr:
+        return sp.Add(*((-1) ** k * weights[k] * each for k, each in enumerate(x)))
+
+    chain = [*states, graph.define(output.derived("highest"), formula(highest)(signal, *states))]
+    for state, following in zip(states, chain[1:], strict=True):
+        graph.derivatives[state] = graph.define(state.derived("rate"), _pade_rate(following, lag))
+        graph.initial[state] = graph.define(state.derived("initial"), 0.0)
+    graph.definitions[output] = formula(delayed)(*chain)
+    return states
