@@ -15,8 +15,9 @@ from symsim import blocks
 NAMES = ("damping", "stiffness", "hardening", "push")
 TRUE, START = np.array([0.3, 1.0, 0.5, 0.8]), np.array([0.4, 0.8, 0.3, 1.0])
 TIMES = np.linspace(0, 20, 201)
-ALLOWED = 1e-6  # In each parameter, from the exact least squares.
-TOLERANCES = 10.0 ** -np.arange(4, 12.1, 0.5)
+ALLOWED = 1e-4  # From the exact least squares: a hundredth of the smallest standard error.
+ENOUGH = 1e-4  # The peers stop as early as that accuracy lets them.
+TOLERANCES = 10.0 ** -np.arange(3, 12.1, 0.5)
 
 
 def _rates(lib, t, x, p):
@@ -42,11 +43,14 @@ def _position(p, method, tolerance):
     return _solve(lambda t, x, p: _rates(math, t, x.tolist(), p), [1, 0], p, method, tolerance)[0]
 
 
-def _by_differences(data, method, tolerance):
-    return [least_squares(lambda p: _position(p, method, tolerance) - data, START).x]
+def _by_differences(data, method, tolerance, step):
+    def residuals(p):
+        return _position(p, method, tolerance) - data
+
+    return [least_squares(residuals, START, diff_step=step, ftol=ENOUGH).x]
 
 
-def _by_hand(data, method, tolerance, **options):
+def _by_hand(data, method, tolerance, ftol=ENOUGH, **options):
     @functools.lru_cache(maxsize=1)
     def solution(*p):
         return _solve(_with_sensitivities, [1] + [0] * 9, np.array(p), method, tolerance)
@@ -54,7 +58,9 @@ def _by_hand(data, method, tolerance, **options):
     def jacobian(p):
         return solution(*p)[2:6].T
 
-    return [least_squares(lambda p: solution(*p)[0] - data, START, jacobian, **options).x]
+    return [
+        least_squares(lambda p: solution(*p)[0] - data, START, jacobian, ftol=ftol, **options).x
+    ]
 
 
 def _model():
@@ -75,26 +81,19 @@ def four_parameter_fit():
         found = ss.analysis.fit(m, NAMES, {"x": data}, times=TIMES, rtol=tolerance, atol=tolerance)
         return [list(found.params.values())]
 
-    def peer(name, solve, *methods):
-        return fastest(
-            at_accuracy(
-                name.format(method),
-                functools.partial(solve, data, method),
-                exact,
-                ALLOWED,
-                TOLERANCES,
-            )
-            for method in methods
-        )
+    def peer(name, solves, *methods):
+        calls = [(k, functools.partial(solve, data, k)) for k in methods for solve in solves]
+        return fastest(at_accuracy(name.format(k), f, exact, ALLOWED, TOLERANCES) for k, f in calls)
 
+    differences = [functools.partial(_by_differences, step=step) for step in (None, 1e-5)]
     methods = "RK45", "DOP853", "LSODA"
     show(
         "Fit of four parameters to 201 noisy values, with standard errors: Duffing oscillator",
         at_accuracy("symsim", fit, exact, ALLOWED, TOLERANCES),
         [
-            peer("least_squares, solve_ivp {}", _by_differences, *methods),
-            peer("the same, {}, Jacobian by hand", _by_hand, *methods),
-            peer("least_squares, {}", _by_differences, "odeint"),
-            peer("the same, {}, Jacobian by hand", _by_hand, "odeint"),
+            peer("least_squares, solve_ivp {}", differences, *methods),
+            peer("the same, {}, Jacobian by hand", [_by_hand], *methods),
+            peer("least_squares, {}", differences, "odeint"),
+            peer("the same, {}, Jacobian by hand", [_by_hand], "odeint"),
         ],
     )

@@ -15,7 +15,7 @@ from symsim.analysis.gradients import Response
 from symsim.analysis.search import Search, with_starts
 from symsim.analysis.subject import Subject
 from symsim.errors import listing, unknown
-from symsim.study.options import refusal, whole
+from symsim.study.options import DEFAULT_RTOL, refusal, whole
 from symsim.study.result import ByName, Result
 
 if TYPE_CHECKING:
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 # A combination of parameters with less effect than this, beside the strongest, is lost in the
 # solver's error.
 WEAKEST = {"equations": 1e-7, "differences": 1e-5}
+HUGE = 1e100
+_OUT_OF_STEPS = 5  # As MINPACK reports it.
 
 
 class Fit(Tabulated):
@@ -87,8 +89,7 @@ class _Problem:
 
     def __init__(self, search: Search, data: dict[str, Measured], sigma: Mapping[str, Any]) -> None:
         self.search, self.data, response = search, data, search.response
-        count = sum(len(response.times) * math.prod(shape) for shape in response.shapes.values())
-        places, rows, weights = response.split(np.arange(count))[0], [], []
+        places, rows, weights = response.split(np.arange(response.size))[0], [], []
         for name, (times, values) in data.items():
             if values.size != len(times) * math.prod(response.shapes[name]):
                 what = f"The values of {name!r} have the shape {values.shape}"
@@ -105,13 +106,41 @@ class _Problem:
         self._weights /= self.unit
 
     def residuals(self, u: np.ndarray) -> np.ndarray:
+        """Where a run fails they are huge, so that the search takes a shorter step."""
         values = self.search.values(u)
         if values is None:
-            return np.full(len(self._rows), np.nan)
-        return np.clip((values[self._rows] - self._measured) * self._weights, -1e100, 1e100)
+            return np.full(len(self._rows), HUGE)
+        return np.fmax(np.fmin((values[self._rows] - self._measured) * self._weights, HUGE), -HUGE)
 
     def jacobian(self, u: np.ndarray) -> np.ndarray:
-        return np.nan_to_num(self.search.jacobian(u)[self._rows] * self._weights[:, None])
+        slopes = self.search.jacobian(u)[self._rows] * self._weights[:, None]
+        return np.where(np.isfinite(slopes), slopes, 0.0)
+
+    @np.errstate(all="ignore")
+    def solve(self, tolerance: float, steps: int) -> tuple[np.ndarray, bool]:
+        """The best point, and whether the steps sufficed."""
+        from scipy.optimize import least_squares, leastsq
+
+        search, tight = self.search, {"ftol": tolerance, "xtol": 1e-8, "gtol": 1e-13}
+        start, bounds = search.origin, (search.lower, search.upper)
+        if np.isfinite(bounds).any():
+            found = least_squares(
+                self.residuals, start, self.jacobian, bounds, max_nfev=steps, **tight
+            )
+            return found.x, found.status != 0
+        # The Python around `least_squares` costs more than a compiled run. MINPACK's does not.
+        u, *_, code = leastsq(
+            self.residuals,
+            start,
+            (),
+            self.jacobian,
+            True,
+            maxfev=steps,
+            factor=1,
+            diag=start,
+            **tight,
+        )
+        return u, code != _OUT_OF_STEPS
 
     def by_signal(self, u: np.ndarray) -> dict[str, np.ndarray]:
         values = self.search.values(u)
@@ -205,8 +234,6 @@ def fit(
     >>> round(found.params["a"], 6)
     -0.693147
     """
-    from scipy.optimize import least_squares
-
     subject = Subject.of(model)
     measured = read(subject, data, times, signals)
     spreads = dict.fromkeys(measured if sigma is not None else (), sigma)
@@ -226,43 +253,33 @@ def fit(
     if len(problem.groups) < len(response.names) + (sigma is None):
         what = f"{len(problem.groups)} values are too few for {len(response.names)} parameters"
         raise refusal(what, "Measure more, or free fewer.")
-    if not np.isfinite(problem.residuals(search.origin)).all():
+    if np.abs(problem.residuals(search.origin)).max() == HUGE:
         what = "At the values that the fit starts from, the model has no value for some of the data"
         raise no_answer(what, "Does an event stop the run before the data ends?")
-    with np.errstate(all="ignore"):
-        found = least_squares(
-            problem.residuals,
-            search.origin,
-            problem.jacobian,
-            (search.lower, search.upper),
-            ftol=1e-10,
-            gtol=1e-13,
-            max_nfev=whole("max_steps", max_steps, 1),
-        )
-    return _judged(problem, found, sigma is not None)
+    tolerance = max(1e-3 * options.get("rtol", DEFAULT_RTOL), 1e-15)
+    u, has_ended = problem.solve(tolerance, whole("max_steps", max_steps, 1))
+    return _judged(problem, u, "" if has_ended else f"in {max_steps} steps", sigma is not None)
 
 
-def _judged(problem: _Problem, found: Any, knows_noise: bool) -> Fit:
-    search, response, u = problem.search, problem.search.response, found.x
+def _judged(problem: _Problem, u: np.ndarray, why: str, knows_noise: bool) -> Fit:
+    search, response, misses = problem.search, problem.search.response, problem.residuals(u)
     inside = ~search.at_bounds(u)
     names = [name for name, is_inside in zip(response.names, inside, strict=True) if is_inside]
-    jacobian, covariance = found.jac[:, inside], np.full((len(u), len(u)), np.nan)
+    jacobian, covariance = problem.jacobian(u)[:, inside], np.full((len(u), len(u)), np.nan)
     sizes = np.maximum(np.abs(search.point(u)) / search.scale, 1)[inside]
     confusion = _confusion(jacobian * sizes, names, response.method)
     lengths = np.linalg.norm(jacobian, axis=0) + 1e-300
     inverse = np.linalg.pinv(jacobian / lengths, rcond=WEAKEST[response.method]) / lengths[:, None]
-    block = _covariance(problem, inverse, found.fun, knows_noise) + (np.inf if confusion else 0)
+    block = _covariance(problem, inverse, misses, knows_noise) + (np.inf if confusion else 0)
     covariance[np.ix_(inside, inside)] = block
     result = Fit(problem, u, covariance * np.outer(search.scale, search.scale))
     # What one more step would remove, were the model linear in its parameters.
-    left = np.linalg.norm(jacobian @ (inverse @ found.fun))
+    left = np.linalg.norm(jacobian @ (inverse @ misses))
     if confusion:
         mend = "Fix one with params=, measure another signal, or start from other values."
         raise no_answer(confusion, mend, result)
-    if found.status == 0 or left > 0.1 * np.linalg.norm(found.fun) + 1e-5:
-        why = (
-            f"in {found.nfev} steps" if found.status == 0 else "where runs fail or the model jumps"
-        )
+    if why or left > 0.1 * np.linalg.norm(misses) + 1e-5:
+        why = why or "where runs fail or the model jumps"
         values = ", ".join(f"{k} = {v:.6g}" for k, v in list(result.params.items())[:8])
         mend = "Start nearer the answer, give bounds, or raise max_steps."
         raise no_answer(f"The fit did not converge {why}. It got to {values}", mend, result)

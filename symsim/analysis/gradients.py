@@ -9,10 +9,10 @@ import numpy as np
 
 from symsim.analysis.errors import NoDerivativeError, no_derivative
 from symsim.analysis.subject import Subject, elements, simulator
-from symsim.analysis.tangents import DOUBT, TIME_OF_DOUBT, USE_DIFFERENCES, Tangents, slope_name
+from symsim.analysis.tangents import USE_DIFFERENCES, Tangents
 from symsim.compiler.pipeline import Extended
 from symsim.errors import SimulationError, listing, unknown
-from symsim.study.options import number, refusal, whole
+from symsim.study.options import check_memory, number, refusal, whole
 from symsim.study.simulator import Simulator
 
 METHODS = ("equations", "differences")
@@ -30,7 +30,7 @@ def _differentiated(subject: Subject, *names: tuple[str, ...]) -> tuple[Simulato
 
 
 class Response:
-    """What runs give, as one vector: each signal by time and element, and then the metrics.
+    """What runs give, as one vector: the signals' elements at each time, and then the metrics.
 
     Arrays have a first axis for the replicas. `options` are `replicas`, `delta` and those of runs.
 
@@ -64,13 +64,15 @@ class Response:
         for signal in signals:
             elements(graph.signals, signal, "signal")
         self.shapes = {s: () if "[" in s else graph.signals[s].shape for s in signals}
+        self._width = sum(map(math.prod, self.shapes.values()))
+        self.size = len(times) * self._width + len(metrics)
+        check_memory(3 * self.size * (len(self.names) + 1), "Record fewer signals or times.")
         if method not in (None, *METHODS):
             raise unknown("method", method, METHODS)
         self.method = method or METHODS[0]
         if self.method == "equations":
-            paths = dict.fromkeys(signal.partition("[")[0] for signal in signals)
             try:
-                wanted = tuple(self.names), tuple(paths), tuple(metrics)
+                wanted = tuple(self.names), tuple(signals), tuple(metrics)
                 self._extended, self._tangents = _differentiated(subject, *wanted)
             except NoDerivativeError:
                 if method:
@@ -122,69 +124,65 @@ class Response:
 
     def split(self, vector: np.ndarray) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
         """The signals and the metrics in an array whose first axis is that vector."""
+        count, rest = len(self.times), vector.shape[1:]
+        table = vector[: count * self._width].reshape(count, self._width, *rest)
         signals, first = {}, 0
         for name, shape in self.shapes.items():
-            last = first + len(self.times) * math.prod(shape)
-            signals[name] = vector[first:last].reshape(len(self.times), *shape, *vector.shape[1:])
-            first = last
-        return signals, dict(zip(self.metrics, vector[first:], strict=True))
+            signals[name] = table[:, first : first + math.prod(shape)].reshape(count, *shape, *rest)
+            first += math.prod(shape)
+        return signals, dict(zip(self.metrics, vector[count * self._width :], strict=True))
 
     def _outcome(
-        self, sim: Simulator, point: np.ndarray, signals: list[str], metrics: list[str]
-    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
-        """Each by replica, and flat. Signals are NaN after an event has stopped the run."""
+        self, sim: Simulator, point: np.ndarray, signals: list[str], metrics: Sequence[str]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Signals by replica, time and element, with NaN after a stop; metrics by replica."""
         self.runs += 1
         options = {"params": self.params(point), "progress": False, "logs": False, **self._options}
+        shape = self.replicas or 1, len(self.times)
         if self.replicas is None:
             times = self.times if signals else [self._stop]
             r = sim.run(self._stop, times=times, record=signals, **options)
-            traces = [_padded(r.t, r[name], self.times).reshape(1, -1) for name in signals]
-            return traces, [np.array([[r.metrics[name]]]) for name in metrics]
-        reporting: dict[str, Any] = {"record": signals, "times": self.times} if signals else {}
-        study = sim.sweep(self._stop, replicas=self.replicas, **reporting, **options)
-        for replica in np.flatnonzero(study["status"].values != "ok")[:1]:
-            sim.run(self._stop, replica=replica, record=[], **options)  # For its message.
-        shape = self.replicas, -1
-        traces = [study[name].values.reshape(shape) for name in signals]
-        return traces, [study[name].values.reshape(shape) for name in metrics]
+            traces = [_padded(r.t, r[name], self.times) for name in signals]
+            figures = np.array([[r.metrics[name] for name in metrics]])
+        else:
+            reporting: dict[str, Any] = {"record": signals, "times": self.times} if signals else {}
+            study = sim.sweep(self._stop, replicas=self.replicas, **reporting, **options)
+            for replica in np.flatnonzero(study["status"].values != "ok")[:1]:
+                sim.run(self._stop, replica=replica, record=[], **options)  # For its message.
+            traces = [study[name].values for name in signals]
+            figures = np.reshape([study[name].values for name in metrics], (-1, self.replicas)).T
+        columns = [each.reshape(*shape, -1) for each in traces] or [np.zeros((*shape, 0))]
+        return np.concatenate(columns, axis=2), figures
 
     def values(self, point: np.ndarray) -> np.ndarray:
-        traces, metrics = self._outcome(self.plain, point, self.signals, self.metrics)
-        return np.hstack([*traces, *metrics])
+        traces, figures = self._outcome(self.plain, point, self.signals, self.metrics)
+        return np.concatenate([traces.reshape(len(traces), -1), figures], axis=1)
 
     def derived(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values and the Jacobian, from the equations."""
-        count = len(self.names)
-        signals, metrics = (
-            [*names, *(slope_name(name, j) for j in range(count) for name in names)]
-            for names in (self.signals, self.metrics)
-        )
+        sim, count = self._extended, len(self.names) + 1
+        graph = sim._plain.plan.graph
         try:
-            traces, figures = self._outcome(
-                self._extended, point, signals, [*metrics, DOUBT, TIME_OF_DOUBT]
-            )
+            traces, figures = self._outcome(sim, point, [*graph.signals], [*graph.metrics])
         except SimulationError as error:
             self.values(point)
             what = f"The model is not differentiable by {listing(self.names)} at t = {error.t:.10g}"
             what += ": a slope is infinite there, as that of a root is at zero"
             raise no_derivative(what, USE_DIFFERENCES) from None
-        *figures, doubts, times = figures
-        for replica in np.flatnonzero(doubts)[:1]:
-            reason = self._tangents.doubts[int(doubts[replica, 0]) - 1]
-            what = f"The model is not differentiable by {reason}"
-            what += f", at t = {times[replica, 0]:.10g}" * bool(times[replica, 0] >= 0)
+        for doubt, time in figures[figures[:, -2] > 0, -2:]:
+            what = f"The model is not differentiable by {self._tangents.doubts[int(doubt) - 1]}"
+            what += f", at t = {time:.10g}" * bool(time >= 0)
             raise no_derivative(what, 'Move the parameter a little, or give method="differences".')
-        a, b = len(self.signals), len(self.metrics)
-        values, *columns = (
-            np.hstack([*traces[j * a : j * a + a], *figures[j * b : j * b + b]])
-            for j in range(count + 1)
-        )
-        jacobian = np.stack(columns, axis=-1)
-        jacobian[np.isnan(values)] = np.nan
-        if (is_lost := np.isfinite(values)[..., None] & ~np.isfinite(jacobian)).any():
-            name = self.names[np.argwhere(is_lost)[0, -1]]
-            what = f"The model is not differentiable by {name!r}: a slope is infinite"
-            raise no_derivative(what, USE_DIFFERENCES)
+        runs = len(traces)
+        traces = traces.reshape(runs, len(self.times), count, self._width).swapaxes(2, 3)
+        figures = figures[:, :-2].reshape(runs, count, -1).swapaxes(1, 2)
+        table = np.concatenate([traces.reshape(runs, -1, count), figures], axis=1)
+        values, jacobian = table[..., 0], table[..., 1:]
+        if not np.isfinite(table).all():
+            jacobian[np.isnan(values)] = np.nan
+            for *_, j in np.argwhere(np.isfinite(values)[..., None] & ~np.isfinite(jacobian)):
+                what = f"The model is not differentiable by {self.names[j]!r}: a slope is infinite"
+                raise no_derivative(what, USE_DIFFERENCES)
         return values, jacobian
 
     def differences(self, point: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -206,7 +206,7 @@ def linearise(
     outputs
         Signals.
     at
-        An `equilibrium`, or values for states and open inputs. The others are at their initial values.
+        An `equilibrium`, or values for states and open inputs. By default the initial ones.
     opened
         Signals whose readers see no change in them, other than an input that is added there.
     symbolic

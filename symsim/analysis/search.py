@@ -43,9 +43,10 @@ class Search:
 
     def point(self, u: np.ndarray) -> np.ndarray:
         response = self.response
-        return np.clip(response.start + (u - 1) * self.scale, response.lower, response.upper)
+        return (response.start + (u - 1) * self.scale).clip(response.lower, response.upper)
 
     def _run(self, point: np.ndarray) -> list[Any]:
+        """The values of each replica, and their Jacobians if those come with them."""
         # A search may well step on a corner. Differences get it off again.
         with contextlib.suppress(NoDerivativeError):
             if self.response.method == "equations":
@@ -66,17 +67,21 @@ class Search:
     def values(self, u: np.ndarray) -> np.ndarray | None:
         """The mean over the replicas, or None if a run fails."""
         values = self._outcome(u)[0]
-        return None if values is None else values.mean(axis=0)
+        return None if values is None else _mean(values)
 
     def jacobian(self, u: np.ndarray) -> np.ndarray:
         outcome = self._outcome(u)
         if outcome[1] is None:
             outcome[1] = self.response.differences(self.point(u), outcome[0])
-        return np.asarray(outcome[1].mean(axis=0) * self.scale)
+        return _mean(outcome[1]) * self.scale
 
     def at_bounds(self, u: np.ndarray) -> np.ndarray:
         slack = 1e-6 * np.minimum(self.upper - self.lower, 1)
         return np.asarray((u <= self.lower + slack) | (u >= self.upper - slack))
+
+
+def _mean(replicas: np.ndarray) -> np.ndarray:
+    return replicas[0] if len(replicas) == 1 else replicas.mean(axis=0)
 
 
 def _limits(name: str, pair: Any) -> tuple[float, float]:

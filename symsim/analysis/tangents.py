@@ -28,6 +28,7 @@ from symsim.analysis.ledger import (
     shifted,
 )
 from symsim.analysis.reach import Reach, sloped_variables
+from symsim.analysis.subject import elements
 from symsim.compiler.graph import Edge, Graph, Named
 from symsim.compiler.simplify import delay_rates
 from symsim.compiler.switches import Hybrid, Switch, extract_switches
@@ -35,7 +36,7 @@ from symsim.compiler.switches import Hybrid, Switch, extract_switches
 USE_DIFFERENCES = (
     'Give method="differences", which runs nearby values with the same random numbers.'
 )
-DOUBT, TIME_OF_DOUBT = ".doubt", ".time of doubt"  # No name of a user's starts with a dot.
+TRACES = ".traces"  # No name of a user's starts with a dot.
 
 _after_round = formula(lambda slope, gain, turn, shift: slope + gain + turn * shift)
 _is_not_finite = formula(lambda x: fn.Negation(fn.Finite(x)))
@@ -44,14 +45,13 @@ _reaches = formula(lambda value, best: fn.LessEqual(best - 1e-12 * fn.Magnitude(
 LOWEST = -1e308
 
 
-def slope_name(name: str, number: int) -> str:
-    """Of the signal or metric that holds a derivative by the parameter of that number."""
-    return f".{number}.{name}"
-
-
 @dataclass
 class Tangents:
-    """The stage of the compiler that adds the derivatives of these signals and metrics."""
+    """The stage of the compiler that adds the derivatives of these signals and metrics.
+
+    The one signal that is left, `TRACES`, has the elements of `signals` and then their derivatives
+    by each parameter. The metrics follow in the same order, and end with a doubt and its time.
+    """
 
     parameters: Sequence[str]
     signals: Sequence[str]
@@ -63,21 +63,20 @@ class Tangents:
             what = "The model has tasks, whose code and timing have no derivatives"
             raise no_derivative(what, USE_DIFFERENCES)
         graph = equations.copy()
-        graph.signals = {name: graph.signals[name] for name in self.signals}
+        wanted = [v for s in self.signals for v in elements(graph.signals, s, "signal").values()]
         graph.metrics = {name: graph.metrics[name] for name in self.metrics}
         summits = _watch_summits(graph)
-        shared = _Shared(extract_switches(graph), summits)
+        shared = _Shared(extract_switches(graph), wanted, summits)
         graph, by_name = shared.ledger.graph, {p.name: p for p in graph.parameters}
-        for number, name in enumerate(self.parameters):
+        traces = list(wanted)
+        for name in self.parameters:
             tangent = _Tangent(shared, by_name[name])
-            for signal in self.signals:
-                values, shape, _ = graph.signals[signal]
-                slopes = [shared.ledger.named(signal, tangent.slope(value)) for value in values]
-                graph.signals[slope_name(signal, number)] = Named(tuple(slopes), shape, float)
+            traces += map(tangent.slope, wanted)
             for metric in self.metrics:
-                shared.report(slope_name(metric, number), tangent.of_metric(graph.metrics[metric]))
-        for name, value in zip((DOUBT, TIME_OF_DOUBT), shared.ledger.close(), strict=True):
-            shared.report(name, value)
+                shared.report(tangent.of_metric(graph.metrics[metric]))
+        for value in shared.ledger.close():
+            shared.report(value)
+        graph.signals = {TRACES: Named(tuple(traces), (len(traces),), float)} if traces else {}
         self.doubts = shared.ledger.doubts
         return shared.ledger.hybrid
 
@@ -98,12 +97,13 @@ def _watch_summits(graph: Graph) -> dict[Variable, Variable]:
 class _Shared:
     """What the derivatives by all the parameters have in common."""
 
-    def __init__(self, hybrid: Hybrid, summits: dict[Variable, Variable]) -> None:
+    def __init__(
+        self, hybrid: Hybrid, signals: list[Variable], summits: dict[Variable, Variable]
+    ) -> None:
         graph = hybrid.graph
         self.reach, self.sloped = Reach(graph), Reach(graph, sloped_variables)
         for variable, value in [*hybrid.fully_frozen.items(), *summits.items()]:
             self.reach.link(variable, variables(value))
-        signals = [v for each in graph.signals.values() for x in each.values for v in variables(x)]
         metrics = list(graph.metrics.values())
         self.needed = self.reach.behind([*signals, *metrics, *filter(None, [graph.stopped])])
         self.random = self.reach.after([graph.seed])
@@ -122,8 +122,9 @@ class _Shared:
         self.causes = Causes(self.ledger, self.needed)
         self._rates: dict[Variable, tuple[Value, Value]] = {}
 
-    def report(self, name: str, value: Value) -> None:
+    def report(self, value: Value) -> None:
         graph = self.ledger.graph
+        name = f".{len(graph.metrics)}"
         graph.metrics[name] = graph.define(self.ledger.new(name), value)
 
     def rates(self, state: Variable) -> tuple[Value, Value]:
