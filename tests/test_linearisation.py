@@ -132,6 +132,18 @@ def test_transfer_function_and_poles_are_in_the_users_parameters():
     assert linearise(m, r, y, symbolic=True, params={K: 3}).transfer_function().has(3)
 
 
+def test_symbolic_result_takes_the_branches_that_hold_at_the_point():
+    m = ss.Model()
+    kp, ki, kd = m.param("kp", 2), m.param("ki", 1), m.param("kd", 0.5)
+    u = m.add("u", blocks.PID(kp, ki, kd, lower=-5, upper=5))
+    m.connect(m.input("e"), u)
+    rest = {u.integral: 0, u.derivative_lag: 0}
+    gain = linearise(m, "e", u, at=rest, symbolic=True).transfer_function()
+    assert sp.simplify(gain - (kp + ki / s + kd * s / (kd / kp / 10 * s + 1))) == 0
+    assert linearise(m, "e", u, at=rest | {u.integral: 9}, symbolic=True).transfer_function() == 0
+    assert linearise(m, "e", u, symbolic=True).D.has(sp.Piecewise)
+
+
 def test_subsystem_is_linearised_by_itself():
     assert str(linearise(lag(), "u", "y", symbolic=True).transfer_function()) == "1/(tau*s + 1)"
 

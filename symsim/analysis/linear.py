@@ -210,7 +210,8 @@ def linearise(
     opened
         Signals whose readers see no change in them, other than an input that is added there.
     symbolic
-        Keep the parameters, states and time as symbols, unless they are given values.
+        Keep the parameters, states and time as symbols, unless they are given values. A switch that
+        then hangs on parameters alone stands as it does at their values in the model.
     t
         The time at which sources are read; 0 by default.
     pade

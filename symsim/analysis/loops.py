@@ -120,7 +120,7 @@ class SampledLoop(Tabulated):
             following = min(delay + max(self.period / 64, delay / 24), end)
             if (self._margin(following) > 0) != is_stable:
                 is_stable = not is_stable
-                yield brentq(self._margin, delay, following, xtol=1e-12 * following)
+                yield brentq(self._margin, delay, following, xtol=1e-10 * following)
             delay = following
 
     def stable_delays(self, longest: float) -> list[tuple[float, float]]:

@@ -21,7 +21,7 @@ from symsim.model import expressions as ex
 from symsim.model.definition import Role
 
 MOST_TICKS = 1000
-AT_A_POINT = "Linearise at a point, or give numbers to more parameters in params=."
+AT_A_POINT = "Give numbers to more states in at=, or to more parameters in params=."
 
 
 class Tick(NamedTuple):
@@ -48,19 +48,22 @@ class OperatingPoint:
     def __init__(
         self, subject: Subject, at: Any, params: Any, t: Any, symbolic: bool, inputs: Sequence[str]
     ) -> None:
-        self.subject, self.kind = subject, SymbolicPoint if symbolic else Point
-        self.given = subject.by_name(params, "params=")
+        self.given, found = subject.by_name(params, "params="), {}
         if isinstance(at, Equilibrium):
-            self.given = self.given if symbolic else at.params | self.given
-            at, t = at.states, at.t if t is None else t
+            at, found, t = at.states, at.params, at.t if t is None else t
         self._at = subject.by_name(at, "at=")
         for name in subject.definition.names(Role.INPUT):
             # A run takes the value of an open input as a parameter.
             self.given |= {name: self._at.pop(name)} if name in self._at else {}
-        self.promoted = {*self.given, *inputs}
+        self.promoted = {*found, *self.given, *inputs}
         self.system = system = System(subject, self.promoted)
-        self._numbers = system.parameters(self.given)
+        self._numbers = system.parameters(found | self.given)
         self._numbers[system.graph.time] = time_of_sources(0.0 if t is None else t)
+        self.kind: Callable[..., Point] = Point
+        if symbolic:
+            values = {v: fn.as_number(float(self._numbers[v])) for v in system.graph.parameters}
+            usual = {ex.Signal(v.name, system.graph.owner): value for v, value in values.items()}
+            self.kind = functools.partial(SymbolicPoint, usual)
         self.leaves = self._symbols(t) if symbolic else self._values()
 
     def _values(self) -> dict[Variable, Any]:
@@ -91,7 +94,7 @@ class OperatingPoint:
                 parts = list(expr.args) if isinstance(expr, ex.Join) else [expr] * len(states)
             numbers(name, np.zeros(len(parts)), len(states))
             leaves |= zip(states, parts, strict=False)
-        return system.leaves(SymbolicPoint, leaves)
+        return system.leaves(self.kind, leaves)
 
     def leaves_of(self, opened: System) -> dict[Variable, Any]:
         """The same point, in another system of the same model."""
@@ -208,7 +211,7 @@ class OperatingPoint:
         timing = {tick: tuple(point.values(system.graph.clocks[tick])) for tick in ticks}
         if len(set(timing.values())) == 1:
             return timing[ticks[0]][0], [(0, list(ticks))]
-        if self.kind is SymbolicPoint:
+        if self.kind is not Point:
             raise too_large("A system with several clocks", "Linearise at a point.")
         exact = {tick: [_simplest(Fraction(x)) for x in pair] for tick, pair in timing.items()}
         periods = [period for period, _ in exact.values()]

@@ -12,7 +12,7 @@ from codegen.terms import Form, Term, Value, Variable, in_order, memoised, slot,
 from symsim.analysis.reach import sloped_slots
 
 LARGEST_EXPRESSION = 3000  # Nodes.
-SWITCH_SIZE = 250  # What a switch counts for: sympy's work on nested ones grows fast.
+SWITCH_SIZE = 100  # What a switch counts for: sympy's work on nested ones grows fast.
 _SWITCHES = (fn.Comparison, fn.Sign, fn.Floor, fn.Cell, fn.Smaller, fn.Larger, fn.Magnitude)
 
 _NUMERIC: dict[Any, Callable[..., Any]] = {
@@ -155,7 +155,14 @@ class Point:
 
 
 class SymbolicPoint(Point):
-    """What outgrows the limit, or has no closed form, becomes a `TooLarge`."""
+    """What outgrows the limit, or has no closed form, becomes a `TooLarge`.
+
+    A switch that only parameters decide stands as it does at their `usual` values.
+    """
+
+    def __init__(self, usual: Mapping[sp.Symbol, sp.Expr], *point: Any) -> None:
+        super().__init__(*point)
+        self._usual = usual
 
     def _constant(self, number: Any) -> Any:
         return fn.as_number(number)
@@ -163,7 +170,31 @@ class SymbolicPoint(Point):
     def _apply(self, expr: sp.Expr, args: Sequence[Any]) -> Any:
         if expr.has(fn.Solution):
             return TooLarge()
-        return self._bounded(expr.xreplace({slot(i): arg for i, arg in enumerate(args)}))
+        return self._bounded(self._filled(expr, {slot(i): arg for i, arg in enumerate(args)}))
+
+    def _filled(self, expr: sp.Expr, known: dict[sp.Expr, sp.Expr]) -> sp.Expr:
+        if expr.args and expr not in known:
+            node = expr.func(*(self._filled(arg, known) for arg in expr.args))
+            known[expr] = self._decided(node) if isinstance(node, _SWITCHES) else node
+        return known.get(expr, expr)
+
+    def _decided(self, node: sp.Expr) -> sp.Expr:
+        symbols = {s for s in node.free_symbols if not isinstance(s, fn.Column)}
+        if isinstance(node, fn.Floor) or not symbols <= self._usual.keys():
+            return node
+        if isinstance(node, fn.Equal):
+            return sp.S.Zero  # A parameter that is kept as a symbol has no special value.
+        if isinstance(node, fn.Cell):
+            return node.xreplace(self._usual)
+        first, second = [*node.args, sp.S.Zero][:2]
+        a, b = (fn.as_float(arg.xreplace(self._usual)) for arg in (first, second))
+        if not (a < b or a > b):
+            return node
+        if isinstance(node, fn.Stepwise):
+            return node.func(*map(fn.as_number, (a, b)[: len(node.args)]))
+        if isinstance(node, fn.Magnitude):
+            return first if a > 0 else -first
+        return first if (a < b) == isinstance(node, fn.Smaller) else second
 
     def _bounded(self, value: Any) -> Any:
         return value if size(value) <= LARGEST_EXPRESSION else TooLarge()

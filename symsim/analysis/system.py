@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -116,7 +116,9 @@ class System:
                 raise refusal(f"These parameters do not suit {holds.source}", message)
         return values
 
-    def leaves(self, kind: type[Point], given: Mapping[Variable, Any]) -> dict[Variable, Any]:
+    def leaves(
+        self, kind: Callable[..., Point], given: Mapping[Variable, Any]
+    ) -> dict[Variable, Any]:
         """All variables with no definition, between instants. `given` has parameters and time."""
         graph, number = self.graph, np.float64 if kind is Point else fn.as_number
         quiet = [*graph.clocks, *graph.edges, *self.rates_of_inputs, graph.seed]
@@ -131,7 +133,7 @@ class System:
 
     def at_tick(
         self,
-        kind: type[Point],
+        kind: Callable[..., Point],
         leaves: Mapping[Variable, Any],
         ticks: Iterable[Variable],
         unknowns: Sequence[Variable] = (),
