@@ -182,6 +182,14 @@ def test_opened_loop_keeps_its_operating_point():
     m = ode(lambda m, x: m.output("u", 8 - x) ** 2 - x**2, x=0)
     opened = linearise(m, "u", "x", at=equilibrium(m), opened="u")
     assert_allclose([opened.A, opened.B], [[[-8]], [[8]]])
+    assert str(linearise(m, "u", "x", opened="u", symbolic=True).B[0]) == "2*u"
+
+
+def test_rounding_error_adds_no_term_to_a_transfer_function():
+    mixed = ct.similarity_transform(ct.ss(ct.tf([1], [1, 0.7, 0.1, 0])), np.eye(3) + 1 / 7)
+    above, below = sp.fraction(linearise(driven(mixed, 0), "y.u", "y").transfer_function())
+    assert float(above) == pytest.approx(1)
+    assert below.subs(s, 0) == 0
 
 
 def test_sampled_loop_is_the_zero_order_hold_equivalent():

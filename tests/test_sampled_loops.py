@@ -106,6 +106,15 @@ def test_states_outside_the_loop_do_not_count():
     assert sampled_loop(m, "u", params={"K": 0.5}).spectral_radius() == pytest.approx(0.5)
 
 
+def test_loop_that_is_cut_is_not_called_stable():
+    loop = sampled_loop(unstable_plant(), "u", params={"K": 0})
+    assert loop.spectral_radius() == pytest.approx(1.25)
+    m = sampled(blocks.Integrator(x0=-5), blocks.DiscretePID(0.5, upper=1, period=1))
+    with pytest.raises(AnalysisError, match=r"no gain.*at=equilibrium"):
+        sampled_loop(m, "u")
+    assert sampled_loop(m, "u", at={"y": 0}).spectral_radius() == pytest.approx(0.5)
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

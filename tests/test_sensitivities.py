@@ -133,6 +133,38 @@ def test_step_figures_have_derivatives():
     assert_slopes(found["settling"], b * sp.log(50), values)
 
 
+@functools.cache
+def hybrid():
+    m = ss.Model()
+    u = m.add("u", blocks.DiscretePID(m.param("K", 2), 0.5, upper=1.5, period=m.param("h", 0.3)))
+    late, y = m.add("late", blocks.Delay(m.param("tau", 0.2))), m.add("y", blocks.Integrator())
+    m.connect(m.add("r", blocks.Square(period=3.7, duty=0.6)) - y, u)
+    m.connect(u, late)
+    m.connect(late - 0.2 * sp.Heaviside(y - 0.4) - y, y)
+    m.metric("lowest", ss.minimum(y))
+    m.metric("effort", ss.mean(abs(u)))
+    return m
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_equations_agree_with_differences_on_a_loop_with_everything(seed):
+    values = np.random.default_rng(seed).uniform(0.8, 1.2, 3) * [2, 0.3, 0.2]
+    params = dict(zip(["K", "h", "tau"], values, strict=True))
+    options = {"params": params, "record": ["y"], "times": [1, 2, 3], "rtol": 1e-12}
+    ours = sensitivities(hybrid(), 3.5, list(params), **options)
+    nearby = sensitivities(hybrid(), 3.5, list(params), method="differences", delta=1e-6, **options)
+    for name in params:
+        assert_allclose(ours["y"][name], nearby["y"][name], rtol=1e-5, atol=1e-7)
+        for metric, slopes in ours.metrics.items():
+            assert slopes[name] == pytest.approx(nearby.metrics[metric][name], rel=1e-5, abs=1e-7)
+
+
+def test_guard_that_barely_passes_zero_is_not_differentiable():
+    m = ode(lambda m, x, z: [sp.cos(ss.t), sp.sign(x - m.param("p", 1 - 1e-11))], x=0, z=0)
+    with pytest.raises(AnalysisError, match=r"by 'p'.*just touches.*t = 1.5707"):
+        sensitivities(m, 4, "p", record=["z"], rtol=1e-13)
+
+
 def test_vectors_and_algebraic_loops():
     m = ss.Model()
     y = m.add("y", blocks.Gain(1))

@@ -55,7 +55,7 @@ class Fit(Tabulated):
             "parameter", zip(response.names, errors, strict=True)
         )
         self.residuals: dict[str, np.ndarray] = ByName("signal", problem.by_signal(u))
-        self.runs, self.method = response.runs, response.method
+        self.runs, self.method = response.runs, problem.search.method
 
     @functools.cached_property
     def result(self) -> Result:
@@ -267,9 +267,9 @@ def _judged(problem: _Problem, u: np.ndarray, why: str, knows_noise: bool) -> Fi
     names = [name for name, is_inside in zip(response.names, inside, strict=True) if is_inside]
     jacobian, covariance = problem.jacobian(u)[:, inside], np.full((len(u), len(u)), np.nan)
     sizes = np.maximum(np.abs(search.point(u)) / search.scale, 1)[inside]
-    confusion = _confusion(jacobian * sizes, names, response.method)
+    confusion = _confusion(jacobian * sizes, names, search.method)
     lengths = np.linalg.norm(jacobian, axis=0) + 1e-300
-    inverse = np.linalg.pinv(jacobian / lengths, rcond=WEAKEST[response.method]) / lengths[:, None]
+    inverse = np.linalg.pinv(jacobian / lengths, rcond=WEAKEST[search.method]) / lengths[:, None]
     block = _covariance(problem, inverse, misses, knows_noise) + (np.inf if confusion else 0)
     covariance[np.ix_(inside, inside)] = block
     result = Fit(problem, u, covariance * np.outer(search.scale, search.scale))

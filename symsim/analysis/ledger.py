@@ -39,10 +39,11 @@ class Ledger:
     ----------
     doubts
         Reasons why there may be no derivative. A run reports the number of the first it meets.
+        The variants of a model add to one list.
     """
 
-    def __init__(self, hybrid: Hybrid) -> None:
-        self.hybrid, self.graph = hybrid, hybrid.graph
+    def __init__(self, hybrid: Hybrid, doubts: list[str]) -> None:
+        self.hybrid, self.graph, self.doubts = hybrid, hybrid.graph, doubts
         graph, self._source = self.graph, Source("sensitivities", "derived", Line("", 0))
         rates = {graph.time: 1.0, **graph.derivatives, **delay_rates(graph)}
         self.rate = Differentiation(graph.definitions, lambda v: rates.get(v, 0.0), "rate")
@@ -50,7 +51,6 @@ class Ledger:
         frozen = collections.ChainMap(self._earlier, hybrid.fully_frozen, graph.definitions)
         self.old = Propagation(frozen, self._old_leaf, "before")
         self._delayed = {v for each, d in graph.delays.items() for v in (each, d.slope)}
-        self.doubts: list[str] = []
         self._in_rounds: list[Value] = []
         self._at_end: list[Value] = []
 

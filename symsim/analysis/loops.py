@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from codegen.terms import Variable
+from codegen import functions as fn
+from codegen.terms import Term, Variable, variables
 from symsim.analysis import lifting
 from symsim.analysis.display import Table, Tabulated
 from symsim.analysis.errors import no_answer
@@ -23,6 +24,7 @@ MOST_IN_FLIGHT = 1000  # Numbers.
 MOST_STATES_UNDER_LOSS = 60
 LOST = ("hold", "zero")
 ROUNDING = 1e-12  # A radius this near to 1 is not stable.
+_FLATTENING = (fn.Smaller, fn.Larger, fn.Floor, fn.Sign, fn.Cell)
 
 
 def _radius(matrix: np.ndarray) -> float:
@@ -212,12 +214,21 @@ def _without_unread(*matrices: np.ndarray) -> list[np.ndarray]:
     return [matrix[np.ix_(is_read, is_read)] for matrix in matrices]
 
 
-def _in_loop(pieces: Pieces) -> Pieces:
+def _in_loop(system: System, pieces: Pieces, has_point: bool) -> Pieces:
     """Only the states that the link moves and that move it."""
     n = len(pieces.states)
     moves = np.any([pieces.flow != 0, *(tick.update != 0 for tick in pieces.ticks)], axis=0)
     kept = linked(moves[:, :n], moves[:, n:].any(axis=1))
     kept &= linked(moves[:, :n].T, (pieces.reading[:, :n] != 0).any(axis=0))
+    if not kept.any():
+        # A gain of zero has cut the loop. The plant is still there.
+        between = system.reach.after(pieces.inputs.values())
+        between &= system.reach.behind(v for x in pieces.outputs.values() for v in variables(x))
+        kept = np.array([state in between for state in pieces.states])
+        terms = [x for v in between if isinstance(x := system.graph.definitions.get(v), Term)]
+        if not has_point and any(x.form.expr.has(*_FLATTENING) for x in terms):
+            what = "The loop has no gain at the initial values, where a block may be at its limit"
+            raise no_answer(what, "Give the point of work, as in at=equilibrium(m).")
     columns = np.append(kept, [True] * len(pieces.inputs))
     return pieces._replace(
         states=list(itertools.compress(pieces.states, kept)),
@@ -283,5 +294,8 @@ def sampled_loop(
     if len(set(lags)) > 1:
         raise no_answer(f"The elements of {name!r} have different delays", "Give them one.")
     return SampledLoop(
-        name, _in_loop(pieces), moments[0] if moments else 0, float(lags.max(initial=0))
+        name,
+        _in_loop(system, pieces, at is not None),
+        moments[0] if moments else 0,
+        float(lags.max(initial=0)),
     )

@@ -105,11 +105,18 @@ class OperatingPoint:
         same = [*graph.parameters, *graph.initial, graph.time]
         leaves = {v: by_name[v.name] for v in same if v.name in by_name and v not in graph.memories}
         for name, held in opened.held.items():
-            values = point.values(list(closed.signal(name).values()))
-            leaves |= zip(held.values(), values, strict=True)
+            signal = closed.signal(name)
+            for key, value in zip(signal, point.values([*signal.values()]), strict=True):
+                leaves[held[key]] = value if self.kind is Point else self._by_name(key, value)
         for states, delay in zip(opened.lags.values(), closed.delays.values(), strict=True):
             leaves |= zip(states, point.values([delay.signal]), strict=False)
         return opened.leaves(self.kind, leaves)
+
+    def _by_name(self, name: str, value: sp.Expr) -> sp.Expr:
+        """An opened signal whose value the point leaves open is a symbol of its own."""
+        graph = self.system.graph
+        parameters = {ex.Signal(v.name, graph.owner) for v in graph.parameters}
+        return value if value.free_symbols <= parameters else ex.Signal(name, graph.owner)
 
     def pieces(self, system: System, inputs: Sequence[str], outputs: Sequence[str]) -> Pieces:
         graph, leaves = system.graph, self.leaves_of(system)

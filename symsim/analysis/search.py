@@ -22,10 +22,16 @@ def with_starts(subject: Subject, free: Any, params: Any) -> dict[str, Any]:
 
 
 class Search:
-    """SciPy sees each parameter in units of its own size, starting from 1."""
+    """SciPy sees each parameter in units of its own size, starting from 1.
+
+    Attributes
+    ----------
+    method
+        Where the derivatives at the latest point come from.
+    """
 
     def __init__(self, subject: Subject, response: Response, bounds: Any) -> None:
-        self.response, start = response, response.start
+        self.response, self.method, start = response, response.method, response.start
         for name, pair in subject.by_name(bounds, "bounds=").items():
             chosen = [name in (each, each.partition("[")[0]) for each in response.names]
             if not any(chosen):
@@ -50,7 +56,9 @@ class Search:
         # A search may well step on a corner. Differences get it off again.
         with contextlib.suppress(NoDerivativeError):
             if self.response.method == "equations":
+                self.method = "equations"
                 return list(self.response.derived(point))
+        self.method = "differences"
         return [self.response.values(point), None]
 
     def _outcome(self, u: np.ndarray) -> list[Any]:

@@ -66,7 +66,7 @@ class Tangents:
         wanted = [v for s in self.signals for v in elements(graph.signals, s, "signal").values()]
         graph.metrics = {name: graph.metrics[name] for name in self.metrics}
         summits = _watch_summits(graph)
-        shared = _Shared(extract_switches(graph), wanted, summits)
+        shared = _Shared(Ledger(extract_switches(graph), self.doubts), wanted, summits)
         graph, by_name = shared.ledger.graph, {p.name: p for p in graph.parameters}
         traces = list(wanted)
         for name in self.parameters:
@@ -77,7 +77,6 @@ class Tangents:
         for value in shared.ledger.close():
             shared.report(value)
         graph.signals = {TRACES: Named(tuple(traces), (len(traces),), float)} if traces else {}
-        self.doubts = shared.ledger.doubts
         return shared.ledger.hybrid
 
 
@@ -98,9 +97,9 @@ class _Shared:
     """What the derivatives by all the parameters have in common."""
 
     def __init__(
-        self, hybrid: Hybrid, signals: list[Variable], summits: dict[Variable, Variable]
+        self, ledger: Ledger, signals: list[Variable], summits: dict[Variable, Variable]
     ) -> None:
-        graph = hybrid.graph
+        self.ledger, hybrid, graph = ledger, ledger.hybrid, ledger.graph
         self.reach, self.sloped = Reach(graph), Reach(graph, sloped_variables)
         for variable, value in [*hybrid.fully_frozen.items(), *summits.items()]:
             self.reach.link(variable, variables(value))
@@ -118,7 +117,6 @@ class _Shared:
         flowing += [delay.signal for delay in self.delays.values()]
         self.in_rounds = set(in_order([*flowing, *self.next.values()], graph.definitions))
         self.in_rounds |= graph.edges.keys()
-        self.ledger = Ledger(hybrid)
         self.causes = Causes(self.ledger, self.needed)
         self._rates: dict[Variable, tuple[Value, Value]] = {}
 

@@ -1,6 +1,7 @@
 """Transfer functions and poles in symbols, by polynomial arithmetic with a bound on its work."""
 
 import functools
+import random
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,13 +20,19 @@ class _Algebra:
 
     def __init__(self, entries: Sequence[sp.Expr], variable: sp.Symbol, mend: str) -> None:
         self._mend, self._work, self._found = mend, 0, {variable: None}
-        self._has_floats = any(entry.has(sp.Float) for entry in entries)
+        self.has_floats = any(entry.has(sp.Float) for entry in entries)
         for entry in entries:
             self._collect(entry)
         self._bases = list(self._found)
         self._spend(len(self._bases) ** 2)
         self.ring, *generators = sp.ring([sp.Dummy() for _ in self._bases], sp.QQ)
         self._generators = dict(zip(self._bases, generators, strict=True))
+        self.disturb(False)
+
+    def disturb(self, is_on: bool = True) -> None:
+        """Have `convert` move each float at random in its thirteenth digit."""
+        draws = random.Random(0)
+        self._noise = lambda: sp.Rational(draws.randint(100, 300) * is_on, 10**15)
         self.convert = functools.cache(self._convert)
 
     @staticmethod
@@ -46,8 +53,10 @@ class _Algebra:
                 self._collect(expr.base)
 
     def _convert(self, expr: sp.Expr) -> Any:
-        if expr.is_Rational or expr.is_Float:
-            return self.ring(sp.Rational(f"{float(expr):.15g}") if expr.is_Float else expr)
+        if expr.is_Float:
+            return self.ring(sp.Rational(f"{float(expr):.15g}") * (1 + self._noise()))
+        if expr.is_Rational:
+            return self.ring(expr)
         if expr.is_Add:
             return sum(map(self.convert, expr.args), self.ring.zero)
         base, power = self._as_power(expr)
@@ -110,14 +119,14 @@ class _Algebra:
 
     def scale(self, below: Any) -> Any:
         """Numbers read best with a leading coefficient of 1."""
-        return below.LC if self._has_floats else sp.QQ.one
+        return below.LC if self.has_floats else sp.QQ.one
 
     def expression(self, polynomial: Any) -> sp.Expr:
         """By falling powers of the variable."""
         generator, terms = self.ring.gens[0], []
         for power in range(max(polynomial.degree(generator), 0) + 1):
             coefficient = polynomial.coeff_wrt(generator, power).as_expr(*self._bases)
-            if self._has_floats:
+            if self.has_floats:
                 parts = (term.as_coeff_Mul() for term in sp.Add.make_args(coefficient))
                 coefficient = sp.Add(*((c if c.is_Integer else sp.Float(c)) * r for c, r in parts))
             terms.append(coefficient * self._bases[0] ** power)
@@ -140,6 +149,28 @@ def _polynomials(algebra: _Algebra, a: np.ndarray, b: np.ndarray, c: np.ndarray)
     return above, below
 
 
+def _without_rounding(
+    algebra: _Algebra, a: np.ndarray, b: np.ndarray, c: np.ndarray, d: sp.Expr
+) -> list[Any]:
+    """Numerator and denominator. A term that is only rounding error changes wholly when the last
+    digits of the numbers do, and is dropped."""
+
+    def both() -> list[Any]:
+        above, below = _polynomials(algebra, a, b, c)
+        return [above + algebra.times(algebra.convert(d), below), below]
+
+    exact = both()
+    if not algebra.has_floats:
+        return exact
+    algebra.disturb()
+    disturbed = both()
+    algebra.disturb(False)
+    return [
+        algebra.ring({k: x for k, x in p.items() if 10 * abs(x) > abs(other.get(k, 0) - x)})
+        for p, other in zip(exact, disturbed, strict=True)
+    ]
+
+
 def linked(pattern: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """The states that these reach, where ``pattern[i, j]`` says that j moves i."""
     found = fresh = np.asarray(starts, bool)
@@ -156,8 +187,7 @@ def transfer_function(
     kept = linked(a != 0, b != 0) & linked((a != 0).T, c != 0)
     a, b, c = a[np.ix_(kept, kept)], b[kept, None], c[None, kept]
     algebra = _Algebra([*a[a != 0], *b.flat, *c.flat, d], variable, mend)
-    above, below = _polynomials(algebra, a, b, c)
-    above, below = algebra.fraction(above + algebra.times(algebra.convert(d), below), below)
+    above, below = algebra.fraction(*_without_rounding(algebra, a, b, c, d))
     scale = algebra.scale(below)
     return algebra.expression(above / scale) / algebra.expression(below / scale)
 
@@ -171,7 +201,7 @@ def poles(a: np.ndarray, variable: sp.Symbol, mend: str) -> list[sp.Expr]:
         block = a[np.ix_(part, part)]
         algebra = _Algebra(list(block[block != 0]), variable, mend)
         nothing = np.zeros((len(block), 1), int)
-        below = _polynomials(algebra, block, nothing, nothing.T)[1]
+        below = _without_rounding(algebra, block, nothing, nothing.T, sp.S.Zero)[1]
         below = algebra.fraction(algebra.ring.one, below)[1]
         for factor, times in below.factor_list()[1] if algebra.is_small(below) else [(below, 1)]:
             found += (

@@ -34,12 +34,13 @@ class Minimum(Tabulated):
         Where the derivatives came from: ``"equations"`` or ``"differences"``.
     """
 
-    def __init__(self, response: Response, point: np.ndarray, value: float) -> None:
+    def __init__(self, search: Search, u: np.ndarray, value: float) -> None:
+        response, point = search.response, search.point(u)
         self._response, self._point, self.value = response, point, value
         self.params: dict[str, float] = ByName(
             "parameter", zip(response.names, point.tolist(), strict=True)
         )
-        self.runs, self.method = response.runs, response.method
+        self.runs, self.method = response.runs, search.method
 
     @functools.cached_property
     def result(self) -> Result:
@@ -166,7 +167,7 @@ def minimise(
             minimize(objective.alone, objective.best, (), "Nelder-Mead", bounds=box, options=fine)
         has_ended = True
 
-    result = Minimum(response, search.point(objective.best), objective.least)
+    result = Minimum(search, objective.best, objective.least)
     failure = f"The search for the least {metric!r} did not converge"
     gone = (np.abs(objective.best) > 0.1 * FURTHEST) & ~np.isfinite(
         np.where(objective.best > 0, search.upper, search.lower)
