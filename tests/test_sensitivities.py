@@ -152,7 +152,7 @@ def test_equations_agree_with_differences_on_a_loop_with_everything(seed):
     params = dict(zip(["K", "h", "tau"], values, strict=True))
     options = {"params": params, "record": ["y"], "times": [1, 2, 3], "rtol": 1e-12}
     ours = sensitivities(hybrid(), 3.5, list(params), **options)
-    nearby = sensitivities(hybrid(), 3.5, list(params), method="differences", delta=1e-6, **options)
+    nearby = sensitivities(hybrid(), 3.5, list(params), method="differences", **options)
     for name in params:
         assert_allclose(ours["y"][name], nearby["y"][name], rtol=1e-5, atol=1e-7)
         for metric, slopes in ours.metrics.items():
