@@ -1,4 +1,4 @@
-"""Questions about a model, answered from its equations."""
+"""Questions about a model, answered from its equations, tasks and frames."""
 
 from symsim.analysis.errors import AnalysisError
 from symsim.analysis.fitting import fit
@@ -7,6 +7,7 @@ from symsim.analysis.loops import sampled_loop
 from symsim.analysis.rest import equilibrium
 from symsim.analysis.sensitivity import sensitivities
 from symsim.analysis.steps import overshoot, rise_time, settling_time, step_info
+from symsim.analysis.timing.bounds import response_bounds
 from symsim.analysis.tuning import minimise
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "loop_gain",
     "minimise",
     "overshoot",
+    "response_bounds",
     "rise_time",
     "sampled_loop",
     "sensitivities",

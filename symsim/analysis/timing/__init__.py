@@ -1,0 +1,1 @@
+"""Worst-case response times of tasks and CAN frames."""

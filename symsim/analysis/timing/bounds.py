@@ -1,0 +1,114 @@
+"""Bounds for a whole model, in which tasks and frames release one another."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+from symsim.analysis.subject import Subject
+from symsim.analysis.timing.activities import Activity, Bus, Cpu, update_streams
+from symsim.analysis.timing.declared import Declarations
+from symsim.analysis.timing.report import ResponseBounds
+from symsim.analysis.timing.resources import bound_bus, bound_cpu
+from symsim.analysis.timing.traffic import Traffic
+from symsim.analysis.timing.values import Values
+from symsim.analysis.timing.workload import Workload
+from symsim.compiler import pipeline
+from symsim.study.options import refusal
+from symsim.study.result import Result
+
+SPARE_PASSES = 30
+
+
+def response_bounds(
+    model: Any,
+    run: Result | None = None,
+    *,
+    params: Mapping[Any, Any] | None = None,
+    intervals: Mapping[Any, Any] | None = None,
+    sends: Mapping[Any, Any] | None = None,
+    waits: Mapping[Any, Any] | None = None,
+    holds: Mapping[Any, Any] | None = None,
+) -> ResponseBounds:
+    """Utilisation, and the longest that any job or CAN frame can take, whatever the offsets.
+
+    It reads the tasks' declarations and code. What cannot be bounded gets an infinite bound, and
+    a note that says why. The last four arguments are dictionaries by task, by `Send` block or by
+    name, for what the model does not show.
+
+    Parameters
+    ----------
+    model
+        A model or its simulator.
+    run
+        A result of that model, to show beside the bounds. Its parameters are used.
+    params
+        The parameters, if there is no run.
+    intervals
+        The shortest time between any two of a task's releases, by the model's clock.
+    sends
+        All that one job can send: a dictionary or a list of them, with ``bits`` and
+        ``priority``, and if need be ``to`` (by default any node), ``count`` and ``network``.
+    waits
+        The longest that a job sleeps and waits in all, other than to enter monitors.
+    holds
+        The longest that a job executes inside monitors in all. By default its whole time.
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> bus = m.add("bus", ss.networks.CAN(125_000))
+    >>> for name, period in [("A", 0.0025), ("B", 0.0035), ("C", 0.0035)]:
+    ...     send = m.add(name, ss.networks.Send(ss.BROADCAST, period=period, bits=125))
+    ...     m.connect(0.0, send)
+    ...     bus.attach(send)
+    >>> ss.analysis.response_bounds(m).frames["bound"].tolist()
+    [0.002, 0.003, 0.0035]
+    """
+    subject = Subject.of(model)
+    chosen = subject.by_name(params, "params=") if run is None else _of_run(run, subject, params)
+    with pipeline.running():
+        values = Values(subject.definition, subject.resolution, chosen)
+        workload = Workload(values)
+        traffic = Traffic(workload)
+        if not workload.sources:
+            raise refusal("This model has no tasks or frames", "Add an ss.Kernel with a task.")
+        declared = Declarations(workload, traffic)
+        declared.sends(sends)
+        declared.intervals(intervals)
+        declared.waits(waits)
+        declared.holds(holds)
+        workload.finish()
+        cpus = [cpu for cpu in itertools.chain(*workload.cpus.values()) if cpu.tasks]
+        buses = [medium.bus for medium in traffic.media.values()]
+        _iterate(cpus, buses)
+    return ResponseBounds(subject.definition.kind, cpus, buses, values.rate, run)
+
+
+def _of_run(run: Any, subject: Subject, params: Any) -> dict[str, Any]:
+    if not isinstance(run, Result):
+        raise refusal(f"The run is {run!r:.60}", "Give what Simulator.run returned.")
+    if run._plan.graph.owner != subject.definition.owner:
+        raise refusal("The run is of another model", "Give one of this model.")
+    if params is not None:
+        raise refusal("There are both a run and params=", "Leave params= out: the run has its own.")
+    return dict(run.params)
+
+
+def _iterate(cpus: list[Cpu], buses: list[Bus]) -> None:
+    """A longer response is more jitter for what it releases, so bounds rise until they all hold."""
+    members: dict[Cpu | Bus, list[Any]] = {cpu: cpu.tasks for cpu in cpus}
+    members |= {bus: bus.frames for bus in buses}
+    activities: list[Activity] = list(itertools.chain(*members.values()))
+    seen: dict[Cpu | Bus, Any] = {}
+    for number in itertools.count():
+        before = [activity.bound for activity in activities]
+        update_streams(activities)
+        for resource, own in members.items():
+            if seen.get(resource) != (streams := [activity.streams for activity in own]):
+                seen[resource] = streams
+                bound_cpu(resource) if isinstance(resource, Cpu) else bound_bus(resource)
+        rising = [a for a, old in zip(activities, before, strict=True) if a.bound != old]
+        if not rising:
+            return
+        for activity in rising if number > SPARE_PASSES + len(members) else ():
+            activity.give_up("its delay feeds back into its own releases, and keeps growing")

@@ -1,0 +1,115 @@
+"""The frames that tasks send, the buses that carry them, and the tasks that they release."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from symsim.analysis.timing.activities import Bus, Cause, Frame, Task
+from symsim.analysis.timing.workload import Workload, located
+from symsim.compiler.hierarchy import Scope
+from symsim.compiler.layout import spec_of
+from symsim.model.capture import NameOf
+from symsim.model.objects import KernelObject
+from symsim.model.payloads import NUMBER
+from symsim.networks.wired import CAN
+from symsim.runtime.kernel.codes import ABSENT, BROADCAST
+
+
+class Sending(NamedTuple):
+    """`to` is the path of a node, its number, or None for any. NaN is not known."""
+
+    network: str
+    to: str | float | None
+    bits: float
+    priority: float
+    copies: float
+
+
+class Medium:
+    def __init__(self, scope: Scope, workload: Workload) -> None:
+        spec, values = spec_of(scope).network, workload.values
+        assert spec and scope.parent
+        self._values, self.words = values, (spec.payload or NUMBER).words
+        self.bus = Bus(scope.source.block, not spec.network._by_priority)
+        self.is_can = isinstance(spec.network, CAN)
+        if not self.is_can:
+            self.bus.doubt = f"only CAN is analysed, and this is {scope.source.kind}"
+        self._rate, self._shortest = (
+            values.number(spec.values[key], scope) for key in ("bitrate", "min_frame_bits")
+        )
+        self.nodes = {scope.parent.prefix + path: k for k, path in enumerate(spec.members, 1)}
+        self._delays = [
+            [values.ticks(values.number(delay, scope)) for delay in member.settings]
+            if self.is_can
+            else [0.0, 0.0]
+            for member in spec.members.values()
+        ]
+        self.listeners: list[tuple[int, Task]] = []
+
+    def add(self, name: str, task: Task, sending: Sending) -> None:
+        node = self.nodes[task.kernel]
+        bits = 64.0 * self.words if sending.bits == ABSENT else sending.bits
+        frame = Frame(name, network=self.bus.name, node=node, bits=bits)
+        frame.causes.append(Cause(task, sending.copies))
+        frame.priority = node if sending.priority == ABSENT else sending.priority
+        if not (bits < math.inf and sending.copies < math.inf) or math.isnan(frame.priority):
+            frame.doubt = "the code does not show its bits, priority or number: give sends="
+        frame.priority = -math.inf if math.isnan(frame.priority) else frame.priority
+        frame.execution = self._values.ticks(max(bits, self._shortest) / self._rate)
+        to = self.nodes.get(sending.to) if isinstance(sending.to, str) else sending.to
+
+        def reaches(other: int) -> bool:
+            return to in (None, other) or (to == BROADCAST and other != node)
+
+        receiving = [delays[1] for k, delays in enumerate(self._delays, 1) if reaches(k)]
+        frame.interfaces = self._delays[node - 1][0] + max(receiving, default=0.0)
+        self.bus.frames.append(frame)
+        for other, listener in self.listeners:
+            if reaches(other):
+                earliest = self._delays[node - 1][0] + self._delays[other - 1][1]
+                listener.causes.append(Cause(frame, earliest=earliest))
+
+
+class Traffic:
+    def __init__(self, workload: Workload) -> None:
+        self._workload = workload
+        scopes = [scope for scope in workload.scopes.values() if spec_of(scope).network]
+        self.media = {scope.source.block: Medium(scope, workload) for scope in scopes}
+        for task, (scope, spec, _) in workload.sources.items():
+            if spec.listens and not workload.has_mailbox(task):
+                media = self._meant(spec.listens, scope)
+                if len(media) == 1 and media[0].is_can:
+                    media[0].listeners.append((media[0].nodes[task.kernel], task))
+                else:
+                    task.release_at_will("a network other than CAN releases it: give intervals=")
+
+    def attached(self, kernel: str) -> list[str]:
+        return [name for name, medium in self.media.items() if kernel in medium.nodes]
+
+    def _meant(self, item: Any, scope: Scope) -> list[Medium]:
+        """All of the kernel's networks, if the code chooses as it runs."""
+        names, place = self.attached(scope.source.block), located(item, scope)
+        if place and isinstance(item, KernelObject):
+            names = [place[0]]
+        elif place and isinstance(item, str | NameOf) and spec_of(scope).role == "kernel":
+            names = [name for name in names if name.rpartition(".")[2] == place[1]]
+        return [self.media[name] for name in names]
+
+    def in_code(self, task: Task) -> list[Sending]:
+        (scope, _, conduct), found = self._workload.sources[task], []
+        for request, count in conduct.each("SEND"):
+            address, bits, priority = request.values
+            node, number = conduct.captured(address), conduct.exact(address)
+            place = located(node, scope) if isinstance(node, KernelObject) else None
+            to = place[0] if place else None if math.isnan(number) else number
+            frame = conduct.largest(bits), conduct.exact(priority), count
+            media = self._meant(conduct.captured(request.target), scope)
+            found += [Sending(medium.bus.name, to, *frame) for medium in media]
+        return found
+
+    def add(self, task: Task, sendings: Sequence[Sending]) -> None:
+        is_block = self._workload.scopes[task.kernel].source.kind == "Send"
+        name = task.kernel if is_block else f"{task.kernel}.{task.label}"
+        for k, sending in enumerate(sendings, 1):
+            label = f"{name} ({k})" if len(sendings) > 1 else name
+            self.media[sending.network].add(label, task, sending)
