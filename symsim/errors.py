@@ -4,6 +4,7 @@ import difflib
 import linecache
 import os
 import sys
+import traceback
 from collections.abc import Iterable
 from types import FrameType
 from typing import NamedTuple
@@ -13,6 +14,17 @@ _NOT_USERS = ("symsim", "sympy", "contextlib", "functools")
 
 class SymsimError(Exception):
     """The base of all errors that symsim raises."""
+
+    def _render_traceback_(self) -> list[str]:
+        """What IPython shows: the user's lines and the message, without symsim's own frames."""
+        cause = self.__cause__
+        lines = traceback.format_exception(cause) if cause else []
+        lines = [part.rstrip("\n") for part in lines]
+        for frame, number in traceback.walk_tb(self.__traceback__):
+            if _package(frame) not in (*_NOT_USERS, "IPython"):
+                line = Line(frame.f_code.co_filename, number)
+                lines.append(f"\x1b[32m{line}\x1b[0m\n    {line.text()}")
+        return [*lines, f"\x1b[31m{type(self).__name__}\x1b[0m: {self}"]
 
 
 class ModelError(SymsimError, ValueError):
@@ -59,16 +71,24 @@ class Line(NamedTuple):
     number: int
 
     def __str__(self) -> str:
+        # The file of a notebook's cell has a name that means nothing.
+        shell = getattr(sys.modules.get("IPython"), "get_ipython", lambda: None)()
+        if cell := shell and shell.compile.format_code_name(self.file):
+            return f"{cell[1]}, line {self.number}"
         return f"{os.path.basename(self.file)}:{self.number}"
 
     def text(self) -> str:
         return linecache.getline(self.file, self.number).strip()
 
 
+def _package(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__")).partition(".")[0]
+
+
 def users_line() -> Line:
     """The innermost line on the stack that is not symsim's own."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and str(frame.f_globals.get("__name__")).partition(".")[0] in _NOT_USERS:
+    while frame and _package(frame) in _NOT_USERS:
         frame = frame.f_back
     return Line(frame.f_code.co_filename, frame.f_lineno) if frame else Line("unknown", 0)
 
@@ -76,6 +96,11 @@ def users_line() -> Line:
 def mistake(what: str, mend: str, line: Line | None = None) -> ModelError:
     """An error that says what, where and how to mend it."""
     return ModelError(f"{what} ({line or users_line()}). {mend}".rstrip())
+
+
+def fault(what: str, mend: str) -> FileError:
+    """The same for a file that is at fault."""
+    return FileError(f"{what} ({users_line()}). {mend}")
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:

@@ -143,7 +143,7 @@ BAD_SIGNALS = {
 
 @pytest.mark.parametrize(("words", "content"), BAD_SIGNALS.items(), ids=BAD_SIGNALS)
 def test_doubtful_signals_are_refused_with_cause_and_line(tmp_path, words, content):
-    with pytest.raises(ss.ModelError, match=words) as caught:
+    with pytest.raises(ss.FileError, match=words) as caught:
         ss.read_signals(saved(tmp_path, content))
     assert "test_files.py:" in str(caught.value)
 
@@ -175,7 +175,7 @@ TASK_SETS = {
 def test_tasks_equal_those_of_the_clean_file(tmp_path, content):
     tasks = ss.read_tasks(saved(tmp_path, content))
     expected = [["pid", 0.01, 0.0001, 0.008, 1, 0], ["lög", 1.5, 0.25, 1.5, 2, 0]]
-    assert list(tasks) == ["name", "period", "execution_time", "deadline", "priority", "offset"]
+    assert list(tasks) == ["name", "period", "wcet", "deadline", "priority", "offset"]
     assert tasks.values.tolist() == expected
     assert ss.read_tasks(tasks.set_index("name")).values.tolist() == expected
 
@@ -197,7 +197,7 @@ BAD_TASKS = {
 
 @pytest.mark.parametrize(("words", "content"), BAD_TASKS.items(), ids=BAD_TASKS)
 def test_doubtful_tasks_are_refused_with_cause_and_line(tmp_path, words, content):
-    with pytest.raises(ss.ModelError, match=words):
+    with pytest.raises(ss.FileError, match=words):
         ss.read_tasks(saved(tmp_path, content))
 
 
@@ -211,7 +211,7 @@ def test_task_set_gives_the_response_times_of_the_textbook():
     m = ss.Model()
     cpu = m.add("cpu", ss.Kernel())
     for row in tasks.to_dict("records"):
-        cpu.task(args={"time": row.pop("execution_time")}, **row)(_work)
+        cpu.task(args={"time": row["wcet"]}, **row)(_work)
     assert m.compile().run(0.42).summary["max_response"].values == approx([0.003, 0.006, 0.02])
 
 
@@ -229,6 +229,6 @@ def test_any_damage_gives_a_table_or_a_clear_error(read):
             ).tolist()
         try:
             assert np.isfinite(read(io.BytesIO(content)).select_dtypes(float)).all(axis=None)
-        except ss.ModelError:
+        except ss.FileError:
             refused += 1
     assert 300 < refused < 1000

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from symsim.errors import mistake
+from symsim.errors import fault, mistake
 from symsim.files.table import Column, Table
 from symsim.files.units import seconds_in
 
@@ -115,7 +115,7 @@ def unit_of(table: Table, column: Column, given: Any) -> Decimal | None:
         what = (
             f"The column {name!r} of {table.label} has the unit {own!r}, which is not one of time"
         )
-        raise mistake(what, "Give unit=, such as 's' or 'ms'.")
+        raise fault(what, "Give unit=, such as 's' or 'ms'.")
     return seconds_in(own) or (None if given is None else seconds_in(given))
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symsim.errors import listing, mistake
+from symsim.errors import fault, listing
 from symsim.files import dates, numbers
 from symsim.files.table import Column, Heading, Table, is_value, load, plain
 from symsim.files.units import is_time_unit
@@ -106,7 +106,7 @@ def _time_column(table: Table, time: Any) -> tuple[Column, list[Column]]:
         if not (known := [rank for rank in ranks if rank is not None]):
             names = listing(c.heading.name for c in table.columns if c.heading.name) or "no header"
             mend = "Give time= the name of the column, or 0 for the first."
-            raise mistake(
+            raise fault(
                 f"The table in {table.label} has no column called time: it has {names}", mend
             )
         found = [c for c, rank in zip(table.columns, ranks, strict=True) if rank == min(known)]
@@ -148,10 +148,10 @@ def _signal_columns(table: Table, names: Any, used: list[Column]) -> dict[Any, C
             name = column.heading.name or f"column {k}"
             if name in chosen:
                 mend = "Rename one, or choose by position with columns=."
-                raise mistake(f"The table in {table.label} has two columns named {name!r}", mend)
+                raise fault(f"The table in {table.label} has two columns named {name!r}", mend)
             chosen[name] = column._replace(heading=column.heading._replace(name=name))
     if not chosen:
-        raise mistake(
+        raise fault(
             f"The table in {table.label} has no column of numbers beside its times", "Add one."
         )
     return chosen

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symsim.errors import ModelError, listing, mistake, suggestion
+from symsim.errors import FileError, fault, listing, suggestion
 from symsim.files import text
 from symsim.files.units import is_time_unit
 
@@ -67,11 +67,11 @@ class Table:
     def place(self, row: int) -> str:
         return f"{'line' if self.separator else 'row'} {self.lines[row]}"
 
-    def refusal(self, row: int, column: Column, what: str, mend: str) -> ModelError:
+    def refusal(self, row: int, column: Column, what: str, mend: str) -> FileError:
         cell = column.cells[row]
         shown = f"{str(cell)!r:.60}" if column.is_text else str(cell)
         where = f"In {self.place(row)} of {self.label}, {column.heading.name!r}"
-        return mistake(f"{where} is {shown if shown != repr('') else 'empty'}{what}", mend)
+        return fault(f"{where} is {shown if shown != repr('') else 'empty'}{what}", mend)
 
     def find(self, name: Any) -> Column:
         """By position, or by name: exactly if there is such a one, else in any case."""
@@ -87,16 +87,14 @@ class Table:
             if found := [column for column in self.columns if matches(column.heading)]:
                 return self.only(found, f"named {name!r}", "Rename one of them.")
         names = [column.heading.name for column in self.columns]
-        raise mistake(
+        raise fault(
             f"The table in {self.label} has no column {name!r:.60}", suggestion(name, names)
         )
 
     def only(self, found: list[Column], what: str, mend: str) -> Column:
         if len(found) > 1:
             names = listing(column.heading.name for column in found)
-            raise mistake(
-                f"The table in {self.label} has more than one column {what}: {names}", mend
-            )
+            raise fault(f"The table in {self.label} has more than one column {what}: {names}", mend)
         return found[0]
 
 
@@ -106,14 +104,15 @@ def load(source: Any, encoding: str | None, is_key: Callable[[Heading], bool]) -
         source = source.to_frame()
     if hasattr(source, "columns"):
         return _from_frame(source)
-    label, content = text.read_text(source, encoding)
+    if_binary = "Save it as CSV, or read it with pandas and give the DataFrame."
+    label, content = text.read_text(source, encoding, if_binary)
     separator, rows, lines = text.split(content, label)
     if separator == " ":
         rows = [row[1:] or row if row[0] in "#%" and _is_words(row) else row for row in rows]
     header, first = _find_header(rows, is_key)
     if first is None:
         mend = "Give a table with a header, and commas, semicolons or tabs between its cells."
-        raise mistake(f"The table in {label} has no rows of numbers", mend)
+        raise fault(f"The table in {label} has no rows of numbers", mend)
     names = [""] * len(rows[first]) if header is None else rows[header]
     headings = [Heading.of(cell) for cell in names]
     for row in rows[first if header is None else header + 1 : first]:
@@ -180,7 +179,7 @@ def _columns(
     for row, line in zip(rows, lines, strict=True):
         if len(row) > width and any(row[width:]):
             what = f"Line {line} of {label} has {len(row)} cells, and its header {width}"
-            raise mistake(what, "Decimal commas need semicolons between the cells, or quotes.")
+            raise fault(what, "Decimal commas need semicolons between the cells, or quotes.")
     cells = itertools.chain(itertools.zip_longest(*rows, fillvalue=""), [("",) * len(rows)] * width)
     return [Column(heading, column) for heading, column in zip(headings, cells, strict=False)]
 
@@ -190,7 +189,7 @@ def _from_frame(frame: Any) -> Table:
 
     lines, index = frame.index, frame.index
     if not len(frame):
-        raise mistake("The DataFrame has no rows", "Give one with values.")
+        raise fault("The DataFrame has no rows", "Give one with values.")
     series = [(name, frame.iloc[:, k]) for k, name in enumerate(frame.columns)]
     if index.nlevels == 1 and (index.name is not None or index.dtype.kind != "i"):
         unnamed = "" if index.dtype.kind not in "fmM" else "time"

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symsim.errors import listing, mistake
+from symsim.errors import fault, listing
 from symsim.files import numbers
 from symsim.files.table import Column, Heading, Table, load
 from symsim.files.units import is_time_unit
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 _HEADINGS = {
     "name": ("name", "task name", "taskname", "task", "thread", "task id", "id"),
     "period": ("period", "task period", "cycle time", "cycle", "interval", "t", "ti", "t i"),
-    "execution_time": (
+    "wcet": (
         *("execution time", "executiontime", "wcet", "worst case execution time", "exec time"),
         *("exec. time", "execution", "exec", "computation time", "run time", "runtime"),
         *("c", "ci", "c i"),
@@ -26,7 +26,7 @@ _HEADINGS = {
     "offset": ("offset", "phase", "release offset", "o"),
 }
 _SUMS = {"total", "totals", "grand total", "sum", "summe", "gesamt", "subtotal"}
-_TIMES = ("period", "execution_time", "deadline", "offset")
+_TIMES = ("period", "wcet", "deadline", "offset")
 
 
 def read_tasks(
@@ -51,16 +51,17 @@ def read_tasks(
     Returns
     -------
     pandas.DataFrame
-        A row for each task, with ``name``, ``period``, ``execution_time``, ``deadline``,
-        ``priority`` and ``offset``, and times in seconds. A deadline defaults to the period, and
-        the last two to 0. Priorities are as they were written: to a kernel, lower is more urgent.
+        A row for each task, with ``name``, ``period``, ``wcet``, ``deadline``,
+        ``priority`` and ``offset``, as ``kernel.task`` takes them, and times in
+        seconds. A deadline defaults to the period, and the last two to 0. Priorities are as they
+        were written: to a kernel, lower is more urgent.
 
     Examples
     --------
     >>> import io
     >>> ss.read_tasks(io.StringIO("Task;T [ms];WCET [ms];Prio\\npid;10;2,5;1\\n"))
-      name  period  execution_time  deadline  priority  offset
-    0  pid    0.01          0.0025      0.01       1.0     0.0
+      name  period    wcet  deadline  priority  offset
+    0  pid    0.01  0.0025      0.01       1.0     0.0
     """
     import pandas as pd
 
@@ -102,10 +103,10 @@ def _check_absent(table: Table, key: str, others: list[Heading]) -> None:
     for heading in others:
         if word in heading.stem or difflib.get_close_matches(heading.stem, [word], cutoff=0.75):
             what = f"There is no column {word!r} in {table.label}, but one called {heading.name!r}"
-            raise mistake(what, f"Call it {word!r} if it is that, or else remove it.")
-    if key in ("name", "period", "execution_time"):
+            raise fault(what, f"Call it {word!r} if it is that, or else remove it.")
+    if key in ("name", "period", "wcet"):
         names = listing(c.heading.name for c in table.columns if c.heading.name) or "no header"
-        raise mistake(
+        raise fault(
             f"The table in {table.label} has no column {word!r}: it has {names}",
             "Add or rename one.",
         )
@@ -139,8 +140,8 @@ def _times(table: Table, columns: dict[str, Column], unit: Any) -> dict[str, np.
         name = column.heading.name
         if stated and unit is None and name not in stated and (values > 0).any():
             what = f"In {table.label}, {stated[0]!r} has a unit and {name!r} has none"
-            raise mistake(what, f"Write one, as in '{name} [ms]', or give unit=.")
-        if key in ("period", "execution_time"):
+            raise fault(what, f"Write one, as in '{name} [ms]', or give unit=.")
+        if key in ("period", "wcet"):
             numbers.refuse_gaps(table, column, values, "Give one for every task.")
         least = "more than 0" if key in ("period", "deadline") else "0 or more"
         wrong = (values <= 0 if key in ("period", "deadline") else values < 0) | np.isinf(values)

@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from symsim.errors import mistake
+from symsim.errors import fault, mistake
 
 SAMPLE = 300  # Lines from each end of a file that decide how it is split.
 _MARKS = {
@@ -27,7 +27,7 @@ _VALUE = re.compile(
 _INVISIBLE, _SPACES = "[\ufeff\u200b\u200e\u200f\x1a]", "[\xa0\u202f\u2009]"
 
 
-def read_text(source: Any, encoding: str | None) -> tuple[str, str]:
+def read_text(source: Any, encoding: str | None, if_binary: str) -> tuple[str, str]:
     """What to call it, and its text with plain line ends and spaces."""
     if isinstance(source, str | os.PathLike):
         label = repr(Path(source).name)
@@ -36,26 +36,23 @@ def read_text(source: Any, encoding: str | None) -> tuple[str, str]:
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", error)
             what = f"{os.fspath(source)!r:.200} cannot be read: {cause}"
-            raise mistake(what, "Give the path of a file, or text in an io.StringIO.") from None
+            raise fault(what, "Give the path of a file, or text in an io.StringIO.") from None
     elif hasattr(source, "read"):
         label = "the input"
         try:
             content = source.read()
         except UnicodeError:
-            raise mistake("The file is open in another encoding", "Give its path.") from None
+            raise fault("The file is open in another encoding", "Give its path.") from None
     else:
-        mend = "Give a path, an open file or a DataFrame."
-        raise mistake(f"A table cannot be read from {source!r:.60}", mend)
-    text = content if isinstance(content, str) else _decoded(content, encoding, label)
+        mend = "Give a path or an open file. A table can also be a DataFrame."
+        raise mistake(f"Nothing can be read from {source!r:.60}", mend)
+    text = content if isinstance(content, str) else _decoded(content, encoding, label, if_binary)
     return label, re.sub(r"\r+\n?", "\n", re.sub(_SPACES, " ", re.sub(_INVISIBLE, "", text)))
 
 
-def _decoded(content: bytes, encoding: str | None, label: str) -> str:
+def _decoded(content: bytes, encoding: str | None, label: str, mend: str) -> str:
     if content.startswith(_NOT_TEXT):
-        mend = "Save it as CSV, or read it with pandas and give the DataFrame."
-        raise mistake(
-            f"There is no text in {label}: it is a workbook, an archive or the like", mend
-        )
+        raise fault(f"There is no text in {label}: it is a workbook, an archive or the like", mend)
     marked = [name for mark, name in _MARKS.items() if content.startswith(mark)]
     if not marked and content[:200].count(0) > len(content[:200]) / 4:
         marked = ["utf-16-le" if content[0] else "utf-16-be"]
@@ -66,7 +63,7 @@ def _decoded(content: bytes, encoding: str | None, label: str) -> str:
             line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
         except (LookupError, TypeError):
             raise mistake(f"encoding= is {encoding!r:.60}", "Give one such as 'cp1250'.") from None
-    raise mistake(f"Line {line} of {label} is not text in {candidate}", "Give encoding=.")
+    raise fault(f"Line {line} of {label} is not text in {candidate}", "Give encoding=.")
 
 
 def split(text: str, label: str) -> tuple[str, list[list[str]], list[int]]:
@@ -91,7 +88,7 @@ def split(text: str, label: str) -> tuple[str, list[list[str]], list[int]]:
             start = reader.line_num + 1
     except csv.Error:
         what = f"Line {start} of {label} has a quote that is never closed, or a very long cell"
-        raise mistake(what, "Mend that line.") from None
+        raise fault(what, "Mend that line.") from None
     return separator, rows, numbers
 
 

@@ -1,0 +1,139 @@
+"""The messages of a CAN database, and the node that sends them."""
+
+import functools
+import html
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symsim.errors import listing, mistake
+from symsim.model import capture
+from symsim.model.kernel import hidden_kernel, whole_number
+from symsim.model.model import Device, Diagram, Handle
+from symsim.model.payloads import LARGEST_PAYLOAD
+from symsim.model.surroundings import TASK_LIBRARY
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FD_LENGTHS = (*range(9), 12, 16, 20, 24, 32, 48, 64)
+MOST_NAMED = 30
+
+
+def priority_of(identifier: int, is_extended: bool) -> float:
+    """The first 11 bits arbitrate first, and with those equal a standard frame wins."""
+    if not is_extended:
+        return float(identifier)
+    first, rest = divmod(identifier, 2**18)
+    return first + 0.5 + rest / 2**19
+
+
+def classic_bits(length: int, is_extended: bool) -> float:
+    """With the most stuff bits, and the gap after the frame."""
+    return (80.0 if is_extended else 55.0) + 10 * length
+
+
+def fd_bits(length: int, is_extended: bool, speedup: float) -> float:
+    """The same for ISO CAN FD, in bit times of the arbitration."""
+    padded = min(each for each in FD_LENGTHS if each >= length)
+    head, data = 36 if is_extended else 17, 5 + 8 * padded
+    head_stuffing, stuffing = (head - 1) // 4, (head + data - 1) // 4
+    check = 27 if padded <= 16 else 32  # The stuff count, the CRC and their fixed stuff bits.
+    tail = 13  # From the CRC delimiter to the end of the gap.
+    return head + head_stuffing + tail + (data + stuffing - head_stuffing + check) / speedup
+
+
+def _send(rt: Any, to: Any, data: Any, bits: float, priority: float) -> None:
+    rt.send("network", to, data, bits, priority)
+
+
+def _discard(rt: Any) -> None:
+    rt.receive("network")
+
+
+# Of symsim's own functions, only those of the library of tasks are compiled as tasks.
+_send.__module__ = _discard.__module__ = f"{TASK_LIBRARY}database"
+
+
+class CanDatabase(Device):
+    """What `read_dbc` returns. Added to a model and attached to a bus, it sends the messages.
+
+    It sends them to itself, so they load the bus and release nobody's tasks.
+
+    Attributes
+    ----------
+    bitrate : float or None
+        That of the file.
+    """
+
+    def __init__(
+        self, messages: Sequence[Mapping[str, Any]], bitrate: float | None = None, size: int = 1
+    ) -> None:
+        self._messages, self.bitrate = [dict(each) for each in messages], bitrate
+        self._size = whole_number("size", size, 1, LARGEST_PAYLOAD)
+
+    @functools.cached_property
+    def messages(self) -> "pd.DataFrame":
+        """By name: identifier, extended, fd, sender, bytes, bits, priority, period and offset."""
+        import pandas as pd
+
+        table = pd.DataFrame(self._messages).set_index("name")
+        for key in ("bits", "period"):
+            table[key] = [math.nan if each[key] is None else each[key] for each in self._messages]
+        return table
+
+    @property
+    def missing(self) -> list[str]:
+        """The names of the messages that have no period."""
+        return [each["name"] for each in self._messages if each["period"] is None]
+
+    @property
+    def senders(self) -> dict[str, "CanDatabase"]:
+        """The messages of each sender, for a node of its own."""
+        groups: dict[str, list[dict[str, Any]]] = {}
+        for each in self._messages:
+            groups.setdefault(each["sender"], []).append(each)
+        return {name: CanDatabase(own, self.bitrate, self._size) for name, own in groups.items()}
+
+    def __repr__(self) -> str:
+        text = f"CAN database of {len(self._messages):,} messages from {listing(self.senders)}."
+        missing = self.missing
+        return text + f" No period for {listing(missing, MOST_NAMED)}." * bool(missing)
+
+    def _repr_html_(self) -> str:
+        table = self.messages.to_html(max_rows=20, border=0, formatters={"identifier": hex})
+        text = f"<p>{html.escape(repr(self))}</p>"
+        return f'<div class="tex2jax_ignore mathjax_ignore">{text}{table}</div>'
+
+    def _sent(self, name: str) -> list[dict[str, Any]]:
+        if missing := self.missing:
+            what = f"{name!r} has no period for {listing(missing, MOST_NAMED)}"
+            mend = "Give read_dbc periods= or default_period=. A period of math.inf leaves one out."
+            raise mistake(what, mend)
+        sent = [each for each in self._messages if each["period"] != math.inf]
+        unknown = [each for each in sent if each["bits"] is None]
+        if long := [each["name"] for each in unknown if not each["fd"]]:
+            what = f"{name!r} has messages of more than one frame: {listing(long, MOST_NAMED)}"
+            raise mistake(what, "Those are not supported. Give them a period of math.inf.")
+        if unknown:
+            what = f"{name!r} has CAN FD frames: {listing(each['name'] for each in unknown)}"
+            raise mistake(what, "Give read_dbc fd_speedup=, the data rate over the bus's bitrate.")
+        return sent
+
+    def _install(self, diagram: Diagram, name: str) -> Handle:
+        kernel = hidden_kernel(diagram, name, type(self).__name__, "node")
+        kernel._names.clear()  # A message may be called "power".
+        data = np.zeros(self._size) if self._size > 1 else 0.0
+        # A node tells the size of its messages by a signal. For one number a hidden one will do.
+        kernel._spec.payload_port = " data" if self._size > 1 else kernel._spec.counters[0]
+        if self._size > 1:
+            kernel.output(" data", data)
+        common = {"to": capture.device(kernel, "node"), "data": data}
+        for each in self._sent(name):
+            args = common | {"bits": each["bits"], "priority": each["priority"]}
+            timing = {key: each[key] for key in ("name", "period", "offset")}
+            kernel.task(deadline=math.inf, args=args, **timing)(_send)
+        kernel.task(name=" discard", on="network")(_discard)
+        return Handle(diagram._owner, name, kernel._definition)
