@@ -1,13 +1,17 @@
 """The model as users meet it: a diagram that can also be read and compiled."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from symsim.blocks.foreign import as_block
 from symsim.compiler import pipeline
 from symsim.compiler.equations import Equations
+from symsim.errors import unknown
 from symsim.model.definition import Definition
-from symsim.model.model import Diagram
+from symsim.model.model import Diagram, Handle, path_of
 from symsim.study.simulator import Simulator
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Model(Diagram):
@@ -22,6 +26,34 @@ class Model(Diagram):
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {len(self._definition.children)} blocks)"
+
+    def _repr_svg_(self) -> str:
+        from symsim.plot.diagram.drawing import svg
+
+        return svg(self._definition)
+
+    def plot_diagram(
+        self, subsystem: Handle | str | None = None, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw the block diagram, as a notebook shows it. ``ax.figure.savefig`` puts it in a file.
+
+        Parameters
+        ----------
+        subsystem
+            Draw the inside of this one, given by its handle or path.
+        """
+        import matplotlib.pyplot as plt
+
+        from symsim.plot.diagram.drawing import draw
+
+        path = path_of(subsystem, self._owner) if isinstance(subsystem, Handle) else subsystem
+        shown = self._definition
+        for name in [] if path is None else str(path).split("."):
+            inner = {k: c.definition for k, c in shown.children.items() if c.definition.owner}
+            if name not in inner:
+                raise unknown("subsystem", name, inner, f" in {shown.kind!r}")
+            shown = inner[name]
+        return draw(shown, ax, plt.figure)
 
     def equations(self) -> Equations:
         """The simplified equations."""

@@ -1,0 +1,1 @@
+"""A model as a block diagram: what it shows, where that goes, and how it is drawn."""
