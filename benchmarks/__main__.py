@@ -9,7 +9,18 @@ os.environ["XLA_FLAGS"] = "--xla_cpu_multi_thread_eigen=false intra_op_paralleli
 os.environ["JAX_ENABLE_X64"] = "1"
 os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
-from benchmarks import hybrid, networks, realtime, scale, smooth, startup
+from benchmarks import (
+    analysis,
+    events,
+    hybrid,
+    networks,
+    realtime,
+    scale,
+    smooth,
+    startup,
+    studies,
+    wireless,
+)
 from codegen.native import cpu
 
 BENCHMARKS = {
@@ -26,13 +37,22 @@ BENCHMARKS = {
     "tasks": realtime.many_tasks,
     "network": networks.networked_servo,
     "nodes": networks.many_nodes,
+    "queue": events.queue,
+    "pending": events.pending_events,
+    "radios": wireless.many_radios,
+    "fit": analysis.four_parameter_fit,
+    "large": studies.ten_million,
+    "cluster": studies.cluster,
+    "store": studies.storing,
 }
 
-if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
-    sys.exit(f"No benchmark named {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")
-name = cpu.name_and_features()[0]
-print(
-    f"{name}, {os.cpu_count()} cores, {cpu.sweep_width()} lanes, Python {platform.python_version()}"
-)
-for key in sys.argv[1:] or BENCHMARKS:
-    BENCHMARKS[key]()
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
+        sys.exit(f"No benchmark named {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")
+    name = cpu.name_and_features()[0]
+    print(
+        f"{name}, {os.cpu_count()} cores, {cpu.sweep_width()} lanes, "
+        f"Python {platform.python_version()}"
+    )
+    for key in sys.argv[1:] or BENCHMARKS:
+        BENCHMARKS[key]()

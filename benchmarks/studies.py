@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks import realtime
+from benchmarks import networks
 from benchmarks.measure import best_time, installed
 from benchmarks.workloads import PENDULUM, model
 
@@ -18,9 +18,9 @@ def servo_study():
     """A simulator, and a function from a number of runs to the arguments of its sweep."""
 
     def arguments(runs):
-        return {"stop": realtime.STOP, "grid": {"gain": np.linspace(0.5, 1, runs)}}
+        return {"stop": networks.STOP, "grid": {"K": np.linspace(0.5, 2, runs)}}
 
-    return realtime._three_servos().compile(), arguments
+    return networks.servo_model().compile(), arguments
 
 
 def _timed(call):

@@ -21,6 +21,7 @@ from symsim.model.network import BROADCAST
 from symsim.model.triggers import crosses, every, falls, rises
 from symsim.plot.studies import plot_band, plot_heatmap, plot_stability
 from symsim.study.model import Model
+from symsim.study.paused import Run
 from symsim.study.result import Result
 from symsim.study.sampling import sample
 from symsim.study.simulator import Simulator
@@ -43,6 +44,7 @@ __all__ = [
     "Output",
     "Parameter",
     "Result",
+    "Run",
     "SimulationError",
     "Simulator",
     "State",

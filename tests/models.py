@@ -1,5 +1,8 @@
 """Small models that several test files use."""
 
+import runpy
+from pathlib import Path
+
 import numpy as np
 import sympy as sp
 
@@ -187,41 +190,8 @@ class Tally(ss.Component):
         self.total += self.value
 
 
-class Arrivals(ss.Component):
-    rate = ss.Parameter()
-    customer = ss.Output(0, event=True)
-
-    def on_event(self, ctx):
-        if ctx.due():
-            self.customer = ctx.now
-        ctx.schedule(after=ctx.random.exponential(1 / self.rate))
+def example(name):
+    return runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"))
 
 
-class Server(ss.Component):
-    customer = ss.Input()
-    line = ss.State(np.zeros(1024))
-    length = ss.State(0, dtype=int)
-    served = ss.State(0, dtype=int)
-    total = ss.State(0)
-
-    def on_event(self, ctx):
-        is_free = self.length == 0 or ctx.due()
-        if ctx.due():
-            self.total += ctx.now - self.line[self.served % 1024]
-            self.served, self.length = self.served + 1, self.length - 1
-        if ctx.changed(self.customer):
-            self.line[(self.served + self.length) % 1024] = self.customer
-            self.length += 1
-        if is_free and self.length:
-            ctx.schedule(after=ctx.random.exponential(1.0))
-
-
-def queue_model():
-    m = ss.Model("queue")
-    arrivals, server = (
-        m.add("arrivals", Arrivals(rate=m.param("arrival", 0.8))),
-        m.add("server", Server()),
-    )
-    m.connect(arrivals, server)
-    m.metric("time", ss.final(server.total / server.served))
-    return m
+Arrivals, Server, queue_model = map(example("mm1_queue").get, ("Arrivals", "Server", "queue"))

@@ -233,9 +233,9 @@ def test_components_and_kernels_reach_each_other():
 
 
 def test_the_mean_time_in_an_m_m_1_queue_is_that_of_the_formula():
-    ds = queue_model().compile().sweep(100_000, grid={"arrival": [0.5, 0.8]}, replicas=16)
-    error = ds["time"].std("replica") / 4
-    assert (abs(ds["time"].mean("replica") - [2, 5]) < 4 * error).all()
+    ds = queue_model().compile().sweep(100_000, grid={"load": [0.5, 0.8]}, replicas=16)
+    error = ds["time in system"].std("replica") / 4
+    assert (abs(ds["time in system"].mean("replica") - [2, 5]) < 4 * error).all()
     assert (error < [0.01, 0.06]).all()
 
 

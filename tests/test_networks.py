@@ -281,6 +281,7 @@ def test_blocks_send_on_edges_and_an_arrival_triggers_what_follows(edge, times):
     np.testing.assert_allclose(r["receive"], [-1, 10 * times[-1]])
     np.testing.assert_allclose([r["receive.sent"][1], r["total"][1]], [times[-1], 10 * sum(times)])
     assert sorted(name for name in r if name.startswith("link")) == []
+    assert list(m.equations().states) == ["total"]
 
 
 def test_two_arrivals_in_one_instant_trigger_twice():

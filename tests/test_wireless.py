@@ -1,8 +1,6 @@
 """Radios, batteries and AODV."""
 
 import json
-import runpy
-from pathlib import Path
 
 import numpy as np
 import PIL.Image
@@ -13,7 +11,7 @@ import scipy.stats
 import symsim as ss
 from symsim import blocks, networks
 from symsim.runtime.network.radio import chance_of_decoding
-from tests.models import scripted, sends
+from tests.models import example, scripted, sends
 from tests.test_network_reference import REFERENCE, latency_study
 
 NO_OVERHEAD = {"preamble": 0, "sifs": 0, "ack_bits": 0}
@@ -245,8 +243,7 @@ def test_a_node_stops_when_its_battery_is_empty_and_goes_on_when_it_is_charged()
 
 @pytest.fixture(scope="module")
 def seven():
-    example = runpy.run_path(str(Path(__file__).parents[1] / "examples/aodv.py"))
-    return example["seven_nodes"]().compile()
+    return example("aodv")["seven_nodes"]().compile()
 
 
 @pytest.mark.parametrize("seed", range(8))

@@ -141,6 +141,9 @@ class _Storage:
             self._join(
                 "complex", [_Storage(f"{value}.{part}", types.float64) for part in ("real", "imag")]
             )
+        elif isinstance(kind, types.BaseNamedTuple) and _is_reference(kind):
+            self._join(kind.instance_class.__name__, [_Storage(f"{value}[0]", types.int64)])
+            self.restore = f"{kind.instance_class.__name__}(stack.pop_reference(rt))"
         elif isinstance(kind, types.BaseTuple):
             maker = kind.instance_class.__name__ if isinstance(kind, types.BaseNamedTuple) else ""
             self._join(maker, [_Storage(f"{value}[{i}]", item) for i, item in enumerate(kind)])
@@ -161,6 +164,10 @@ class _Storage:
         self.extents = [extent for part in parts for extent in part.extents]
         self.restore = f"{maker}({''.join(part.restore + ', ' for part in parts)})"
         self.default = f"{maker}({''.join(part.default + ', ' for part in parts)})"
+
+
+def _is_reference(kind: Any) -> bool:
+    return bool(kind.instance_class.__name__.startswith(("Reference", "_Carrier")))
 
 
 def _dtype(kind: Any) -> str:

@@ -208,6 +208,12 @@ class Struct:
         for name, value in values.items():
             setattr(self, name, value)
 
+    def words(self, name: str) -> np.ndarray:
+        """The bits of a field of lanes, a word for each lane."""
+        own = vars(self)
+        start = own["_fields"][name].word
+        return np.asarray(own["_floats"][start : start + own["_width"]].view(np.int64))
+
     def _assign(self, name: str, value: Any) -> None:
         own = vars(self)
         kind, detail, word = own["_fields"][name]

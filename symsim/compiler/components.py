@@ -109,6 +109,7 @@ def _add_port(layout: Layout, scope: Scope, member: Member, has_source: bool) ->
         initial = layout.store(
             [layout.graph.initial[v] for v in result.outputs[signal:]], scope, line
         )
+        result.initial_words.update(range(initial, initial + len(values)))
     elif not has_source and layout.is_fixed(values):
         initial = layout.store(values, scope, line)
     elif not has_source:
@@ -126,7 +127,7 @@ def _add_port(layout: Layout, scope: Scope, member: Member, has_source: bool) ->
         initial=initial,
         mark=address[id(member.mark)] if member.mark else NOBODY,
         signal=signal,
-        wakes=is_driven and has_source,
+        wakes=is_driven and signal == NOBODY,
         next_reader=NOBODY,
     )
 
@@ -137,7 +138,9 @@ def _add_component(layout: Layout, scope: Scope, borders: list[int]) -> None:
         "components",
         task=layout.places[scope.source.block, "code"].number,
         hooks=sum(1 << codes.HOOKS.index(hook) for hook in spec.hooks),
-        settings=layout.settings(spec.timing, scope, scope.source.line) if spec.timing else NOBODY,
+        settings=layout.timing(spec.timing[0], spec.timing[1], scope, scope.source.line)
+        if spec.timing
+        else NOBODY,
         reads_plant=any(port["signal"] != NOBODY for port in inputs),
         **dict(
             zip(("first_port", "first_output", "first_unread", "end_port"), borders, strict=True)

@@ -9,9 +9,12 @@ from codegen.terms import Value, Variable
 from symsim.compiler import components, networks
 from symsim.compiler.graph import Graph
 from symsim.compiler.hierarchy import Node, Scope
-from symsim.compiler.layout import Layout, Place, Realtime, TaskInfo, spec_of, stream
+from symsim.compiler.layout import Layout, Place, Realtime, Span, TaskInfo, spec_of, stream
+from symsim.compiler.programs import Slot
 from symsim.compiler.slots import GATES, as_words, place_code
 from symsim.errors import Line, mistake
+from symsim.model.capture import Member
+from symsim.model.definition import Role
 from symsim.model.objects import TaskSpec
 from symsim.model.payloads import NUMBER
 from symsim.runtime.kernel import codes
@@ -52,6 +55,7 @@ def _add_kernel(layout: Layout, scope: Scope) -> None:
         network=NOBODY,
         supply=_supply(layout, scope),
     )
+    result.rigid_words |= {layout.records["kernels"][number]["settings"] + k for k in (1, 2)}
     layout.places[path, ""] = place = Place("kernel", number)
     result.referents[place.code] = path, NUMBER
     result.kernels += [path] * (spec.role == "kernel")
@@ -64,7 +68,9 @@ def _add_kernel(layout: Layout, scope: Scope) -> None:
     result.anchors[result.outputs[first_output]] = number
     for cpu in range(spec.cpus):
         queue = result.ready_words + cpu * len(spec.tasks)
-        layout.timer(codes.CPU_TIMER, layout.add("cpus", kernel=number, queue=queue))
+        layout.timer(
+            f"{path}: CPU {cpu}", codes.CPU_TIMER, layout.add("cpus", kernel=number, queue=queue)
+        )
     result.ready_words += spec.cpus * len(spec.tasks)
     hidden_in = "" if spec.role == "kernel" else scope.source.kind
     for task in spec.tasks:
@@ -99,17 +105,20 @@ def _add_objects(layout: Layout, scope: Scope) -> None:
                 "servers",
                 settings=layout.settings([options["budget"], options["period"]], scope, line),
                 is_hard=options["hard"],
-                timer=layout.timer(codes.SERVER_TIMER, len(layout.records["servers"])),
+                timer=layout.timer(
+                    f"{path}.{name}", codes.SERVER_TIMER, len(layout.records["servers"])
+                ),
                 first_task=NOBODY,
             )
         elif kind == "array":
             number = len(result.image)
-            result.image += as_words(options["initial"])
+            result.image += as_words(array := options["initial"])
+            result.variables[f"{path}.{name}"] = Span(number, array.shape, array.dtype.name)
         elif kind == "log":
             number = len(result.logs)
             result.logs.append(f"{path}.{name}")
         else:
-            number = layout.timer(codes.RELEASE_TIMER, NOBODY)
+            number = layout.timer(f"{path}.{name}", codes.RELEASE_TIMER, NOBODY)
         layout.places[path, name] = Place(kind, number, payload, options.get("initial"))
 
 
@@ -136,8 +145,15 @@ def _add_task(layout: Layout, task: TaskSpec, scope: Scope, kernel: int) -> None
     result, number, line = layout.result, len(layout.records["tasks"]), task.line
     program, base, slots = place_code(layout, task.code, scope, line, number)
     layout.slots[number] = slots
-    timing = [task.offset, task.period]
-    repeating = NOBODY if task.period is sp.oo else layout.settings(timing, scope, line)
+    path, known = f"{scope.source.block}.{task.name}", len(result.references)
+    parcel = Span(layout.reserve(words := result.programs[program].parcel_words), (words,))
+    result.variables |= {f"{path}: parcel": parcel, **_states(task, path, base, slots)}
+    result.references += (
+        int(result.image[base + s.offset]) for s in slots if s.kind == "Reference"
+    )
+    repeating = (
+        NOBODY if task.period is sp.oo else layout.timing(task.offset, task.period, scope, line)
+    )
     settings = [task.priority, task.period, task.deadline, task.budget]
     record = {
         "kernel": kernel,
@@ -148,20 +164,23 @@ def _add_task(layout: Layout, task: TaskSpec, scope: Scope, kernel: int) -> None
         "reads_first": result.programs[program].reads_first(),
         "variables": base,
         "settings": layout.settings(settings, scope, line),
-        "parcel": layout.reserve(result.programs[program].parcel_words),
+        "parcel": parcel.address,
+        "first_reference": known,
+        "reference_count": len(result.references) - known,
         "stack": result.stack_words,
         "stream": stream(scope.source.block, task.name),
         "on_miss": _task(layout, task.on_miss, scope, line),
         "on_overrun": _task(layout, task.on_overrun, scope, line),
-        "timers": layout.timer(codes.RELEASE_TIMER, number, repeating),
+        "timers": layout.timer(f"{path}: period", codes.RELEASE_TIMER, number, repeating),
         **dict.fromkeys(("server", "trigger", "next_listener"), NOBODY),
     }
     layout.records["tasks"].append(record)
     result.stack_words += STACK_WORDS * result.programs.keeps_locals(program)
-    for purpose in (codes.WAKE_TIMER, codes.DEADLINE_TIMER, codes.FUTURE_TIMER):
-        layout.timer(purpose, number)
-    for time in task.releases:
-        layout.timer(codes.RELEASE_TIMER, number, layout.settings([time, sp.oo], scope, line))
+    for purpose, name in enumerate(("sleep", "deadline", "next job"), codes.WAKE_TIMER):
+        layout.timer(f"{path}: {name}", purpose, number)
+    for k, time in enumerate(task.releases):
+        timing = layout.timing(time, sp.oo, scope, line)
+        layout.timer(f"{path}: release {k}", codes.RELEASE_TIMER, number, timing)
     if task.server:
         record["server"] = layout.places[scope.source.block, task.server].number
         server = layout.records["servers"][record["server"]]
@@ -170,6 +189,26 @@ def _add_task(layout: Layout, task: TaskSpec, scope: Scope, kernel: int) -> None
         record["trigger"] = layout.input(layout.signal(scope, task.trigger), scope, line)
     if task.listens:
         _add_listener(layout, task, scope, number)
+
+
+def _states(task: TaskSpec, path: str, base: int, slots: Sequence[Slot]) -> dict[str, Span]:
+    names: dict[int, str] = {id(field): f"{path}.{name}" for name, field in task.code.state.items()}
+    for member in (value for value in task.code.values if isinstance(value, Member)):
+        name = f"{path.rpartition('.')[0]}.{member.name}"
+        names |= (
+            {id(member): name, id(member.mark): f"{name}: changed"}
+            if member.role is not Role.CONSTANT
+            else {}
+        )
+    return {
+        names[id(value)]: Span(
+            base + slot.offset,
+            (slot.payload.words,) if slot.kind == "record" else slot.shape,
+            slot.dtype,
+        )
+        for value, slot in zip(task.code.values, slots, strict=True)
+        if id(value) in names
+    }
 
 
 def _add_listener(layout: Layout, task: TaskSpec, scope: Scope, number: int) -> None:
@@ -191,4 +230,4 @@ def _add_timers(layout: Layout, scope: Scope) -> None:
         if kind == "timer":
             timer = layout.records["timers"][layout.places[scope.source.block, name].number]
             timer["owner"] = _task(layout, options["target"], scope, line)
-            timer["settings"] = layout.settings([options["first"], options["period"]], scope, line)
+            timer["settings"] = layout.timing(options["first"], options["period"], scope, line)

@@ -2,6 +2,7 @@
 
 import collections
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -30,6 +31,12 @@ class TaskInfo(NamedTuple):
     hidden_in: str  # The kind of thing whose work it does, if users did not declare it.
 
 
+class Span(NamedTuple):
+    address: int
+    shape: tuple[int, ...]
+    dtype: str = "float64"
+
+
 class NetworkInfo(NamedTuple):
     name: str
     kind: str
@@ -50,6 +57,12 @@ class Realtime:
     programs: Programs = field(default_factory=Programs)
     image: list[float] = field(default_factory=list)
     bound: dict[int, Variable] = field(default_factory=dict)  # Words of memory that parameters set.
+    # Among those, the ones that only say how a run starts, and the ones that must not change.
+    initial_words: set[int] = field(default_factory=set)
+    rigid_words: set[int] = field(default_factory=set)
+    variables: dict[str, Span] = field(default_factory=dict)  # The memory that code changes.
+    references: list[int] = field(default_factory=list)
+    timers: list[str] = field(default_factory=list)
     timing_settings: list[int] = field(default_factory=list)  # Places in `bound`.
     inputs: list[Variable] = field(default_factory=list)
     # By port, the signals of event-driven components. They wake one unless they are continuous.
@@ -80,6 +93,16 @@ class Realtime:
             or "ethernet" in self.media
             or any("draws." in program.text for program in self.programs)
         )
+
+    @property
+    def may_end(self) -> bool:
+        """Whether its events can run out, or a component can stop the run."""
+        can_stop = any(
+            "api.halt(" in program.text or "STOP_TIMER" in program.text for program in self.programs
+        )
+        timed = [*self.records["timers"], *self.records.get("components", ())]
+        periods = (each["settings"] + 1 for each in timed if each["settings"] != NOBODY)
+        return can_stop or all(at in self.bound or self.image[at] == math.inf for at in periods)
 
     @property
     def may_share(self) -> bool:
@@ -164,6 +187,10 @@ class Layout:
         used = {*roots, *(variable for value in behind for variable in variables(value))}
         return all(v in graph.definitions or v in graph.parameters for v in used)
 
+    def timing(self, first: Any, period: Any, scope: Scope, line: Line) -> int:
+        self.result.rigid_words.add(at := self.settings([first, period], scope, line))
+        return at
+
     def reserve(self, words: int) -> int:
         self.result.image += [0.0] * words
         return len(self.result.image) - words
@@ -175,7 +202,8 @@ class Layout:
         result.timing_settings += range(known, len(result.bound))
         return start
 
-    def timer(self, purpose: int, owner: int, settings: int = NOBODY) -> int:
+    def timer(self, name: str, purpose: int, owner: int, settings: int = NOBODY) -> int:
+        self.result.timers.append(name)
         rank = codes.EARLY if purpose == codes.CPU_TIMER else codes.TIMELY
         return self.add("timers", purpose=purpose, owner=owner, rank=rank, settings=settings)
 

@@ -23,7 +23,7 @@ def lay_out(layout: Layout, scopes: Sequence[Scope]) -> None:
             what = f"{scope.source.kind} {path!r} is not attached to a network"
             raise mistake(what, f"Write network.attach({path}).", scope.source.line)
     if layout.result.networks:
-        layout.result.transit_timer = layout.timer(codes.TRANSIT_TIMER, NOBODY)
+        layout.result.transit_timer = layout.timer(": transit", codes.TRANSIT_TIMER, NOBODY)
 
 
 def _add_network(
@@ -54,6 +54,9 @@ def _add_network(
         own=layout.settings(own, scope, line),
     )
     result.networks.append(info)
+    if declared._is_rigid:
+        record = layout.records["networks"][number]
+        result.rigid_words |= {record["settings"], *range(record["own"], record["own"] + len(own))}
     layout.records["kernels"][layout.kernel(scope)]["network"] = number
     result.media += [declared._medium] * (declared._medium not in result.media)
     for node, name in enumerate(["", *nodes, *ports]):
@@ -62,7 +65,9 @@ def _add_network(
             network=number,
             node=node,
             medium=(codes.EXPIRE + 1) * result.media.index(declared._medium),
-            timer=layout.timer(codes.STATION_TIMER, len(layout.records["stations"])),
+            timer=layout.timer(
+                f"{path}: station {node}", codes.STATION_TIMER, len(layout.records["stations"])
+            ),
             stream=stream(path, name),
             **dict.fromkeys(("kernel", "next_of_kernel", "first_listener"), NOBODY),
         )

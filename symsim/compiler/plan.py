@@ -83,9 +83,36 @@ class Plan:
         graph = self.graph
         bound = list(graph.realtime.bound.values()) if graph.realtime else []
         roots = [bound[k] for k in graph.realtime.timing_settings] if graph.realtime else []
-        definitions = (graph.definitions[each] for each in in_order(roots, graph.definitions))
-        used = {variable for value in definitions for variable in variables(value)}
-        return [row for row, parameter in enumerate(graph.parameters) if parameter in used]
+        return self._parameter_rows(roots)
+
+    @functools.cached_property
+    def rigid_rows(self) -> list[int]:
+        """The parameters that cannot change within a run."""
+        graph = self.graph
+        roots = [v for delay in graph.delays.values() for v in (delay.lag, delay.history)]
+        roots += [clock.offset for clock in self.clocks]
+        if realtime := graph.realtime:
+            roots += [realtime.bound[word] for word in realtime.rigid_words & realtime.bound.keys()]
+        return self._parameter_rows(roots)
+
+    @functools.cached_property
+    def live_rows(self) -> list[int]:
+        """The parameters that do more than say how a run starts."""
+        graph = self.graph
+        roots = [*graph.derivatives.values(), *graph.successors.values(), *self.watched]
+        roots += [*(sample.new for sample in graph.samples.values()), *graph.memories.values()]
+        roots += [*graph.metrics.values(), *(clock.period for clock in self.clocks)]
+        roots += [value for value in self.signal_rows if isinstance(value, Variable)]
+        if realtime := graph.realtime:
+            roots += [v for word, v in realtime.bound.items() if word not in realtime.initial_words]
+            roots += realtime.inputs
+        return self._parameter_rows(roots)
+
+    def _parameter_rows(self, roots: list[Variable]) -> list[int]:
+        definitions = self.graph.definitions
+        behind = (definitions[each] for each in in_order(roots, definitions))
+        used = {*roots, *(variable for value in behind for variable in variables(value))}
+        return [row for row, parameter in enumerate(self.graph.parameters) if parameter in used]
 
     def rows_of(self, name: str) -> list[int]:
         values = self.graph.signals[name].values

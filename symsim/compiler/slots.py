@@ -27,6 +27,7 @@ def place_code(
     """The number of its program, where its slots start, and those."""
     slots: list[Slot] = []
     words: list[Value] = []
+    initial: list[int] = []
     for value in code.values:
         is_state = isinstance(value, StateField)
         if isinstance(value, Member) and isinstance(value.initial, sp.Basic):
@@ -39,9 +40,12 @@ def place_code(
         else:
             slot, content = _constant(value)
         slots.append(slot._replace(offset=len(words), is_state=is_state))
+        if is_state:
+            initial += range(len(words), len(words) + len(content))
         words += content
-    program = layout.result.programs.number(code, tuple(slots))
-    return program, layout.store(words, scope, line), slots
+    base, result = layout.store(words, scope, line), layout.result
+    result.initial_words |= {base + offset for offset in initial if base + offset in result.bound}
+    return result.programs.number(code, tuple(slots)), base, slots
 
 
 def _member(layout: Layout, member: Member, scope: Scope) -> tuple[Slot, Sequence[Value]]:

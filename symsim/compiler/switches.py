@@ -5,6 +5,7 @@ at its exact time. Any other gets a guard, which the engine watches for a change
 """
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -147,6 +148,7 @@ class _Extractor:
         continuous = [*graph.derivatives.values(), *graph.peaks.values(), *graph.memories.values()]
         continuous += [delay.signal for delay in graph.delays.values()]
         continuous += [edge.guard for edge in graph.edges.values()]
+        continuous += itertools.chain(*graph.realtime.waking.values()) if graph.realtime else []
         continuous += [graph.implicit[v] for v in graph.memories.values() if v in graph.implicit]
         sampled = [*graph.successors.values(), *(sample.new for sample in graph.samples.values())]
         sampled += graph.realtime.inputs if graph.realtime else []

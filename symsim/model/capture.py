@@ -20,6 +20,7 @@ from symsim.model import surroundings
 from symsim.model.definition import Definition, Role
 from symsim.model.expressions import is_real
 from symsim.model.handles import Operand
+from symsim.model.keepsakes import Function, Recalled, keepsake
 from symsim.model.model import Handle
 from symsim.model.objects import KernelObject
 from symsim.model.payloads import Payload
@@ -84,6 +85,15 @@ class Code:
     texts: list[list[Text]] = field(default_factory=list)
     state: dict[str, StateField] = field(default_factory=dict)
     records: dict[Payload, None] = field(default_factory=dict)  # Those that it makes.
+    # For a model's file: the functions that were given, a digest of each that was reached, and
+    # what each of those took from around it.
+    given: list[Function] = field(default_factory=list)
+    args: list[str] = field(default_factory=list)
+    has_state: bool = False
+    is_segmented: bool = False
+    sources: list[str] = field(default_factory=list)
+    taken: list[dict[str, Any]] = field(default_factory=list)
+    recalled: Recalled | None = None
     reading: set[str] = field(default_factory=set)  # The helpers that read signals.
     helpers: dict[Any, str | None] = field(default_factory=dict)
     kept: list[Any] = field(default_factory=list)  # What `helpers` knows by its id.
@@ -102,7 +112,7 @@ class Code:
     def frozen(self, value: Any, what: str, line: Line | None) -> Any:
         """A copy that a slot can hold, or None."""
         if isinstance(value, KernelObject | StateField | NameOf):
-            return value
+            return keepsake(value) if isinstance(value, KernelObject) else value
         if reference := device(value, "kernel", "network"):
             return reference
         if isinstance(value, Operand | sp.Basic):
@@ -140,7 +150,7 @@ def task(
     segments: bool,
     own: Callable[[Any, str], sp.Expr],
 ) -> Code:
-    code = Code(whose, own)
+    code = Code(whose, own, has_state=state is not None, is_segmented=bool(segments))
     for name, value in (state or {}).items():
         is_number = isinstance(value, int | float | list) and not isinstance(
             value, np.generic | bool
@@ -179,7 +189,7 @@ def component(
     this: Self, hooks: Sequence[str], whose: str, own: Callable[[Any, str], sp.Expr]
 ) -> Code:
     """One function, which calls the hooks whose bits are set in `rt.hooks`."""
-    code, lines = Code(whose, own), []
+    code, lines = Code(whose, own, recalled=getattr(this.component, "_recalled", None)), []
     for member in this.members.values():
         for each in filter(None, (member, member.mark)):
             code.slot(each, each)
@@ -195,7 +205,10 @@ def _rewrite(
 ) -> str:
     from symsim.model.rewrite import Rewriter
 
+    if isinstance(given, Recalled):
+        code.recalled, given = given, given.function
     function = _own_function(code, given)
+    code.given, code.args = [*code.given, keepsake(function)], list(args)
     return Rewriter(code, function, _bindings(code, function, leading, args), role, is_called).add()
 
 
@@ -211,6 +224,7 @@ def _finished(code: Code) -> Code:
     # They hold on to the user's whole namespace.
     for table in (code.slots, code.helpers, code.kept):
         table.clear()
+    code.recalled = None
     return code
 
 

@@ -1,7 +1,7 @@
 """Discrete-event components, as users declare them."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
@@ -50,6 +50,12 @@ class Component(WithFields, Device):
     >>> m.compile().run(3, every=1)[blinker]
     array([ True,  True, False,  True])
     """
+
+    def __new__(cls, *args: Any, **options: Any) -> "Component":
+        """Its fields say all that a file needs."""
+        component = object.__new__(cls)
+        vars(component)["_arguments"] = {}
+        return component
 
     def _install(
         self,

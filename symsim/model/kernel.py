@@ -12,6 +12,7 @@ from symsim.errors import mistake, unknown, users_line
 from symsim.model import capture, payloads
 from symsim.model.definition import LOAD, Check, Definition, Equation, Port, Role, Rule
 from symsim.model.expressions import Expression, is_whole, resolution
+from symsim.model.keepsakes import Recalled, keepsake
 from symsim.model.metrics import Figure
 from symsim.model.model import Device, Diagram, Handle
 from symsim.model.objects import (
@@ -70,7 +71,12 @@ class Kernel(Device):
         if isinstance(policy, str) and policy not in POLICIES:
             raise unknown("policy", policy, POLICIES)
         is_parameter = isinstance(policy, Handle) and getattr(policy._item, "dtype", None) is str
-        if not (isinstance(policy, str) or is_parameter or callable(policy)):
+        if not (
+            isinstance(policy, str)
+            or is_parameter
+            or callable(policy)
+            or isinstance(policy, Recalled)
+        ):
             raise mistake(
                 f"The policy is {policy!r:.60}",
                 'Give a name, m.param("policy", "fp") or a function.',
@@ -245,12 +251,12 @@ class KernelHandle(Handle):
                 wcet=None if wcet is None else self._own(wcet, f"The wcet of task {label!r}"),
                 preemptible=bool(preemptible),
                 server=server.name if server else None,
-                on_miss=on_miss,
-                on_overrun=on_overrun,
+                on_miss=keepsake(on_miss),
+                on_overrun=keepsake(on_overrun),
             )
             self._claim(label)
             self._spec.tasks.append(spec)
-            return Task(self._owner, self._path, "task", label, len(self._spec.tasks) - 1)
+            return Task(self._owner, self._path, "task", label, len(self._spec.tasks) - 1, function)
 
         return declare
 
@@ -297,7 +303,7 @@ class KernelHandle(Handle):
             for v in (period if at is None else at, period)
         )
         self._require(repeat > 0, f"timer {name!r} must have a positive period")
-        return self._add("timer", name, target=target, first=first, period=repeat)
+        return self._add("timer", name, target=keepsake(target), first=first, period=repeat)
 
     def semaphore(self, name: str, initial: int = 0, limit: int | None = None) -> KernelObject:
         """A counting semaphore. A give at the `limit` has no effect."""
@@ -414,7 +420,7 @@ class KernelHandle(Handle):
     def _label(self, name: str | None, function: Any) -> str:
         if isinstance(function, Task):
             return name or function.name
-        if not callable(function):
+        if not (callable(function) or isinstance(function, Recalled)):
             raise mistake(f"A task's code is {function!r:.60}", "Give a function.")
         return name or getattr(function, "__name__", "task")
 

@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Mapping
 from typing import Any, Self
 
-import numpy as np
 import sympy as sp
 
 from symsim.errors import Line, listing, mistake, unknown, users_line
@@ -23,6 +22,7 @@ from symsim.model.expressions import (
     t,
 )
 from symsim.model.handles import Operand
+from symsim.model.keepsakes import keepsake
 from symsim.model.metrics import Measure
 from symsim.model.triggers import Trigger
 from symsim.runtime.kernel.codes import POLICIES
@@ -113,15 +113,6 @@ def path_of(handle: Handle, owner: int, as_signal: bool = False) -> str:
     return handle._path
 
 
-def snapshot(value: Any) -> Any:
-    """A copy of the containers in a value, so that later changes to them do not show."""
-    if type(value) in (list, tuple):
-        return type(value)(map(snapshot, value))
-    if isinstance(value, Mapping):
-        return {key: snapshot(item) for key, item in value.items()}
-    return value.copy() if isinstance(value, np.ndarray) else value
-
-
 class Device:
     """What is run by the kernels' engine and not by equations, such as a kernel or a network."""
 
@@ -131,7 +122,7 @@ class Device:
         device = super().__new__(cls)
         names = list(inspect.signature(cls.__init__).parameters)[1:]
         given = dict(zip(names, args, strict=False)) | options
-        vars(device)["_arguments"] = {name: snapshot(value) for name, value in given.items()}
+        vars(device)["_arguments"] = keepsake(given)
         return device
 
     def _install(self, diagram: "Diagram", name: str) -> Handle:
@@ -148,7 +139,22 @@ class Diagram:
         self._owner = secrets.randbits(62)
         self._definition = Definition(self.name, self._owner)
         self._frozen: Definition | None = None
+        self._devices: dict[str, Handle] = {}
         self._lines: dict[tuple[str, str], Line] = {}
+
+    def __getitem__(self, path: str) -> Any:
+        """The handle of a block, port or parameter, by its path. A loaded model has no others."""
+        name, _, inner = str(path).partition(".")
+        children, ports = self._definition.children, self._definition.ports
+        if name in self._devices:
+            handle = self._devices[name]
+        elif name in children and (inner or name not in ports):
+            handle = Handle(self._owner, name, children[name].definition)
+        elif name in ports:
+            handle = Handle(self._owner, name, ports[name])
+        else:
+            raise unknown("block or parameter", name, [*children, *ports], f" in {self.name!r}")
+        return handle[inner] if inner else handle
 
     def param(self, name: str, default: Expression, *, dtype: type = float) -> Handle:
         """Declare a number or an array that runs and sweeps can change with no compilation.
@@ -244,6 +250,8 @@ class Diagram:
         self._claim(name, "signal")
         child = Child(definition, users_line(), values, trigger, enable, reset)
         self._definition.children[name] = child
+        if isinstance(block, Device):
+            self._devices[name] = handle
         return handle
 
     def connect(self, source: Expression, target: Handle) -> None:
@@ -328,6 +336,8 @@ class Diagram:
     def _describe(self, block: Any, name: str) -> Definition:
         if isinstance(block, Diagram):
             return block._snapshot()
+        if isinstance(block, Definition):
+            return block
         if not isinstance(block, Block):
             mend = "Add a block, such as blocks.Gain(2), or a model."
             if isinstance(block, type):

@@ -43,6 +43,7 @@ class Network(Device):
 
     _medium: ClassVar[str]  # Its module in the runtime.
     _slot_sign: ClassVar[int] = 0
+    _is_rigid: ClassVar[bool] = False  # Its bit rate and own settings cannot change within a run.
     _has_radios: ClassVar[bool] = False
     _by_priority = False
 
@@ -91,7 +92,10 @@ class Network(Device):
             require(kernel._definition, name, condition, message)
         if function := self._function():
             kernel._declare_function(f"The function of {name!r}", *function)
-        kernel._spec.network = NetworkSpec(copy.copy(self), values)
+        # Without what the user gave, which may hold on to anything.
+        declared = copy.copy(self)
+        vars(declared).update(_values={}, _code=None)
+        kernel._spec.network = NetworkSpec(declared, values)
         return self._handle(kernel)
 
     def _handle(self, kernel: KernelHandle) -> "NetworkHandle":

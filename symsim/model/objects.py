@@ -45,6 +45,7 @@ class Task(KernelObject):
     """A task or handler. Its attributes are figures of the whole run, for `Model.metric`."""
 
     number: int = 0
+    function: Any = field(default=None, compare=False)  # For `Model.load`.
 
     jobs = _figure("jobs", "The number of jobs that finished.")
     misses = _figure("misses", "The number of jobs that were not finished at their deadline.")

@@ -1,9 +1,11 @@
 """What a message, a mailbox or a port carries: a number, a vector or a record."""
 
+import collections
 import hashlib
 import itertools
 import math
 import typing
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -73,7 +75,18 @@ def declared(message: Any, size: Any, largest: int = LARGEST_PAYLOAD) -> Payload
     return of_record(message)
 
 
+def record_class(payload: Payload, defaults: Mapping[str, Any]) -> Any:
+    """One that does for the user's own, in a model that is loaded."""
+    make: Any = collections.namedtuple
+    kind = make("Record", [part.name for part in payload.parts])
+    kind.__new__.__defaults__ = tuple(defaults[name] for name in kind._fields if name in defaults)
+    kind._field_defaults, kind._payload, kind.__name__ = dict(defaults), payload, payload.name
+    return kind
+
+
 def of_record(record: Any) -> Payload:
+    if known := getattr(record, "_payload", None):
+        return Payload(*known)
     try:
         hints = typing.get_type_hints(record, include_extras=True)
     except NameError:

@@ -304,7 +304,8 @@ class Rewriter(StatementRewriter):
         if name == "step":
             return self._step(call)
         if name == "receive":
-            network = self._kept(self._arguments(calls.METHODS[name], call)["Network"])
+            network = self._arguments(calls.METHODS[name], call)["Network"]
+            network = network if isinstance(network, ast.Name) else self._kept(network)
             self._emit(parsed(calls.AWAIT_MESSAGE, Network=network))
             return self._kept(parsed(calls.METHODS[name].template, Network=network))
         if name not in calls.METHODS or not calls.METHODS[name].waits:

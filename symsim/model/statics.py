@@ -1,8 +1,10 @@
 """The parts of task code that are known when the task is declared."""
 
 import ast
+import builtins
+import contextlib
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from symsim.errors import Line, ModelError, SymsimError, suggestion
 from symsim.model import payloads, surroundings
 from symsim.model.capture import Code, Member, Self, StateField, Token
 from symsim.model.expressions import is_real
+from symsim.model.keepsakes import Function, Unkept, keepsake
 from symsim.model.objects import KernelObject
 
 DYNAMIC: Any = object()
@@ -67,6 +70,11 @@ class Statics:
         self._names = {**surroundings.visible_names(function), **bindings}
         self._this = next((each for each in bindings.values() if isinstance(each, Self)), None)
 
+        recalled = code.recalled.values[len(code.taken) :][:1] if code.recalled else []
+        self._recalled, self._taken = recalled[0] if recalled else {}, dict[str, Any]()
+        code.taken.append(self._taken)
+        code.sources.append(surroundings.digest(tree))
+
     def line(self, node: Any) -> Line:
         return Line(self._file, node.lineno)
 
@@ -75,6 +83,37 @@ class Statics:
 
     def value(self, node: ast.expr) -> Any:
         """Of a name from outside, or of attributes and items of one. Otherwise DYNAMIC."""
+        is_named = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+        return self._noted(node, self._value) if is_named else DYNAMIC
+
+    def _noted(self, node: ast.expr, look_up: Callable[[ast.expr], Any]) -> Any:
+        """A file has the say on data. Functions and modules are found where they were before."""
+        text = ast.unparse(node)
+        value = kept = self._recalled.get(text, DYNAMIC)
+        if kept is DYNAMIC:
+            value = look_up(node)
+        elif isinstance(kept, Function | Unkept):
+            with contextlib.suppress(ModelError):
+                value = look_up(node)
+            if isinstance(kept, Function) and not callable(value) and self._code.recalled:
+                value = self._code.recalled.find(kept)
+        is_ours = isinstance(value, Token | StateField | Self | types.ModuleType | types.MethodType)
+        is_of_python = (
+            callable(value) and not payloads.is_record_class(value) and self._is_public(node)
+        )
+        if value is not DYNAMIC and not (is_ours or is_of_python) and text not in self._taken:
+            self._taken[text] = value if isinstance(value, Unkept) else keepsake(value)
+        return value
+
+    def _is_public(self, node: ast.expr) -> bool:
+        """Whether it is reached through a module, or is built in."""
+        if isinstance(node, ast.Attribute):
+            return isinstance(self.value(node.value), types.ModuleType)
+        return isinstance(node, ast.Name) and self._names.get(node.id) is vars(builtins).get(
+            node.id
+        )
+
+    def _value(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Name) and node.id not in self.locals:
             if node.id not in self._names:
                 mend = f'Define it before the task. A later task goes by its name: "{node.id}".'
@@ -96,7 +135,7 @@ class Statics:
             return DYNAMIC
         if isinstance(base, KernelObject) and base.kind == "array":
             return DYNAMIC
-        return self.evaluated(node)
+        return self._evaluated(node)
 
     def _of_self(self, node: ast.Attribute) -> Any:
         """A field, a method, or a read-only attribute of the component."""
@@ -127,6 +166,9 @@ class Statics:
 
     def evaluated(self, node: ast.expr) -> Any:
         """Of any expression in which nothing changes while the task runs. Otherwise DYNAMIC."""
+        return node.value if isinstance(node, ast.Constant) else self._noted(node, self._evaluated)
+
+    def _evaluated(self, node: ast.expr) -> Any:
         names = [inner for inner in ast.walk(node) if isinstance(inner, ast.Name)]
         if any(n.id in self.locals or isinstance(self.value(n), Token | StateField) for n in names):
             return DYNAMIC
@@ -140,7 +182,7 @@ class Statics:
         if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
             mend = "What a task takes from around it is read-only. Put it in state=."
             raise self.refusal(node, f"changes {ast.unparse(node)}", mend)
-        values = {n.id: _plain(self._names[n.id]) for n in names}
+        values = {n.id: _plain(self.value(n)) for n in names}
         try:
             # The user's own expression, which Python would have evaluated a moment later.
             return eval(compile(ast.Expression(node), self._file, "eval"), values)

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import cmath
+import hashlib
 import inspect
 import math
 import textwrap
@@ -55,6 +56,20 @@ def parse(function: types.FunctionType, whose: str) -> ast.FunctionDef:
         if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
             return node
     raise missing
+
+
+def digest(tree: ast.FunctionDef) -> str:
+    """Of what a function does: not of its comments, docstring, annotations or layout."""
+    body = [
+        node
+        for node in tree.body
+        if not isinstance(getattr(node, "value", None), ast.Constant)
+        or not isinstance(node, ast.Expr)
+    ]
+    names = [each.arg for each in (*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs)]
+    # Python's versions differ in the quotes that they choose.
+    text = "\n".join([*names, *map(ast.unparse, body)]).replace('"', "'")
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def _parse_lambda(function: types.FunctionType, whose: str) -> ast.FunctionDef:

@@ -9,6 +9,7 @@ import sympy as sp
 
 from symsim.errors import mistake
 from symsim.model.expressions import Expression
+from symsim.model.keepsakes import Recalled
 from symsim.model.network import Arrangement, Network
 from symsim.networks.arguments import not_negative
 
@@ -71,12 +72,15 @@ class Link(Network):
         self._code: tuple[Any, Mapping[str, Any]] | None = None
         if hasattr(type(delay), "ppf"):
             chances = [0.5 * math.erfc(-z / 2**0.5) for z in np.linspace(-REACH, REACH, QUANTILES)]
-            self._code = _from_quantiles, {"table": _checked(delay.ppf(chances))}
+            delay = self._arguments["delay"] = {"quantiles": _checked(delay.ppf(chances))}
+        if isinstance(delay, dict):
+            self._code = _from_quantiles, {"table": _checked(delay.get("quantiles"))}
         elif isinstance(delay, list | tuple) or (
             hasattr(type(delay), "__array__") and np.ndim(delay)
         ):
+            self._arguments["delay"] = _checked(delay)
             self._code = _from_samples, {"table": _checked(delay)}
-        elif callable(delay) and not isinstance(delay, sp.Basic):
+        elif isinstance(delay, Recalled) or (callable(delay) and not isinstance(delay, sp.Basic)):
             self._code = delay, {}
         self._values["delay"] = 0.0 if self._code else delay
         self._values["burst"] = 0.0 if burst is None else burst

@@ -41,6 +41,7 @@ class TDMA(Network):
     """
 
     _medium = "tdma"
+    _is_rigid = True
 
     def __init__(
         self, bitrate: Expression, *, slot_bits: Expression, schedule: Sequence[int], **common: Any
@@ -72,6 +73,7 @@ class FlexRay(Network):
     """
 
     _medium = "flexray"
+    _is_rigid = True
     _slot_sign = -1
 
     def __init__(
@@ -122,6 +124,7 @@ class Profinet(Network):
     """
 
     _medium = "profinet"
+    _is_rigid = True
     _slot_sign = 1
 
     def __init__(

@@ -65,6 +65,7 @@ class FDMA(Network):
     """Each node sends on a channel of its own, with its entry in `shares` of the bit rate."""
 
     _medium = "fdma"
+    _is_rigid = True
 
     def __init__(self, bitrate: Expression, *, shares: Sequence[Expression], **common: Any) -> None:
         super().__init__(bitrate, **common)
@@ -102,6 +103,7 @@ class SwitchedEthernet(Network):
     """
 
     _medium = "switch"
+    _is_rigid = True
 
     def __init__(
         self,

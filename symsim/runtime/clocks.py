@@ -58,6 +58,15 @@ def wind(clock: Clock) -> None:
 
 
 @compiled
+def change_period(clock: Clock, seconds: float, ticks_per_second: float) -> None:
+    """The tick that is already planned stays."""
+    period, fraction = as_ticks(seconds, ticks_per_second)
+    if period != clock.period or fraction != clock.period_fraction:
+        clock.period, clock.period_fraction = period, fraction
+        clock.offset, clock.offset_fraction, clock.count = clock.next, 0.0, 0
+
+
+@compiled
 def _set_next_tick(timeline: Timeline, lane: int, tick: int) -> None:
     timeline.next_tick[lane] = tick
     timeline.tick_time[0, lane] = inf if tick == NEVER else tick / timeline.ticks_per_second

@@ -4,6 +4,7 @@ from codegen.native.lanes import any_lane, inf, lane_count, nan, where
 from codegen.native.memory import scratch
 from codegen.native.routine import compiled
 from symsim.runtime import status
+from symsim.runtime.clocks import NEVER
 from symsim.runtime.common import fail, fail_unless_finite, fill, set_time
 from symsim.runtime.probes import FIRST_STRIDE
 from symsim.runtime.state import Run, Watch
@@ -85,6 +86,19 @@ def _collect(run: Run) -> None:
 
 
 @compiled
+def _pauses_here(run: Run) -> bool:
+    """Only a single run pauses."""
+    if any_lane(run.status != status.OK):
+        return False
+    if run.pauses == status.EARLY and len(run.link.worlds):
+        world = run.link.worlds[0]
+        if world.stop < world.wanted < NEVER and not world.in_step:
+            run.resumes = status.CONTINUE_WORLD
+            return True
+    return not any_lane(run.running & (run.due | (run.t < run.stop)))
+
+
+@compiled
 def advance(run: Run) -> None:
     """Work until the cases are done, Python is needed, or the budget of steps is used."""
     run.request = status.NOTHING
@@ -96,8 +110,16 @@ def advance(run: Run) -> None:
                 return
             _load_cases(run)
             _start(run)
-        if any_lane(run.due):
+            if run.has_origin:
+                run.request = status.ORIGIN
+                return
+        if run.resumes:
+            run.parts.resume(run)
+        elif any_lane(run.due):
             run.parts.instant(run)
+        if run.pauses and run.request == status.NOTHING and _pauses_here(run):
+            run.request = status.PAUSED
+            return
         if run.link.is_shared:
             run.parts.part_ways(run)
             if not run.cases.loaded:

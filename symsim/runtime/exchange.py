@@ -27,7 +27,7 @@ def _status_of(world: World) -> float:
 
 
 @compiled
-def _tick(world: World, t: float) -> int:
+def tick_at(world: World, t: float) -> int:
     return int(min(t * world.ticks_per_second + 0.5, LAST_TICK))
 
 
@@ -44,7 +44,7 @@ def start_worlds(run: Run) -> None:
                 world.memory[link.bound[k]] = run.setup[link.first_setting + k, lane]
             for k in range(len(link.output_rows)):
                 world.outputs[k] = run.frame.held[link.output_rows[k], lane]
-            world.seed, world.stop = pick(run.frame.seed, lane), _tick(world, run.stop)
+            world.seed, world.stop = pick(run.frame.seed, lane), tick_at(world, run.stop)
             link.start_world(world)
     link.is_shared = 0
     if link.batches_apart:
@@ -88,7 +88,7 @@ def take_writes(run: Run) -> None:
 @compiled
 def run_worlds(run: Run) -> None:
     link, column = run.link, scratch(5, run.t)
-    reached = link.times[0] <= run.frame.horizon
+    reached = (link.times[0] <= run.frame.horizon) | (link.continues != 0)
     acting = run.due & run.running & (reached | (link.worlds[0].in_step != 0))
     if not any_lane(acting):
         return
@@ -112,12 +112,19 @@ def run_worlds(run: Run) -> None:
             link.times[0, lane] = link.times[0, world.leader]
             continue
         if not world.failure:
-            now = world.wanted if column[1, lane] else max(_tick(world, column[2, lane]), world.now)
-            if now != world.now:
-                world.now, world.rounds = now, 0
-            world.fresh, world.budget, world.events_added = 1, world.allowance, 0
+            now = (
+                world.wanted if column[1, lane] else max(tick_at(world, column[2, lane]), world.now)
+            )
+            if not link.continues:
+                world.rounds *= now == world.now
+                world.now, world.fresh, world.budget, world.events_added = (
+                    now,
+                    1,
+                    world.allowance,
+                    0,
+                )
             if world.is_lazy:
-                world.report_tick = _tick(world, run.output.next_time[0, lane])
+                world.report_tick = tick_at(world, run.output.next_time[0, lane])
             link.run_world(world)
             column[4, lane] = world.halts and world.wanted == NEVER
         is_never = world.wanted == NEVER
@@ -141,7 +148,7 @@ def end_worlds(run: Run) -> None:
         world = link.worlds[own.leader] if link.is_shared and own.leader != codes.NOBODY else own
         if column[1, lane] == status.OK:
             if own.leader == codes.NOBODY:
-                world.now = max(world.now, _tick(world, column[0, lane]))
+                world.now = max(world.now, tick_at(world, column[0, lane]))
                 for k in range(len(link.inputs)):
                     world.inputs[k] = link.inputs[k, lane]
                 link.end_world(world)

@@ -85,7 +85,7 @@ def _has_room(run: Run) -> bool:
 
 
 @compiled
-def _plan_next(run: Run) -> None:
+def plan_next(run: Run) -> None:
     """A time within the slack of a tick is that tick."""
     timeline, earliest = run.timeline, run.next_of_blocks
     tick = timeline.tick_time[0]
@@ -135,7 +135,7 @@ def _instant(run: Run) -> None:
         parts.note_jumps(run)
     if logs_jump:
         parts.report_jump(run)
-    _plan_next(run)
+    plan_next(run)
 
 
 @compiled

@@ -221,6 +221,9 @@ class Link(Struct):
     figures: Records[Figure]
     moves_switches: int  # Whether a write can change a mode or fire an event.
     halted: Mask
+    continues: int  # The world was running ahead when the stop time held it back.
+    live_settings: Ints  # Those of `bound` that a run follows when its parameters change.
+    retune_world: Callable[[World], None]
 
     may_share: int
     timing_settings: Ints  # Those of `bound` that the kernels themselves read.
@@ -262,6 +265,7 @@ class Parts(Struct):
     form_groups: Part
     hold_back: Part
     part_ways: Part
+    resume: Part
     report: Part
     report_now: Part
     report_jump: Part
@@ -293,6 +297,9 @@ class Run(Struct):
     has_stiff_solver: int
     budget: int
     request: int
+    has_origin: int
+    pauses: int
+    resumes: int
 
     t: Lanes
     h: Lanes  # The step that the error control would like to take.

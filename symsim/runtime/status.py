@@ -29,3 +29,10 @@ STIFF_SOLVER = 2
 LONGER_HISTORY = 3
 LONGER_LOG = 4
 LARGER_WORLDS = 5
+ORIGIN = 6  # The state from which the batch is to go on.
+PAUSED = 7
+
+# Where a run pauses: before its stop time first has a say in what it does, or at that time.
+EARLY, AT_STOP = 1, 2
+# What it must do first when it goes on.
+CONTINUE_WORLD, RETUNE = 1, 2

@@ -48,6 +48,16 @@ def _refresh_derivatives(run: Run) -> None:
 
 
 @compiled
+def _heeds_stop(run: Run) -> bool:
+    """Whether the next step, or the choice of solver after it, might differ with a later stop."""
+    h = minimum(minimum(run.h, run.max_step), run.fixed_step if run.fixed_step != 0.0 else inf)
+    left = run.stop - run.t - slack(run, run.t + h)
+    is_cut = (run.next_instant > run.stop) & ~(left > 1.06 * h)
+    may_switch = ~run.is_stiff & (run.stiffness > STIFF_AFTER - 1) & (run.detects_stiffness != 0)
+    return any_lane(run.running & (is_cut | (may_switch & ~(left > 2 * WORTH_SWITCHING * h))))
+
+
+@compiled
 def _choose_step(run: Run) -> None:
     target, h = minimum(run.next_instant, run.stop), minimum(run.h, run.max_step)
     if run.fixed_step != 0.0:
@@ -138,6 +148,9 @@ def _move(run: Run) -> None:
 def step(run: Run) -> None:
     parts = run.parts
     _refresh_derivatives(run)
+    if run.pauses == status.EARLY and _heeds_stop(run):
+        run.request = status.PAUSED
+        return
     _choose_step(run)
     explicit = run.linear_count < len(run.x) and any_lane(run.moving & ~run.is_stiff)
     if run.linear_count:

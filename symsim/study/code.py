@@ -21,13 +21,14 @@ from symsim.runtime import (
     instants,
     linear,
     reports,
+    resuming,
     rosenbrock,
     scan,
 )
 from symsim.runtime.components import dispatch, events
-from symsim.runtime.kernel import following, lifetime, scheduler, services
+from symsim.runtime.kernel import following, lifetime, retuning, scheduler, services
 from symsim.runtime.network import traffic
-from symsim.study.taskcode import PlainTask, compile_task
+from symsim.study.taskcode import LoweredTask, PlainTask, compile_task
 
 PARTS: dict[str, Sequence[Any]] = {
     "main loop": [engine.advance],
@@ -64,6 +65,8 @@ PARTS: dict[str, Sequence[Any]] = {
     ],
     "sharing of schedules": [following.lead, following.follow],
     "groups of runs": [groups.form_groups, groups.hold_back, groups.part_ways],
+    "resuming of runs": [resuming.resume],
+    "changing of settings": [retuning.retune_world],
     "recording of signals": [reports.report, reports.report_now, reports.report_jump],
 }
 LONG_SOURCE = 400  # Lines. Compiling more takes long enough to deserve a word.
@@ -86,6 +89,7 @@ class Code:
         self._name, self._source, self.jit = name, source, jit
         self.module = import_source(source)
         self._tasks: list[Any] = []
+        self._resumable: list[Any] = []
         self._loaded: dict[tuple[str, int], library.Entry] = {}
 
     def medium(self, name: str) -> list[Any]:
@@ -115,6 +119,12 @@ class Code:
                 compile_task(program, content, announce) if self.jit else PlainTask(program)
             )
         return self._tasks
+
+    def resumable_tasks(self, programs: Sequence[Program]) -> list[Any]:
+        """A generator cannot be copied, so even without `jit` these are lowered."""
+        if not self.jit and not self._resumable:
+            self._resumable = [LoweredTask(program) for program in programs]
+        return self._resumable or self.tasks(programs)
 
     def model(self, names: Sequence[str], width: int) -> dict[str, Any]:
         if not self.jit:

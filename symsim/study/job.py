@@ -10,6 +10,7 @@ from codegen.native import cpu
 from symsim.runtime import status
 from symsim.study.build import Build
 from symsim.study.options import Settings
+from symsim.study.paused import Origin
 from symsim.study.schedule import Schedule
 from symsim.study.workspace import Workspace, rows_per_lane
 
@@ -41,6 +42,7 @@ class Job:
     metrics: int
     logs: bool
     runs: int
+    origin: Origin | None
 
     @property
     def values_per_run(self) -> int:
@@ -77,6 +79,7 @@ class Job:
         workspace.prepare(
             self.settings, self.values, self.times, self.recorded, self.logs, infers_misses=False
         )
+        workspace.go_on_from(self.origin)
         return workspace
 
     def compute(

@@ -85,14 +85,19 @@ class Settings:
         if step is not None and solver == "auto":
             raise refusal("step= needs a named solver", "Use compile(solver='rk4'), or max_step=.")
         if max_step is None:
-            max_step = stop / 200 if plan.hides_features and stop and step is None else math.inf
+            # A power of two, so that a paused run seldom has to start again for a shorter one.
+            is_bounded = plan.hides_features and stop > 1e-300 and step is None
+            max_step = 2.0 ** math.floor(math.log2(stop / 200)) if is_bounded else math.inf
         elif max_step != math.inf:
             max_step = number("max_step", max_step, stop / MOST_FIXED_STEPS)
         step = 0.0 if step is None else number("step", step, stop / MOST_FIXED_STEPS)
         return cls(stop, solver, tableau, rtol, atol, step, max_step)
 
 
-def report_times(stop: float, every: Any, times: Any, values_per_time: int) -> np.ndarray:
+def report_times(
+    stop: float, every: Any, times: Any, values_per_time: int, done: int = 0
+) -> np.ndarray:
+    """The first `done` multiples of `every` are left out."""
     if every is not None and times is not None:
         raise refusal("Both every= and times= are given", "Give one of them.")
     if times is not None:
@@ -102,7 +107,7 @@ def report_times(stop: float, every: Any, times: Any, values_per_time: int) -> n
         return np.linspace(0, stop, DEFAULT_INTERVALS + 1 if stop else 1)
     every = number("every", every)
     check_memory(stop / every * values_per_time, "Give a larger every=, or record= fewer signals.")
-    counts = np.arange(math.floor(stop / every * (1 - 1e-13)) + 1, dtype=float)
+    counts = np.arange(done, math.floor(stop / every * (1 - 1e-13)) + 1, dtype=float)
     # As a fraction, so that the third multiple of 0.1 is 0.3.
     numerator, denominator = as_fraction(every)
     grid = counts * numerator / denominator if denominator else counts * every

@@ -88,8 +88,8 @@ class Parameters:
         columns = values.reshape(len(values) if many else 1, -1)
         return rows, np.broadcast_to(columns, (len(columns), len(rows)))
 
-    def values(self, params: Mapping[str, Any]) -> np.ndarray:
-        values = self.defaults.copy()
+    def values(self, params: Mapping[str, Any], others: np.ndarray | None = None) -> np.ndarray:
+        values = (self.defaults if others is None else others).copy()
         for name, given in params.items():
             rows, shape, dtype = self.find(name)
             if (

@@ -10,13 +10,16 @@ import sympy as sp
 from symsim.model.capture import Code
 from symsim.model.definition import Definition
 from symsim.model.expressions import resolution
-from symsim.study.fingerprint import SCAFFOLDING
 
 try:
     # It comes with Dask, and also carries the classes that a notebook defines.
     from cloudpickle import Pickler
 except ImportError:
     from pickle import Pickler
+
+
+# What a task's code needs only while it is being declared.
+SCAFFOLDING = ("own", "helpers", "kept", "slots", "recalled")
 
 
 def _resolution() -> sp.Symbol:

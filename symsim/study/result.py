@@ -1,6 +1,7 @@
 """The result of one run."""
 
 import functools
+import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,6 +13,7 @@ from symsim.errors import listing, unknown
 from symsim.model.model import Handle, path_of
 from symsim.runtime.kernel.codes import POLICIES
 from symsim.study.options import number, refusal
+from symsim.study.saving.documents import versions
 from symsim.study.schedule import Radios, Schedule
 
 if TYPE_CHECKING:
@@ -114,6 +116,10 @@ class Result:
     steps : int
         The number of accepted steps.
     seed : int
+    name : str
+        The model's.
+    versions : dict
+        Those of symsim and of what it ran on.
     """
 
     def __init__(
@@ -134,6 +140,24 @@ class Result:
         self._plan, self._selection, self._traces = plan, selection, traces
         self._metrics, self._events, self._params = metrics, events, params
         self.t, self.solver, self.steps, self.seed = t, solver, steps, seed
+        self.name = plan.graph.name
+
+    @functools.cached_property
+    def versions(self) -> dict[str, str]:
+        return versions()
+
+    def save(self, path: "str | os.PathLike[str]") -> None:
+        """Write all that it holds to a file, which is also numpy's ``.npz``."""
+        from symsim.study.saving.results import save_result
+
+        save_result(self, path)
+
+    @staticmethod
+    def load(path: "str | os.PathLike[str]") -> "Result":
+        """What `save` wrote. It needs no model, and has its signals by name."""
+        from symsim.study.saving.results import SavedResult
+
+        return SavedResult(path)
 
     @functools.cached_property
     def metrics(self) -> dict[str, float]:
@@ -249,10 +273,16 @@ class Result:
 
     def __repr__(self) -> str:
         end = f" to t = {self.t[-1]:g}" if len(self.t) else ""
-        lines = [f"Result of {self._plan.graph.name!r}: {len(self.t)} times{end}, by {self.solver}"]
+        lines = [f"Result of {self.name!r}: {len(self.t)} times{end}, by {self.solver}"]
         lines.append(f"  signals: {listing(self._principal())}")
         lines += [f"  {name} = {value:.8g}" for name, value in list(self.metrics.items())[:20]]
         return "\n".join(lines)
+
+    def _name_of(self, key: Any) -> str:
+        return self._selection.name_of(key)
+
+    def _is_held(self, name: str) -> bool:
+        return self._plan.is_held(name)
 
     def _principal(self) -> list[str]:
         """The recorded signals that are likeliest to be of interest."""
@@ -272,7 +302,7 @@ class Result:
 
         if len(signals) == 1 and isinstance(signals[0], list | tuple):
             signals = tuple(signals[0])
-        names = [self._selection.name_of(key) for key in signals] or self._principal()[:12]
+        names = [self._name_of(key) for key in signals] or self._principal()[:12]
         curves = {name: self[name] for name in names}
-        held = {name for name in names if self._plan.is_held(name.partition("[")[0])}
-        return plot_signals(self.t, curves, held, self._plan.graph.name, ax)
+        held = {name for name in names if self._is_held(name.partition("[")[0])}
+        return plot_signals(self.t, curves, held, self.name, ax)

@@ -33,6 +33,7 @@ class Schedule:
         self.realtime, self.end, self._rate = realtime, end, world.ticks_per_second
         self._last_tick = end * self._rate * (1 + 1e-15) + 0.5
         self._entries = copied(world.log, world.log_used) if world.keeps_log else None
+        self.has_log = bool(world.keeps_log)
         self.timed_misses = bool(world.times_misses)
         self._tasks = copied(world.tasks)
         self._messages = Messages(realtime, world, self._last_tick) if realtime.networks else None

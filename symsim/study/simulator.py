@@ -1,6 +1,9 @@
 """A compiled model."""
 
+import contextlib
+import dataclasses
 import functools
+import math
 import os
 import pickle
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,12 +15,15 @@ from numpy.typing import ArrayLike
 from codegen.printer import comment
 from symsim.errors import SimulationError
 from symsim.model.definition import Definition
+from symsim.runtime.clocks import LAST_TICK, NEVER
 from symsim.study import cluster, options, pickling, replay
 from symsim.study.build import Build
 from symsim.study.design import Design, check_size, table_columns
-from symsim.study.fingerprint import fingerprint
 from symsim.study.options import DEFAULT_ATOL, DEFAULT_RTOL, Settings, refusal
+from symsim.study.paused import Origin, Run
 from symsim.study.result import Result, Selection
+from symsim.study.saving.models import fingerprint
+from symsim.study.saving.runs import restore_run
 from symsim.study.single import Runner
 from symsim.study.sweep import Sweep, thread_count
 
@@ -94,7 +100,7 @@ class Simulator:
 
     def run(
         self,
-        stop: float,
+        stop: float | None = None,
         *,
         every: float | None = None,
         times: ArrayLike | None = None,
@@ -110,7 +116,7 @@ class Simulator:
         max_step: float | None = None,
         progress: bool = True,
     ) -> Result:
-        """Simulate from time 0 up to and including `stop`.
+        """Simulate from time 0 up to and including `stop`, or else until no event is left.
 
         Parameters
         ----------
@@ -142,6 +148,9 @@ class Simulator:
             If the run fails. Its `result` holds what was computed until then.
         """
         given = self._plain.parameters.named(params, "params=")
+        replica = options.whole("replica", replica, 0)
+        if stop is None:
+            stop = self._last_event(given, seed, replica, progress, rtol, atol, step, max_step)
         listed = None if times is None else _comparable(times)
         kept = None if record is None else repr(record)
         key = (stop, every, listed, kept, jumps, logs, rtol, atol, step, max_step, *given)
@@ -156,12 +165,82 @@ class Simulator:
             reported = options.report_times(settings.stop, every, times, len(selection.rows) + 2)
             runner = Runner(build, settings, reported, selection, bool(jumps), bool(logs))
         try:
-            result = runner.run(given, seed, options.whole("replica", replica, 0), progress)
+            result = runner.run(given, seed, replica, progress)
         finally:
             self.interrupted = runner.interrupted
         if runner.is_reusable:
             self._recent["run"] = key, runner
         return result
+
+    def start(
+        self,
+        *,
+        every: float | None = None,
+        times: ArrayLike | None = None,
+        params: Mapping[Any, Any] | None = None,
+        record: Sequence[Any] | None = None,
+        jumps: bool = False,
+        logs: bool = True,
+        seed: int = 0,
+        replica: int = 0,
+        rtol: float = DEFAULT_RTOL,
+        atol: float = DEFAULT_ATOL,
+        step: float | None = None,
+        max_step: float | None = None,
+        progress: bool = True,
+    ) -> Run:
+        """A run at time 0, to be advanced piece by piece. The options are those of `run`.
+
+        With neither `every` nor `times`, each advance reports at 1,000 evenly spaced times.
+        """
+        given = self._plain.parameters.named(params, "params=")
+        selection = Selection(self._build(given).plan, record)
+        listed = options.report_times(math.inf if times is not None else 0.0, every, times, 1)
+        kept = {
+            "every": None if every is None else float(every),
+            "times": None if times is None else listed,
+            "record": None if record is None else list(selection.names),
+            "seed": options.whole("seed", seed, 0),
+            "replica": options.whole("replica", replica, 0),
+            "jumps": bool(jumps),
+            "logs": bool(logs),
+            "progress": bool(progress),
+            "rtol": rtol,
+            "atol": atol,
+            "step": step,
+            "max_step": max_step,
+        }
+        run = Run(self, given, kept)
+        run._settings(0.0)
+        return run
+
+    def restore(self, path: "str | os.PathLike[str]") -> Run:
+        """The run that `Run.save` wrote. It must be of this model and solver."""
+        return restore_run(self, path)
+
+    def _last_event(
+        self, given: Mapping[str, Any], seed: int, replica: int, progress: bool, *tolerances: Any
+    ) -> float:
+        """When a run with no stop time ends. It is done once for this, with nothing reported."""
+        build = self._build(given)
+        graph = build.plan.graph
+        if not (graph.realtime and graph.realtime.may_end) and graph.stopped is None:
+            mend = "Give a stop time. Without one it needs components or tasks that come to an end."
+            raise refusal("This run would never end", mend)
+        longest = 0.999 * LAST_TICK * graph.resolution
+        settings = Settings.checked(build.plan, self._solver, 0.0, *tolerances)
+        settings = dataclasses.replace(settings, stop=longest)
+        runner = Runner(build, settings, np.zeros(0), Selection(build.plan, ()), False, False)
+        for world in runner.workspace.run.link.worlds:
+            world.halts_when_idle = 1
+        runner.workspace.silence(NEVER)
+        runner.begin(build.parameters.values(given), seed, replica)
+        # The run itself then fails in the same way, with all that it has reported.
+        with contextlib.suppress(SimulationError):
+            runner.work(progress)
+        if (end := float(runner.workspace.run.t)) >= longest:
+            raise refusal(f"Events are still left after {end:.3g} s", "Give a stop time.")
+        return end
 
     def sweep(
         self,
@@ -174,7 +253,8 @@ class Simulator:
         record: Sequence[Any] = (),
         every: float | None = None,
         times: ArrayLike | None = None,
-        seed: int = 0,
+        seed: int | None = None,
+        start: Run | None = None,
         rtol: float = DEFAULT_RTOL,
         atol: float = DEFAULT_ATOL,
         step: float | None = None,
@@ -198,6 +278,9 @@ class Simulator:
             Repeat each run with independent random streams, along the dimension ``replica``.
         record
             Signals to keep, at the times that `every` or `times` gives.
+        start
+            A paused run, from which all go on, with its parameters and, unless `seed` is given,
+            its random streams. Signals are kept from its time on.
         logs
             Keep each run's table of jobs, in the variable ``job_table``.
         threads
@@ -228,6 +311,8 @@ class Simulator:
                 raise refusal("Both threads= and executor= are given", mend)
         threads = thread_count(threads)
         check_size(axes, table, replicas)
+        origin = None if start is None else Origin.of(start, self, [*given, *swept], stop)
+        given = {k: v for k, v in (start._named if start else {}).items() if k not in swept} | given
         build = self._build([*given, *swept])
         settings = Settings.checked(build.plan, self._solver, stop, rtol, atol, step, max_step)
         selection = Selection(build.plan, () if record is None else record)
@@ -241,7 +326,22 @@ class Simulator:
         reported = np.zeros(0)
         if selection.names:
             reported = options.report_times(settings.stop, every, times, len(selection.rows) + 2)
-        sweep = Sweep(build, settings, design, given, reported, selection, seed, bool(logs))
+        first_replica = start._options["replica"] if start and seed is None else 0
+        seed = seed if seed is not None else start._options["seed"] if start else 0
+        if start:
+            reported = reported[reported >= start.t * (1 - 4e-15)]
+        sweep = Sweep(
+            build,
+            settings,
+            design,
+            given,
+            reported,
+            selection,
+            seed,
+            bool(logs),
+            origin,
+            first_replica,
+        )
         if store is None:
             sweep.keep_in_memory()
         else:
@@ -271,7 +371,7 @@ class Simulator:
             A value for each dimension that is left, as in ``{"K": 1.5, "replica": 3}``.
         **options
             Those of `run`, such as `every`. Any that the sweep had replace the sweep's, and
-            `params` are added to its own.
+            `params` are added to its own. For a sweep from a paused run, give `start` alone.
 
         Raises
         ------
@@ -282,9 +382,18 @@ class Simulator:
         run = replay.one_run(study, named(at, "at="))
         given = replay.arguments(run)
         params = given["params"] | named(options.get("params"), "params=")
-        is_same = options.keys() <= replay.REPORTING
+        is_same, start = options.keys() <= {"start", *replay.REPORTING}, options.pop("start", None)
+        if run.attrs.get("start") != (start._history() if isinstance(start, Run) else start):
+            mend = (
+                "Give start= the paused run that the sweep was given, and nothing for one without."
+            )
+            raise refusal("The sweep did not start from that", mend)
         try:
-            result = self.run(**(given | options | {"params": params}))
+            if start:
+                given["replica"] += int(run.attrs["first_replica"])
+                result = start._branch(**(given | options | {"params": params}))
+            else:
+                result = self.run(**(given | options | {"params": params}))
         except SimulationError as error:
             if is_same:
                 replay.compare(run, error.status, {})

@@ -41,45 +41,51 @@ class Runner:
         self._selection, self._jumps = selection, jumps
         self._seeds, self._statuses = np.zeros(1), np.zeros(1, np.int64)
         self._metrics = np.empty(len(build.plan.graph.metrics))
-        self._traces = np.empty((len(selection.rows), len(times)))
-        self.is_reusable = self._traces.size <= MOST_VALUES_KEPT
+        self.traces = np.empty((len(selection.rows), len(times)))
+        self.is_reusable = self.traces.size <= MOST_VALUES_KEPT
         self.interrupted: Result | None = None
-        self._workspace = workspace = build.borrow(1, logs=True)
+        self.workspace = workspace = build.borrow(1, logs=True)
         # With a log, a `Result` works out the count of misses by itself. A dataset does not.
         workspace.prepare(
             settings, build.parameters.defaults, times, selection.rows, logs, infers_misses=logs
         )
-        results = self._statuses, self._metrics, self._traces
+        results = self._statuses, self._metrics, self.traces
         workspace.load(np.zeros(0, np.int64), np.zeros(0), self._seeds, results)
         workspace.keep_logs(jumps)
 
     def close(self) -> None:
-        self._build.give_back(self._workspace, logs=True)
+        self._build.give_back(self.workspace, logs=True)
 
     def run(self, params: Mapping[str, Any], seed: int, replica: int, progress: bool) -> Result:
-        build, workspace, run = self._build, self._workspace, self._workspace.run
-        values = build.parameters.values(params)
-        self._seeds[0] = stream_key(seed) + replica
-        workspace.restart(values)
+        self.begin(self._build.parameters.values(params), seed, replica)
+        self.work(progress)
+        return self.result()
+
+    def begin(self, values: np.ndarray, seed: int, replica: int) -> None:
+        self._values, self._seed, self._seeds[0] = values, seed, stream_key(seed) + replica
+        self._statuses[0] = status.OK
+        self.workspace.restart(values)
+
+    def work(self, progress: bool) -> None:
+        """Until the run ends or pauses."""
+        build, workspace, run = self._build, self.workspace, self.workspace.run
         bar = Progress(build.plan.graph.name, self._settings.stop, "s", progress)
         try:
             workspace.finish(lambda: bar.reach(float(run.t)))
         except BaseException:
             if run.cases.loaded:
                 self._metrics[:] = np.nan
-                self.interrupted = self._result(values, seed)
+                self.interrupted = self.result()
             raise
         finally:
             bar.close()
-        result = self._result(values, seed)
         if code := self._statuses[0]:
             message, when = failures.explain(build.plan, run), failures.failure_time(run)
-            raise SimulationError(message, status.NAMES[code], when, result)
-        return result
+            raise SimulationError(message, status.NAMES[code], when, self.result())
 
-    def _result(self, values: np.ndarray, seed: int) -> Result:
-        run, plan = self._workspace.run, self._build.plan
-        t, traces, realtime = self._times, self._traces, plan.graph.realtime
+    def result(self) -> Result:
+        run, plan = self.workspace.run, self._build.plan
+        t, traces, realtime = self._times, self.traces, plan.graph.realtime
         if self._jumps or run.t < self._settings.stop or self._statuses[0] or run.cases.loaded:
             t, traces = _samples(run, t, traces)
         return Result(
@@ -89,10 +95,10 @@ class Runner:
             traces.copy() if self.is_reusable else traces,
             self._metrics.tolist(),
             _event_times(run, len(plan.graph.events)) if plan.graph.events else [],
-            values,
+            self._values,
             self._build.solver_name(self._settings, run.is_stiff),
             int(run.steps),
-            seed,
+            self._seed,
             Schedule(realtime, run.link.worlds[0], float(run.t)) if realtime else None,
         )
 

@@ -29,6 +29,7 @@ _PARTS = {
     "design": "the design",
     "record": "what is recorded",
     "seed": "the seed",
+    "start": "the run that it starts from",
 }
 
 

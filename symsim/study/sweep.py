@@ -19,6 +19,7 @@ from symsim.study.design import Design
 from symsim.study.job import STATUS_NAMES, Job
 from symsim.study.keeper import JOB_TABLE, Keeper, Layout
 from symsim.study.options import Settings, refusal, stream_key, whole
+from symsim.study.paused import Origin
 from symsim.study.progress import Progress
 from symsim.study.result import Selection
 from symsim.study.store import Store
@@ -55,8 +56,14 @@ class Sweep:
         selection: Selection,
         seed: int,
         logs: bool,
+        origin: Origin | None,
+        first_replica: int,
     ) -> None:
-        self._build, self._design, self._key = build, design, stream_key(seed)
+        self._build, self._design, self._key = build, design, stream_key(seed) + first_replica
+        if origin and logs:
+            raise refusal(
+                "Both start= and logs=True are given", "Replay the runs whose logs you need."
+            )
         graph, values = build.plan.graph, build.parameters.values(params)
         metrics = list(graph.metrics)
         if clash := (set(selection.names) & {*metrics, *design.dims, *design.coords, "status"}):
@@ -67,10 +74,19 @@ class Sweep:
                 "logs=True is of no use here", f"It needs a kernel, and the name {JOB_TABLE!r}."
             )
         self._job = job = Job(
-            settings, values, design.rows, times, selection.rows, len(metrics), logs, design.count
+            settings,
+            values,
+            design.rows,
+            times,
+            selection.rows,
+            len(metrics),
+            logs,
+            design.count,
+            origin,
         )
         self._layout, self._names = Layout(job, metrics, selection), (*params, *design.swept)
         self._attrs = {"model": graph.name, **replay.attributes(settings, params, design, seed)}
+        self._attrs |= {"start": origin.history, "first_replica": first_replica} if origin else {}
         self.path, self.threads = job.path(build), 0
 
     def keep_in_memory(self) -> None:

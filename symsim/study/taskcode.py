@@ -119,6 +119,22 @@ class PlainTask:
             vars(world)["raised"] = error
 
 
+class LoweredTask:
+    """Runs a program's state machine as Python."""
+
+    def __init__(self, program: Program) -> None:
+        self._function = (
+            _Lowered(program).function if syntax.has_yield(program.functions[-1]) else None
+        )
+        self._plain = PlainTask(program)
+
+    def __call__(self, world: World) -> None:
+        try:
+            (self._function or self._plain)(world)
+        except Exception as error:
+            vars(world)["raised"] = error
+
+
 def _ordered(tree: ast.Module) -> ast.Module:
     """Our nodes took their positions from their parents, and Python wants each to be a range."""
     for node in ast.walk(tree):

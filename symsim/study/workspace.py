@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.native.memory import Rows, block
+from codegen.native.memory import Pointers, Rows, block
 from symsim.compiler.plan import Plan
 from symsim.compiler.source import Program
 from symsim.runtime import history, linear, rosenbrock, state, status
@@ -31,6 +31,7 @@ def rows_per_lane(plan: Plan, program: Program) -> int:
 class Workspace:
     def __init__(self, plan: Plan, program: Program, code: Code, solver: str, width: int) -> None:
         self.plan, self.program, self.code, self.width = plan, program, code, width
+        self._origin: Callable[[Workspace], None] | None = None
         self._budget, self._tableau, self._reports = 64, "", False
         n, graph = len(plan.states), plan.graph
         self.linear_count = plan.linear_count if solver == "auto" else 0
@@ -237,9 +238,37 @@ class Workspace:
 
         self._clear_logs()
 
+    def go_on_from(self, origin: "Callable[[Workspace], None] | None") -> None:
+        """`origin` is called for each batch, once that has been set up as for time 0."""
+        run, realtime, self._origin = self.run, self.plan.graph.realtime, origin
+        run.has_origin, run.resumes, run.pauses = origin is not None, 0, 0
+        if origin:
+            self._use_parts("resuming of runs")
+        if realtime and not self.code.jit:
+            tasks = self.code.resumable_tasks if origin else self.code.tasks
+            run.link.worlds[0].programs = Pointers(tasks(realtime.programs))
+
+    def _load_origin(self) -> None:
+        assert self._origin
+        self._origin(self)
+        if self.run.words("is_stiff").any() and not self.run.has_stiff_solver:
+            self._add_stiff_solver()
+        if self.run.resumes == status.RETUNE and self.run.link.worlds:
+            self.run.link.retune_world = self.code.part("changing of settings", 1)["retune_world"]
+
+    def silence(self, until: int) -> None:
+        """Print only what comes after this tick, and after what is in the log now."""
+        for world, printer in zip(self.run.link.worlds, self._printers, strict=True):
+            printer.silent_until, printer.printed = until, world.log_used
+
     def release(self) -> None:
         """Let go of the results, so that they live no longer than the user keeps them."""
         output, nothing = self.run.output, np.zeros(0)
+        if self._origin:
+            self.go_on_from(None)
+            self.silence(-1)
+        for world in self.run.link.worlds:
+            world.halts_when_idle = 0
         output.statuses = np.zeros(0, np.int64)
         output.metrics = output.traces = output.jumps = self.run.cases.values = nothing
 
@@ -276,7 +305,7 @@ class Workspace:
             request = run.request
             if self._printers:
                 self._print()
-            if request == status.FINISHED:
+            if request in (status.FINISHED, status.PAUSED):
                 return
             if request == status.NOTHING:
                 seconds = time.perf_counter() - started + 1e-9
@@ -302,7 +331,7 @@ class Workspace:
         self._use_functions({"tangent"})
         self.run.has_stiff_solver = True
 
-    def _lengthen_history(self) -> None:
+    def lengthen_history(self) -> None:
         """With the ring twice over, every piece is also at its place in a ring twice as long."""
         ring = self.run.history
         mend = "Shorten the delay, or loosen the tolerance."
@@ -336,7 +365,8 @@ class Workspace:
 
 _SERVICES = {
     status.STIFF_SOLVER: Workspace._add_stiff_solver,
-    status.LONGER_HISTORY: Workspace._lengthen_history,
+    status.LONGER_HISTORY: Workspace.lengthen_history,
     status.LARGER_WORLDS: Workspace._enlarge_worlds,
+    status.ORIGIN: Workspace._load_origin,
     status.LONGER_LOG: Workspace._lengthen_logs,
 }

@@ -61,6 +61,7 @@ def make_link(
         "serve": kernel["serve"],
         "image": np.array(realtime.image),
         "users": np.array(realtime.users, np.int64),
+        "references": np.array(realtime.references, np.int64),
         "triggered": triggered,
         "ticks_per_second": ticks_per_second,
         "supplied": supplied,
@@ -102,6 +103,9 @@ def make_link(
         may_share=may_share,
         timing_settings=np.array(realtime.timing_settings, np.int64),
         draws=realtime.draws,
+        live_settings=np.flatnonzero(
+            [word not in realtime.initial_words for word in realtime.bound]
+        ),
     )
 
 
@@ -150,11 +154,13 @@ class Printer:
     def __init__(self, realtime: Realtime) -> None:
         self._realtime, self._values = realtime, list[float]()
         self.printed = 0
+        self.silent_until = -1  # A tick. What comes up to it has been printed before.
 
     def drain(self, world: state.World) -> None:
         log: Any = world.log
         entries = log[self.printed : world.log_used]
-        for _, what, task, value in entries[entries["what"] >= codes.TEXT_VALUE].tolist():
+        is_new = (entries["what"] >= codes.TEXT_VALUE) & (entries["tick"] > self.silent_until)
+        for _, what, task, value in entries[is_new].tolist():
             if what == codes.TEXT_VALUE:
                 self._values.append(value)
                 continue
@@ -196,17 +202,30 @@ def enlarge(worlds: Sequence[state.World]) -> None:
     for world in worlds:
         if len(world.events):
             _make_room_for_events(world)
-    for name, (count, companions, what, mend) in _POOLS.items():
-        size, used = len(getattr(worlds[0], name)), max(getattr(world, count) for world in worlds)
-        if not size or size - used >= 3 * worlds[0].allowance:
-            continue
-        keys = (name, *companions)
-        check_memory(len(worlds) * sum(getattr(worlds[0], key).nbytes for key in keys), mend, what)
-        for world, key in itertools.product(worlds, keys):
-            array = getattr(world, key)
-            larger = np.zeros(2 * len(array), array.dtype)
-            larger.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
-            setattr(world, key, larger)
+    for name, (count, *_) in _POOLS.items():
+        reserve(worlds, name, max(getattr(world, count) for world in worlds))
+
+
+def reserve(worlds: Sequence[state.World], name: str, used: int) -> None:
+    """Make a pool or a log large enough to go on with that many in it."""
+    (_, companions, what, mend), size = _POOLS[name], len(getattr(worlds[0], name))
+    if not size or size - used >= 3 * worlds[0].allowance:
+        return
+    keys, factor = (name, *companions), 1 + -(-used // size)
+    size_now = len(worlds) * sum(getattr(worlds[0], key).nbytes for key in keys)
+    check_memory(factor * size_now / 2, mend, what)
+    for world, key in itertools.product(worlds, keys):
+        array = getattr(world, key)
+        larger = np.zeros(factor * len(array), array.dtype)
+        larger.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
+        setattr(world, key, larger)
+
+
+def reserve_events(world: state.World, count: int) -> None:
+    """Those that it has are lost."""
+    if len(world.events) - count < (room := LARGEST_BURST + 3 * world.allowance):
+        check_memory(12 * count, "More are scheduled than happen.", "The pending events")
+        world.events = Event.zeros(2 * count + 2 * room - LARGEST_BURST)
 
 
 def _make_room_for_events(world: state.World) -> None:
@@ -221,7 +240,5 @@ def _make_room_for_events(world: state.World) -> None:
     if not is_live.all():
         events = events[is_live]
         events = events[np.lexsort((events["component"], events["tick"]))]
-    check_memory(12 * len(events), "More are scheduled than happen.", "The pending events")
-    larger: Any = Event.zeros(2 * len(events) + room + 3 * world.allowance)
-    larger.view(np.uint8)[: events.nbytes] = events.view(np.uint8)
-    world.events, world.event_count = larger, len(events)
+    reserve_events(world, max(len(events), world.event_count // 2))
+    np.asarray(world.events)[: len(events)], world.event_count = events, len(events)

@@ -33,7 +33,7 @@ def write(world: World, port: Port, i: int, value: float) -> bool:
 
 
 @compiled
-def _note_change(world: World, port: Port) -> None:
+def note_change(world: World, port: Port) -> None:
     component = world.components[port.component]
     world.memory[port.mark] = 1.0
     if port.wakes and not component.is_woken:
@@ -47,7 +47,7 @@ def take_from_plant(world: World, port: Port) -> None:
     for i in range(port.words):
         changed |= write(world, port, i, world.inputs[port.signal + i])
     if changed:
-        _note_change(world, port)
+        note_change(world, port)
 
 
 @compiled
@@ -61,7 +61,7 @@ def pass_on(world: World, port: Port) -> None:
         for i in range(port.words):
             changed |= write(world, reader, i, read(world, port, i))
         if changed:
-            _note_change(world, reader)
+            note_change(world, reader)
         at = reader.next_reader
 
 

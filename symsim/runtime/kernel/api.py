@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.native.lanes import inf
+from codegen.native.lanes import inf, nan
 from codegen.native.memory import number_kind, view
 from codegen.native.routine import by_type, compiled, general
 from symsim.runtime.kernel import codes
@@ -101,11 +101,15 @@ def set_next_segment(rt: World, segment: int) -> None:
 
 @compiled
 def _read_number(rt: World, channel: Channel) -> float:
-    return float(rt.inputs[channel.source])
+    return float(rt.inputs[channel.source]) if 0 <= channel.source < len(rt.inputs) else nan
 
 
 @general
 def _read_vector(rt: World, channel: VectorChannel) -> np.ndarray:
+    if not (
+        0 <= channel.size <= len(rt.inputs) and 0 <= channel.source <= len(rt.inputs) - channel.size
+    ):
+        raise ValueError("the saved locals of this task are damaged")
     return view(rt.inputs, channel.source, (channel.size,), np.float64).copy()
 
 
@@ -116,7 +120,7 @@ def _same(rt: World, value: Any) -> Any:
 
 @compiled
 def _put(rt: World, target: int, i: int, value: float) -> None:
-    if target < 0:
+    if not 0 <= target < len(rt.outputs) - i:
         fail(rt, codes.NOT_WRITABLE, rt.current, 0.0)
     elif not abs(value) < inf:
         fail(rt, codes.BAD_OUTPUT, rt.current, value)

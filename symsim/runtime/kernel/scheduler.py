@@ -34,7 +34,7 @@ def _step_task(world: World) -> None:
         world.is_taping = 0
         world.lead(world, task.resume, fresh)
         world.budget *= not world.has_parted
-    task.resume, task.line = world.resume, world.line
+    task.resume, task.line, task.kept = world.resume, world.line, world.top - task.stack
     basics.count_round(world)
     if world.outcome == codes.RAISED:
         basics.fail(world, codes.EXCEPTION, index, 0.0)

@@ -34,8 +34,10 @@ class Task(Record):
     reads_first: int
     settings: int  # Where its priority, period, deadline and budget lie in memory.
     variables: int  # Where its state and captured values do.
-    parcel: int  # Where what it posts or fetches does.
+    parcel: int  # Where what it posts or fetches does, after those.
     stack: int
+    first_reference: int
+    reference_count: int
     stream: float
     server: int
     next_served: int
@@ -68,6 +70,7 @@ class Task(Record):
 
     resume: int
     line: int
+    kept: int  # Words of its stack.
     remaining: float
     executed: int
     started: int
@@ -200,6 +203,7 @@ class World(Struct):
     agenda: Ints  # The queue of timers.
     ready: Ints
     users: Ints  # For each gate, the tasks whose code knows of it.
+    references: Ints  # For each task, what its code knows of.
     triggered: Ints
     supplied: Ints  # The kernels with a battery.
     programs: Pointers[Callable[["World"], None]]
@@ -207,6 +211,7 @@ class World(Struct):
 
     image: Floats  # What memory starts as.
     memory: Floats
+    former: Floats  # What it was before the parameters changed.
     memory_words: Ints  # The same memory.
     stack: Floats
     stack_words: Ints  # The same memory.

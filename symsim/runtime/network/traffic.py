@@ -2,24 +2,18 @@
 
 from codegen.native.lanes import inf, nan
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import NEVER
+from symsim.runtime.clocks import LAST_TICK, NEVER
 from symsim.runtime.kernel import codes, heap
 from symsim.runtime.kernel.basics import arm, fail, later, local_time, move
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames, radio
-from symsim.runtime.network.state import Station
+from symsim.runtime.network.state import Network, Station
 
 
 @compiled
-def _start_station(world: World, station: Station) -> None:
-    station.send_delay = station.receive_delay = 0
-    station.share = 0.0
-    if station.kernel != NOBODY:
-        at, rate = station.settings, world.ticks_per_second
-        station.send_delay = later(world, world.memory[at] * rate)
-        station.receive_delay = later(world, world.memory[at + 1] * rate)
-        station.share = 1.0
+def _start_station(station: Station) -> None:
+    station.share = 0.0 if station.kernel == NOBODY else 1.0
     station.first = station.current = station.first_letter = NOBODY
     station.peer = station.position = NOBODY
     station.queued = station.letters = station.phase = station.until = station.count = 0
@@ -30,17 +24,30 @@ def _start_station(world: World, station: Station) -> None:
 
 
 @compiled
+def _ticks(world: World, seconds: float) -> int:
+    return int(min(seconds * world.ticks_per_second + 0.5, LAST_TICK))
+
+
+@compiled
+def read_settings(world: World, network: Network) -> None:
+    memory, at = world.memory, network.settings
+    network.ticks_per_bit, network.min_bits = world.ticks_per_second / memory[at], memory[at + 1]
+    network.loss, network.burst = memory[at + 2], memory[at + 3]
+    for node in range(1, network.nodes + 1):
+        station = world.stations[network.hub + node]
+        station.send_delay = _ticks(world, memory[station.settings])
+        station.receive_delay = _ticks(world, memory[station.settings + 1])
+
+
+@compiled
 def start_networks(world: World) -> None:
     world.frames_made = world.frames_in_use = world.transit_size = world.sends = 0
     world.free_frame = NOBODY
     for at in range(len(world.stations)):
-        _start_station(world, world.stations[at])
+        _start_station(world.stations[at])
     for number in range(len(world.networks)):
-        network, memory = world.networks[number], world.memory
-        at = network.settings
-        network.ticks_per_bit = world.ticks_per_second / memory[at]
-        network.min_bits, network.loss = memory[at + 1], memory[at + 2]
-        network.burst = memory[at + 3]
+        network = world.networks[number]
+        read_settings(world, network)
         world.media[world.stations[network.hub].medium + codes.START](world, network.hub)
 
 

@@ -1,0 +1,1 @@
+"""Models, runs and results as files. docs/formats.md describes them."""
