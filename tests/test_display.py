@@ -181,8 +181,6 @@ def test_a_result_shows_its_signals_metrics_and_tasks_as_text():
         m.metric(f"m{k}", ss.final(k + ss.t))
     m.add("cpu", ss.Kernel()).task(period=1)(idle)
     r = m.compile().run(2.5, every=0.0001)
-    if not hasattr(r, "name"):
-        r.name = m.name
     text = result_html(r)
     rows = [[cell.text for cell in row] for row in ElementTree.fromstring(text).iter("tr")]
     assert "<script>" not in text and len(text) < 10_000
