@@ -67,9 +67,10 @@ def test_bounds_display_and_plot(davis):
     plt.close("all")
 
 
-def test_lehoczkys_example_has_its_worst_response_in_the_fifth_job():
+def test_lehoczkys_example_has_its_worst_response_in_the_fifth_job(tmp_path):
     m, _ = task_set([(26, 70), (62, 100)])
-    found = response_bounds(m, m.compile().run(700.0))
+    m.compile().run(700.0).save(tmp_path / "run.npz")
+    found = response_bounds(m, ss.Result.load(tmp_path / "run.npz"))
     assert found.tasks["bound"].tolist() == found.tasks["observed"].tolist() == [26, 118]
     assert found.tasks["guaranteed"].tolist() == [True, False]
     assert found.utilisation.loc["cpu"].tolist() == pytest.approx([26 / 70 + 0.62] * 2)

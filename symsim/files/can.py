@@ -72,6 +72,9 @@ class CanDatabase(Device):
         self, messages: Sequence[Mapping[str, Any]], bitrate: float | None = None, size: int = 1
     ) -> None:
         self._messages, self.bitrate = [dict(each) for each in messages], bitrate
+        for each in self._messages:
+            if isinstance(each["period"], Handle):  # Which cannot be compared or put in a table.
+                each["period"] = each["period"]._sympy_()
         self._size = whole_number("size", size, 1, LARGEST_PAYLOAD)
 
     @functools.cached_property
