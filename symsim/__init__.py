@@ -10,6 +10,7 @@ from symsim.errors import (
     SymsimError,
     UnknownNameError,
 )
+from symsim.files.dbc import read_dbc
 from symsim.files.signals import read_signals
 from symsim.files.tasks import read_tasks
 from symsim.model.block import Block, Input, Output, Parameter, State
@@ -65,6 +66,7 @@ __all__ = [
     "plot_band",
     "plot_heatmap",
     "plot_stability",
+    "read_dbc",
     "read_signals",
     "read_tasks",
     "rises",

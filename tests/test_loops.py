@@ -94,12 +94,13 @@ def test_newton_loop_inside_dynamics_matches_scipy(solver):
     assert r.metrics["peak"] == approx(peak, abs=1e-6)
 
 
-def test_loop_through_a_saturation():
+@pytest.mark.parametrize("max_step", [None, 0.02, 0.013, 0.1, 0.7])
+def test_loop_through_a_saturation(max_step):
     m = ss.Model()
     y = m.add("y", blocks.Saturation(-0.25, 0.25))
     m.connect(ss.t - 2 - 3 * y, y)
     m.metric("area", ss.integral(y**2))
-    r = m.compile().run(4.0, rtol=1e-12)
+    r = m.compile().run(4.0, rtol=1e-12, max_step=max_step)
     assert_allclose(r["y"], np.clip((r.t - 2) / 4, -0.25, 0.25), atol=1e-12)
     assert r.metrics["area"] == approx(1 / 8 + 1 / 24, rel=1e-10)
 

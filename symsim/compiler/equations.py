@@ -75,8 +75,9 @@ class Equations:
         self._graph, self._reader, self._rewrite = graph, Reader(graph), functools.cache(rewrite)
         self._continuous = [state for state in graph.derivatives if state not in graph.integrals]
         hidden = {*graph.derivatives, *graph.memories, graph.stopped}
-        hidden.update(graph.realtime.outputs if graph.realtime else ())
+        devices = {v.source.block for v in graph.realtime.anchors} if graph.realtime else ()
         held = [v for v in graph.initial if v not in hidden and v.source.kind != "event"]
+        held = [v for v in held if v.source.block not in devices]
         states = [*self._continuous, *held]
         self.states = {state.name: self._reader.symbol(state) for state in states}
         self.parameters = {parameter.name: value for parameter, value in graph.parameters.items()}

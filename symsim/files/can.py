@@ -13,7 +13,6 @@ from symsim.model import capture
 from symsim.model.kernel import hidden_kernel, whole_number
 from symsim.model.model import Device, Diagram, Handle
 from symsim.model.payloads import LARGEST_PAYLOAD
-from symsim.model.surroundings import TASK_LIBRARY
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,10 +50,6 @@ def _send(rt: Any, to: Any, data: Any, bits: float, priority: float) -> None:
 
 def _discard(rt: Any) -> None:
     rt.receive("network")
-
-
-# Of symsim's own functions, only those of the library of tasks are compiled as tasks.
-_send.__module__ = _discard.__module__ = f"{TASK_LIBRARY}database"
 
 
 class CanDatabase(Device):

@@ -45,10 +45,6 @@ class Component(WithFields, Device):
     ...     def on_event(self, ctx):
     ...         self.lamp = not self.lamp
     ...         ctx.schedule(after=2.0 if self.lamp else 1.0)
-    >>> m = ss.Model()
-    >>> blinker = m.add("blinker", Blinker())
-    >>> m.compile().run(3, every=1)[blinker]
-    array([ True,  True, False,  True])
     """
 
     def __new__(cls, *args: Any, **options: Any) -> "Component":

@@ -17,7 +17,10 @@ from symsim.errors import Line, mistake
 
 _LIBRARIES = {"np": np, "math": math, "np.linalg": np.linalg, "cmath": cmath, "": builtins}
 _NOT_THE_USERS = ("numpy", "scipy", "sympy", "random", "symsim")
-TASK_LIBRARY = "symsim.networks."  # Its tasks are written as users write theirs.
+TASK_LIBRARY = (
+    "symsim.networks.",
+    "symsim.files.",
+)  # Their tasks are written as users write theirs.
 
 
 def plain_function(function: Any) -> types.FunctionType | None:

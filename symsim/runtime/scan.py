@@ -9,6 +9,7 @@ from symsim.runtime.peaks import judge_peaks, note_peaks
 from symsim.runtime.probes import observe, probe, resolution
 from symsim.runtime.state import Run
 
+NEAR_AN_END = 1e-3  # Of a step.
 MOST_INTERVALS = 500  # Then the step is cut short, so that the engine can answer Ctrl-C.
 
 
@@ -18,6 +19,18 @@ def _cut_step(run: Run, cut: Mask, theta: Lanes) -> None:
         run.x_end[i] = where(cut, state_at(run, i, theta), run.x_end[i])
     run.t_end = where(cut, minimum(run.t + theta * run.dt, run.t_end), run.t_end)
     run.stale |= cut
+
+
+@compiled
+def _take_again(run: Run, crossing: Mask, theta: Lanes) -> Mask:
+    """A corner inside a loop that Newton's method solves cannot be frozen, and so spoils the
+    dense output of a step that passes it. Such a step is taken again, only just past it."""
+    is_inside = (theta > NEAR_AN_END) & (theta < 1.0 - NEAR_AN_END)
+    again = crossing & is_inside & (run.has_live_corners != 0 and run.fixed_step == 0.0)
+    run.h = where(again, (theta + 0.1 * NEAR_AN_END * theta) * run.dt, run.h)
+    run.rejected |= again
+    run.moving &= ~again
+    return again
 
 
 @compiled
@@ -40,6 +53,8 @@ def scan(run: Run) -> None:
         crossing &= taken
         if any_lane(crossing):
             end = where(crossing, locate(run, crossing, reached, end), end)
+            again = _take_again(run, crossing, end)
+            taken, crossing, scanning = taken & ~again, crossing & ~again, scanning & ~again
             span = (end - reached) * run.dt
             probe(run, 0.5 * (reached + end), watch.middle)
             probe(run, end, watch.right)

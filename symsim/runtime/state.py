@@ -291,6 +291,7 @@ class Run(Struct):
     error_exponent: float
     linear_count: int  # The leading states, which advance exactly.
     has_instants: int
+    has_live_corners: int
     check_count: int
     starts_stiff: int
     detects_stiffness: int

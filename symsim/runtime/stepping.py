@@ -69,7 +69,7 @@ def _choose_step(run: Run) -> None:
         h = where((h > lag) & (h < 3.0 * lag) & (target - run.t > lag), lag, h)
         reaches = run.t + h >= target - slack(run, target)
     else:
-        reaches = run.t + 1.05 * h >= target
+        reaches = run.t + where(run.rejected, h, 1.05 * h) >= target
     run.t_end = where(reaches, target, run.t + h)
     run.dt = run.t_end - run.t
     run.moving, run.limited, run.error = run.running & ~run.due, False, 0.0

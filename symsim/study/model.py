@@ -1,6 +1,7 @@
 """The model as users meet it: a diagram that can also be read and compiled."""
 
-from typing import TYPE_CHECKING, Any
+import os
+from typing import TYPE_CHECKING, Any, Self
 
 from symsim.blocks.foreign import as_block
 from symsim.compiler import pipeline
@@ -8,6 +9,8 @@ from symsim.compiler.equations import Equations
 from symsim.errors import unknown
 from symsim.model.definition import Definition
 from symsim.model.model import Diagram, Handle, path_of
+from symsim.study.saving.loading import load_model
+from symsim.study.saving.models import save_model
 from symsim.study.simulator import Simulator
 
 if TYPE_CHECKING:
@@ -73,6 +76,23 @@ class Model(Diagram):
             False runs the same code as plain Python, for a debugger.
         """
         return Simulator(self._snapshot(), self.resolution, solver, jit)
+
+    def save(self, path: "str | os.PathLike[str]") -> None:
+        """Write it as JSON. Of task functions and components that holds the names, and no code."""
+        save_model(self._snapshot(), self.resolution, path)
+
+    @classmethod
+    def load(cls, path: "str | os.PathLike[str]", code: Any = ()) -> Self:
+        """The model that `save` wrote.
+
+        Parameters
+        ----------
+        code
+            Its task functions and component classes: a list, a module, or a dictionary such as
+            ``globals()``. What they took from around them comes from the file.
+        """
+        model: Self = load_model(cls, path, code)
+        return model
 
     def _describe(self, block: Any, name: str) -> Definition:
         return super()._describe(as_block(block), name)

@@ -1,6 +1,7 @@
 """A progress bar that appears only when the work turns out to be long."""
 
 import time
+import warnings
 from typing import Any
 
 PATIENCE = 1.0  # Seconds.
@@ -14,7 +15,9 @@ class Progress:
 
     def reach(self, done: float) -> None:
         if self._bar is None and time.monotonic() > self._due:
-            from tqdm.auto import tqdm
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Without widgets a notebook gets the plain bar.
+                from tqdm.auto import tqdm
 
             self._bar = tqdm(
                 desc=self._label,

@@ -278,6 +278,11 @@ class Result:
         lines += [f"  {name} = {value:.8g}" for name, value in list(self.metrics.items())[:20]]
         return "\n".join(lines)
 
+    def _repr_html_(self) -> str:
+        from symsim.plot.result import result_html
+
+        return result_html(self)
+
     def _name_of(self, key: Any) -> str:
         return self._selection.name_of(key)
 

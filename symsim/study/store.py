@@ -162,7 +162,9 @@ class Store:
         self._attrs = stored
 
     def _differences(self, stored: dict[str, Any]) -> list[str]:
-        changed = [words for key, words in _PARTS.items() if stored[key] != self._attrs[key]]
+        changed = [
+            words for key, words in _PARTS.items() if stored.get(key) != self._attrs.get(key)
+        ]
         old, new = (json.loads(each["options"]) for each in (stored, self._attrs))
         return changed + [
             f"{key} (it has {old.get(key)!r:.60})" for key in new if old.get(key) != new[key]

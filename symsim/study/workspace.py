@@ -59,6 +59,7 @@ class Workspace:
             cases=state.Cases(width, in_lane=self._lanes()),
             linear_count=self.linear_count,
             has_instants=plan.has_instants,
+            has_live_corners=bool(graph.implicit) and n > 0,
             check_count=len(plan.requirements),
             starts_stiff=solver == STIFF and n > 0,
             setup=self._rows(setup),

@@ -12,6 +12,7 @@ import sympy as sp
 
 from symsim import networks
 from symsim.errors import users_line
+from symsim.files.can import CanDatabase
 from symsim.model import block, payloads, surroundings
 from symsim.model.capture import Code
 from symsim.model.component import Component
@@ -221,7 +222,8 @@ class _Loader:
         return Recalled(function, values, provided.function)  # type: ignore[arg-type]
 
     def _device(self, saved: Mapping[str, Any]) -> Device:
-        kinds = {"Kernel": Kernel, **{name: getattr(networks, name) for name in networks.__all__}}
+        kinds = {name: getattr(networks, name) for name in networks.__all__}
+        kinds |= {"Kernel": Kernel, "CanDatabase": CanDatabase}
         require(issubclass(kind := kinds[saved["device"]], Device), f"{kind.__name__} is no device")
         arguments = {key: self._read.value(value) for key, value in saved["arguments"].items()}
         functions = {key: value for key, value in arguments.items() if isinstance(value, Function)}
