@@ -28,6 +28,7 @@ BENCHMARKS = {
     "threads": smooth.threads,
     "single": smooth.single_run,
     "startup": startup.first_results,
+    "startup-network": startup.first_networked_results,
     "memory": startup.memory,
     "pid": hybrid.sampled_pid,
     "ball": hybrid.bouncing_ball,

@@ -1,7 +1,5 @@
 """Networks, against SimPy and PathSim."""
 
-import heapq
-import itertools
 import math
 import time
 
@@ -9,95 +7,8 @@ import numpy as np
 
 import symsim as ss
 from benchmarks.measure import Timing, best_time, installed, one_core, show
-from benchmarks.realtime import MICROSECOND, ExactServo
-
-H, TD, N, STOP = 0.010, 0.035, 100, 1.0
-AD = TD / (N * H + TD)
-EXECUTION, FRAME, PERIOD = 500, 1000, 10_000  # In microseconds.
-
-
-def servo_model():
-    m = ss.Model("networked servo")
-    gain, loss = m.param("K", 1.5), m.param("loss", 0.0)
-    servo = m.add("servo", ss.blocks.TransferFunction([1000], [1, 1, 0]))
-    bus = m.add("bus", ss.networks.CAN(80_000, min_frame_bits=80, loss=loss))
-    names = ("sensor", "controller", "actuator")
-    sensor, controller, actuator = (m.add(name, ss.Kernel()) for name in names)
-    bus.attach(sensor, controller, actuator)
-    m.connect(u := actuator.output("u"), servo)
-    m.metric("end", ss.final(servo))
-
-    @sensor.task(period=H)
-    def sample(rt):
-        y = rt.read(servo)
-        yield rt.execute(0.0005)
-        rt.send(bus, controller, y, bits=80)
-
-    @controller.task(on=bus, state={"D": 0.0, "y_old": 0.0})
-    def control(rt, s):
-        y = rt.receive(bus).data
-        s.D = AD * (s.D + N * gain * (s.y_old - y))
-        s.y_old = y
-        out = gain * (1 - y) + s.D
-        yield rt.execute(0.0005)
-        rt.send(bus, actuator, out, bits=80)
-
-    @actuator.task(on=bus)
-    def actuate(rt):
-        out = rt.receive(bus).data
-        yield rt.execute(0.0005)
-        rt.write(u, out)
-
-    return m
-
-
-def simpy_servo(gain, stop=STOP):
-    """A process for each task and one for the bus. A CPU with one task needs no resource."""
-    import simpy
-
-    env, plant, offers, serial = simpy.Environment(), ExactServo(), [], itertools.count()
-    inboxes, wake = {2: simpy.Store(env), 3: simpy.Store(env)}, [env.event()]
-
-    def send(src, dst, value):
-        heapq.heappush(offers, (src, next(serial), dst, value))
-        if not wake[0].triggered:
-            wake[0].succeed()
-
-    def bus():
-        while True:
-            yield wake[0]
-            while offers:
-                _, _, dst, value = heapq.heappop(offers)
-                yield env.timeout(FRAME)
-                inboxes[dst].put(value)
-            wake[0] = env.event()
-
-    def sensor():
-        while True:
-            y = plant.move(env.now)
-            yield env.timeout(EXECUTION)
-            send(1, 2, y)
-            yield env.timeout(PERIOD - EXECUTION)
-
-    def controller():
-        derivative = y_old = 0.0
-        while True:
-            y = yield inboxes[2].get()
-            derivative, y_old = AD * (derivative + N * gain * (y_old - y)), y
-            yield env.timeout(EXECUTION)
-            send(2, 3, gain * (1 - y) + derivative)
-
-    def actuator():
-        while True:
-            u = yield inboxes[3].get()
-            yield env.timeout(EXECUTION)
-            plant.move(env.now)
-            plant.u = u
-
-    for process in (bus, sensor, controller, actuator):
-        env.process(process())
-    env.run(round(stop / MICROSECOND))
-    return plant.move(env.now)
+from benchmarks.servo import servo_model
+from benchmarks.simpy_servo import AD, EXECUTION, FRAME, MICROSECOND, STOP, H, N, simpy_servo
 
 
 def _pathsim(gain):
@@ -144,12 +55,19 @@ def networked_servo():
             if installed(package):
                 gap = np.abs([solve(gain) for gain in gains[::512].tolist()] - ends[::512]).max()
                 peers.append(Timing(name, best_time(lambda solve=solve: solve(1.5)), gap))
+        # A loss that differs a little keeps every run on a schedule of its own.
+        apart = {"loss": np.linspace(1e-12, 2e-12, 512)}
+        alone = best_time(lambda: sim.sweep(STOP, grid=apart, threads=1, progress=False)) / 512
         rerun = best_time(lambda: sim.run(STOP, params={"K": 1.4}, record=["servo"])["servo"])
     title = f"The networked servo for {STOP:g} s, one thread (first result in {first:.1f} s)"
     show(
         title,
         Timing("symsim, in a sweep", ours, 0.0),
-        [Timing("symsim, one warm run", rerun, 0.0), *peers],
+        [
+            Timing("symsim, each run on its own schedule", alone, 0.0),
+            Timing("symsim, one warm run", rerun, 0.0),
+            *peers,
+        ],
     )
     many = np.linspace(0.5, 2, 16_384)
     one, two = (best_time(lambda threads=threads: sweep(threads, many)) for threads in (1, 2))

@@ -1,17 +1,16 @@
 """Real-time kernels, against SimPy."""
 
 import heapq
-import math
 import time
 
 import numpy as np
 
 import symsim as ss
 from benchmarks.measure import Timing, best_time, installed, one_core, show
+from benchmarks.simpy_servo import MICROSECOND, ExactServo
 
 K, TI, TD, BETA, N = 0.96, 0.12, 0.049, 0.5, 10
 PERIODS, EXECUTION, STOP = (0.006, 0.005, 0.004), 0.002, 2.0
-MICROSECOND = 1e-6  # SimPy counts whole microseconds, so that its ties are exact too.
 
 
 def _pid(rt, s, h, gain, servo, u):
@@ -34,19 +33,6 @@ def _three_servos():
         cpu.task(name=f"pid{k}", period=h, state={"I": 0, "D": 0, "y_old": 0}, args=args)(_pid)
         m.metric(f"end{k}", ss.final(servo))
     return m
-
-
-class ExactServo:
-    """The plant 1000 / (s (s + 1)) in closed form, moved only when it is read or written."""
-
-    def __init__(self):
-        self.t = self.y = self.speed = self.u = 0.0
-
-    def move(self, now):
-        dt, final = (now - self.t) * MICROSECOND, 1000 * self.u
-        change = (self.speed - final) * math.expm1(-dt)
-        self.t, self.y, self.speed = now, self.y + final * dt - change, self.speed + change
-        return self.y
 
 
 class _Loop(ExactServo):

@@ -19,6 +19,29 @@ DIFFRAX = """
 from benchmarks.workloads import PENDULUM, diffrax_solver
 diffrax_solver(PENDULUM)(PENDULUM.values, 1e-8).block_until_ready()
 """
+# Other constants make other code, for the plant and for each task.
+NETWORKED = """
+import pathlib, runpy, tempfile
+import numpy as np
+text = pathlib.Path("benchmarks/servo.py").read_text()
+with tempfile.TemporaryDirectory() as folder:
+    path = pathlib.Path(folder, "servo.py")
+    path.write_text(text.replace("0.0005", "0.0005{mark}").replace("[1000]", "[1000.0{mark}]"))
+    sim = runpy.run_path(str(path))["servo_model"]().compile()
+    sim.{call}
+"""
+ONE_RUN, STUDY = "run(1.0)", 'sweep(1.0, grid={"K": np.linspace(0.5, 2, 600)}, threads=1)'
+SIMPY_STUDY = """
+from benchmarks.simpy_servo import simpy_servo
+ends = [simpy_servo(0.5 + k / 400) for k in range(600)]
+"""
+EXAMPLE = """
+import os, runpy, tempfile
+path = os.path.abspath("examples/networked_servo.py")
+with tempfile.TemporaryDirectory() as folder:
+    os.chdir(folder)
+    runpy.run_path(path)
+"""
 MEMORY = """
 import resource, sys
 import numba, numpy as np, symsim, xarray
@@ -34,7 +57,7 @@ print(f"  {peak() - before:.0f} MB beyond the imports")
 
 def _seconds(code, cache):
     start = time.perf_counter()
-    environment = {**os.environ, "SYMSIM_CACHE": cache}
+    environment = {**os.environ, "SYMSIM_CACHE": cache, "MPLBACKEND": "Agg"}
     subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT, env=environment, check=True, capture_output=True
     )
@@ -56,6 +79,23 @@ def first_results():
         }
         if installed("diffrax"):
             rows["Diffrax"] = min(_seconds(DIFFRAX, cache) for _ in range(3))
+    for name, seconds in rows.items():
+        print(f"  {name:42}{seconds:10.2f} s")
+
+
+def first_networked_results():
+    print("\nFrom the start of a process, for the networked servo")
+
+    def new_model(call, marks):
+        return min(_seconds(NETWORKED.format(mark=mark, call=call), cache) for mark in marks)
+
+    with tempfile.TemporaryDirectory() as cache:
+        rows = {"the README's example, empty cache": _seconds(EXAMPLE, cache)}
+        rows["one run of a new model"] = new_model(ONE_RUN, ("01", "02", "03"))
+        rows["one run of a cached model"] = new_model(ONE_RUN, ["01"] * 3)
+        rows["600 runs of a new model"] = new_model(STUDY, ("04", "05", "06"))
+        if installed("simpy"):
+            rows["600 runs in SimPy"] = min(_seconds(SIMPY_STUDY, cache) for _ in range(3))
     for name, seconds in rows.items():
         print(f"  {name:42}{seconds:10.2f} s")
 

@@ -19,7 +19,7 @@ from symsim.model.objects import TaskSpec
 from symsim.model.payloads import NUMBER
 from symsim.runtime.kernel import codes
 from symsim.runtime.kernel.codes import NOBODY
-from symsim.runtime.kernel.scheduler import STACK_WORDS
+from symsim.runtime.kernel.stack import STACK_WORDS
 
 
 def lay_out(

@@ -48,10 +48,10 @@ def _definitions(payload: Payload) -> Iterator[str]:
         f"_pack_{key}",
         "carrier, value",
         "rt.reference = carrier.code",
-        f"_put_{key}(rt, value, api.parcel(rt))",
+        f"_put_{key}(rt, value, rt.parcel)",
         "return carrier.code",
     )
-    yield from _function(f"_unpack_{key}", "carrier", f"return _get_{key}(rt, api.parcel(rt))")
+    yield from _function(f"_unpack_{key}", "carrier", f"return _get_{key}(rt, rt.parcel)")
 
 
 def _function(name: str, parameters: str, *body: str) -> Iterator[str]:

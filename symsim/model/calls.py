@@ -137,19 +137,20 @@ while {METHODS["pending"].template} == 0 and not rt.failure:
 """
 
 
-def _events(names: str, request: str, defaults: dict[str, str], suffix: str = "") -> Method:
+def _events(names: str, request: str, defaults: dict[str, str]) -> Method:
     times = "1.0 * At, 1.0 * After" if "at" in names.split() else "0.0, 0.0"
-    whose = "Component.code" if "component" in names else "-1"
-    template = f"api.ask_events(rt, codes.{request}, {whose}, 1.0 * Tag, {times}){suffix}"
+    template = f"api.ask_events(rt, codes.{request}, Component.code, 1.0 * Tag, {times})"
     return _method(names, template, defaults | {"component": "api.Reference(-1)"})
 
 
 CONTEXT = {
     "schedule": _events(
-        "at tag after component", "SCHEDULE", {"at": _DEFAULT, "tag": "0", "after": "0.0"}
+        "at tag after component",
+        "SCHEDULE",
+        {"at": _DEFAULT, "tag": "codes.UNTAGGED", "after": "0.0"},
     ),
     "cancel": _events("tag component", "CANCEL", {"tag": _DEFAULT}),
-    "due": _events("tag", "DUE", {"tag": _DEFAULT}, " != 0.0"),
+    "due": _method("tag", "api.is_due(rt, 1.0 * Tag)", {"tag": _DEFAULT}),
     "changed": _method("port", "Port != 0.0"),
     "stop": _method("", "api.halt(rt)"),
 }

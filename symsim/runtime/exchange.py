@@ -54,19 +54,14 @@ def start_worlds(run: Run) -> None:
 
 
 @compiled
-def check_room(run: Run) -> None:
-    for lane in range(lane_count(run.t)):
-        world = run.link.worlds[lane]
-        if run.link.is_shared and world.leader != codes.NOBODY:
-            continue
-        room = min(len(world.log) - world.log_used, len(world.jobs) - world.jobs_in_use)
-        if len(world.networks):
-            room = min(room, len(world.frames) - world.frames_in_use)
-            room = min(room, len(world.messages) - world.messages_used)
-        if len(world.components):
-            room = min(room, len(world.events) - world.event_count - LARGEST_BURST)
-        if room < 3 * world.allowance:
-            run.request = status.LARGER_WORLDS
+def _lacks_room(world: World) -> bool:
+    room = min(len(world.log) - world.log_used, len(world.jobs) - world.jobs_in_use)
+    if len(world.networks):
+        room = min(room, len(world.frames) - world.frames_in_use)
+        room = min(room, len(world.messages) - world.messages_used)
+    if len(world.components):
+        room = min(room, len(world.events) - world.event_count - LARGEST_BURST)
+    return room < 3 * world.allowance
 
 
 @compiled
@@ -77,9 +72,9 @@ def take_writes(run: Run) -> None:
     for lane in range(lane_count(run.t)):
         world = link.worlds[lane]
         if flags[0, lane] and world.written:
-            world.written = 0
-            for k in range(len(link.output_rows)):
+            for k in range(world.first_written, world.written):
                 held[link.output_rows[k], lane] = world.outputs[k]
+            world.written = 0
         else:
             flags[0, lane] = 0.0
     run.written = flags[0] > 0.0
@@ -126,6 +121,7 @@ def run_worlds(run: Run) -> None:
             if world.is_lazy:
                 world.report_tick = tick_at(world, run.output.next_time[0, lane])
             link.run_world(world)
+            link.lacks_room |= _lacks_room(world)
             column[4, lane] = world.halts and world.wanted == NEVER
         is_never = world.wanted == NEVER
         link.times[0, lane] = inf if is_never else world.wanted / world.ticks_per_second

@@ -79,8 +79,8 @@ def _has_room(run: Run) -> bool:
     jump_room = len(output.jumps) - output.jumps_used - 2 * (len(output.selected) + 1)
     if log_room < 0 or (output.keeps_jumps and jump_room < 0):
         run.request = status.LONGER_LOG
-    elif len(run.link.worlds):
-        run.parts.check_room(run)
+    elif run.link.lacks_room:
+        run.request = status.LARGER_WORLDS
     return run.request == status.NOTHING
 
 

@@ -41,24 +41,25 @@ def linear_step(run: Run) -> None:
         first[i] = run.f[i] * run.dt
         negligible[i] = EPSILON * (abs(run.x[i]) + abs(first[i])) + 1e-9 * run.frame.atol
 
-    unfinished, power = run.moving & ~run.is_stiff, 1
+    # As 1 and 0: a mask that lasts from turn to turn of a loop is packed and unpacked in each.
+    unfinished, power = where(run.moving & ~run.is_stiff, 1.0, 0.0), 1
     excess = spread(0.0, run.t)
-    while power < MOST_TERMS and any_lane(unfinished):
+    while power < MOST_TERMS and any_lane(unfinished > 0.0):
         term = block(run.dense, power + 1, n)
         run.frame.time_rate = run.dt if power == 1 else spread(0.0, run.t)
         run.model.linear(run.frame, run.x, block(run.dense, power, n), term)
         power += 1
-        factor, large = run.dt / power, spread(False, run.t)
+        factor, large = run.dt * (1.0 / power), spread(0.0, run.t)
         for i in range(count):
-            term[i] = where(unfinished, term[i] * factor, 0.0)
-            large |= ~(abs(term[i]) <= negligible[i])
-        unfinished &= large
+            value = term[i] = where(unfinished > 0.0, term[i] * factor, 0.0)
+            large = where(abs(value) <= negligible[i], large, unfinished)
+        unfinished = large
     run.linear_degree = max(power, run.degree)
     for higher in range(power + 1, run.degree + 1):
         for i in range(count):
             run.dense[higher * n + i] = 0.0
 
-    if any_lane(unfinished):
+    if any_lane(unfinished > 0.0):
         for i in range(count):
             excess = maximum(excess, abs(run.dense[MOST_TERMS * n + i]) / negligible[i])
         _shorten(run, excess)

@@ -220,6 +220,7 @@ class Link(Struct):
     times: Rows  # When each world next needs the plant.
     figures: Records[Figure]
     moves_switches: int  # Whether a write can change a mode or fire an event.
+    lacks_room: int
     halted: Mask
     continues: int  # The world was running ahead when the stop time held it back.
     live_settings: Ints  # Those of `bound` that a run follows when its parameters change.
@@ -258,7 +259,6 @@ class Parts(Struct):
     pass_jumps: Part
     note_jumps: Part
     start_worlds: Part
-    check_room: Part
     take_writes: Part
     run_worlds: Part
     end_worlds: Part

@@ -54,7 +54,6 @@ PARTS: dict[str, Sequence[Any]] = {
     "networks": [traffic.start_networks, traffic.serve_network, traffic.pass_frames],
     "link to the kernels": [
         exchange.start_worlds,
-        exchange.check_room,
         exchange.take_writes,
         exchange.run_worlds,
         exchange.end_worlds,

@@ -39,7 +39,18 @@ _BY_LANE = {
     "timeline": ("next_tick", "clocks"),
 }
 _WORLD_NUMBERS = (
-    *("now", "wanted", "fresh", "written", "budget", "rounds", "agenda_size", "serial", "halts"),
+    *(
+        "now",
+        "wanted",
+        "fresh",
+        "written",
+        "first_written",
+        "budget",
+        "rounds",
+        "agenda_size",
+        "serial",
+        "halts",
+    ),
     *("first_marked", "last_marked", "resuming", "current", "previous", "has_news"),
     *("free_job", "jobs_made", "jobs_in_use", "event_count", "event_tick", "events_added"),
     *("transit_size", "free_frame", "frames_made", "frames_in_use", "sends"),

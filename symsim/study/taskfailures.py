@@ -6,7 +6,7 @@ from typing import Any
 from symsim.compiler.layout import NetworkInfo, Realtime
 from symsim.runtime.components.events import LARGEST_BURST, MOST_TAGS
 from symsim.runtime.kernel import codes
-from symsim.runtime.kernel.scheduler import STACK_WORDS
+from symsim.runtime.kernel.stack import STACK_WORDS
 from symsim.runtime.kernel.state import World
 from symsim.study.taskcode import describe_exception
 

@@ -306,6 +306,8 @@ class Workspace:
             request = run.request
             if self._printers:
                 self._print()
+            if run.link.lacks_room and request == status.PAUSED:
+                self._enlarge_worlds()
             if request in (status.FINISHED, status.PAUSED):
                 return
             if request == status.NOTHING:
@@ -348,6 +350,7 @@ class Workspace:
 
     def _enlarge_worlds(self) -> None:
         worlds.enlarge(self.run.link.worlds)
+        self.run.link.lacks_room = 0
 
     def _lengthen_logs(self) -> None:
         output = self.run.output

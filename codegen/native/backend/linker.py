@@ -16,6 +16,18 @@ from codegen.native.backend.kinds import SPAN, numba_type
 from codegen.native.backend.vector import INDEX, WORD
 from codegen.native.routine import General
 
+_GUARD = """
+define linkonce_odr void @"{name}_if_any"(i8* %count) alwaysinline {{
+  %is_none = icmp eq i8* %count, null
+  br i1 %is_none, label %done, label %counted
+counted:
+  call void @"{name}"(i8* %count)
+  br label %done
+done:
+  ret void
+}}
+"""
+
 
 def install_numba_helpers() -> None:
     """Register the C functions that numba's own code calls."""
@@ -61,7 +73,19 @@ def _optimised(routines: Sequence[Any], width: int) -> tuple[llvm.ModuleRef, llv
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)
+    if width > 1 and "+avx512f" not in cpu.name_and_features()[1]:
+        # LLVM would make a masked store of a blend and a store, which takes many times as long.
+        module = llvm.parse_assembly(str(module).replace(" store <", " store volatile <"))
     return module, machine
+
+
+def _guard_counts(text: str) -> str:
+    """Most arrays are views with no reference count, and this way their calls fold away."""
+    for name in ("NRT_incref", "NRT_decref"):
+        call = f'call void @"{name}"('
+        if call in text:
+            text = text.replace(call, f'call void @"{name}_if_any"(') + _GUARD.format(name=name)
+    return text
 
 
 def _linked(root: frontend.Unit) -> llvm.ModuleRef:
@@ -74,7 +98,7 @@ def _linked(root: frontend.Unit) -> llvm.ModuleRef:
             continue
         seen.add(unit)
         if isinstance(unit, frontend.Unit):
-            parts += map(llvm.parse_assembly, unit.modules)
+            parts += (llvm.parse_assembly(_guard_counts(text)) for text in unit.modules)
             waiting += unit.needs
         else:
             libraries.append(unit._get_module_for_linking().clone())

@@ -97,7 +97,10 @@ def _take_events(world: World, tick: int, number: int) -> int:
         tag = world.events[0].tag
         events.pop(world)
         if tag >= 0:
-            hooks, world.tags[tag].due_in = hooks | 1 << codes.ON_EVENT, component.calls
+            hooks, world.tags[tag].due_in = (
+                hooks | 1 << codes.ON_EVENT | codes.IS_DUE,
+                component.calls,
+            )
         elif tag == codes.WOKEN:
             hooks, component.is_woken = hooks | 1 << codes.ON_EVENT, 0
         elif tag == codes.STARTING:

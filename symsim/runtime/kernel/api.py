@@ -8,7 +8,7 @@ from codegen.native.lanes import inf, nan
 from codegen.native.memory import number_kind, view
 from codegen.native.routine import by_type, compiled, general
 from symsim.runtime.kernel import codes
-from symsim.runtime.kernel.basics import fail, local_time
+from symsim.runtime.kernel.basics import fail, local_time, note_write
 from symsim.runtime.kernel.state import World
 
 MOST_TURNS = 10**9  # Of the while loops between two yields.
@@ -125,7 +125,8 @@ def _put(rt: World, target: int, i: int, value: float) -> None:
     elif not abs(value) < inf:
         fail(rt, codes.BAD_OUTPUT, rt.current, value)
     else:
-        rt.outputs[target + i], rt.written, rt.fresh = value, 1, 0
+        rt.outputs[target + i] = value
+        note_write(rt, target + i)
 
 
 @compiled
@@ -154,12 +155,6 @@ def toggle(rt: World, channel: Channel) -> None:
 
 read = by_type({Channel: _read_number, VectorChannel: _read_vector, None: _same})
 write = by_type({Channel: _write_number, VectorChannel: _write_vector})
-
-
-@compiled
-def parcel(rt: World) -> int:
-    """Where in memory the task puts what it posts or sends, and finds what it gets."""
-    return rt.tasks[rt.current].parcel
 
 
 @compiled
@@ -199,13 +194,13 @@ put_array = by_type(
 @compiled
 def pack_number(rt: World, carrier: Reference, value: Any) -> int:
     rt.reference = carrier.code
-    put_number(rt, value, parcel(rt))
+    put_number(rt, value, rt.parcel)
     return carrier.code
 
 
 @compiled
 def unpack_number(rt: World, carrier: Reference) -> float:
-    return float(rt.memory[parcel(rt)])
+    return float(rt.memory[rt.parcel])
 
 
 @general
@@ -253,6 +248,13 @@ def ask_events(rt: World, request: int, whose: int, tag: float, at: float, after
     rt.request, rt.reference, rt.priority, rt.value, rt.extra = request, whose, tag, at, after
     rt.serve_component(rt)
     return rt.result
+
+
+@compiled
+def is_due(rt: World, tag: float) -> bool:
+    if not rt.hooks & codes.IS_DUE:
+        return False
+    return tag == codes.ABSENT or ask_events(rt, codes.DUE, codes.NOBODY, tag, 0.0, 0.0) != 0.0
 
 
 @compiled

@@ -36,6 +36,12 @@ def note(world: World, what: int, who: int, value: float) -> None:
 
 
 @compiled
+def note_write(world: World, output: int) -> None:
+    world.first_written = min(world.first_written, output) if world.written else output
+    world.written, world.fresh = max(world.written, output + 1), 0
+
+
+@compiled
 def set_output(world: World, output: int, value: float, is_urgent: int) -> None:
     """One that the kernel itself keeps. The solver stops for an urgent one."""
     if world.outputs[output] == value:
@@ -44,7 +50,7 @@ def set_output(world: World, output: int, value: float, is_urgent: int) -> None:
     while True:
         other.outputs[output] = value
         if is_urgent:
-            other.written, other.fresh = 1, 0
+            note_write(other, output)
         if other.next_follower == NOBODY:
             return
         other = world.lanes[other.next_follower]
@@ -60,12 +66,11 @@ def set_power(world: World, kernel: Kernel) -> None:
 @compiled
 def copy_words(world: World, source: int, target: int, size: int) -> None:
     """A negative address is the complement of one among the payloads."""
-    for i in range(size):
-        value = world.memory[source + i] if source >= 0 else world.payloads[~source + i]
-        if target >= 0:
-            world.memory[target + i] = value
-        else:
-            world.payloads[~target + i] = value
+    origin, first = (world.memory, source) if source >= 0 else (world.payloads, ~source)
+    goal, place = (world.memory, target) if target >= 0 else (world.payloads, ~target)
+    goal[place] = origin[first]
+    for i in range(1, size):
+        goal[place + i] = origin[first + i]
 
 
 @compiled

@@ -86,6 +86,8 @@ CHANNEL_BUSY, BATTERY_EMPTY = range(24, 26)
 
 HOOKS = ("on_start", "on_step", "on_event", "on_end")
 ON_START, ON_STEP, ON_EVENT, ON_END = range(4)
+IS_DUE = 1 << 4  # Beside the bits of the hooks that are to run.
+UNTAGGED = -1.5e308
 # In place of the tag of an event.
 STARTING, STEPPED, WOKEN = -1, -2, -3
 # How a port lies in memory.

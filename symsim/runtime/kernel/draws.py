@@ -54,9 +54,20 @@ def lognormal(rt: World, mean: float = 0.0, sigma: float = 1.0) -> float:
 
 
 @compiled
+def _minus_log(rt: World, draw: float) -> float:
+    return float(-log(lanes.uniform(rt.seed, rt.tasks[rt.current].stream, draw)))
+
+
+@compiled
 def exponential(rt: World, scale: float = 1.0) -> float:
+    """The next one is worked out ahead, since what it schedules would have to wait for it."""
     _allows(rt, scale >= 0, scale)
-    return float(-scale * log(random(rt)))
+    task, draw = rt.tasks[rt.current], rt.tasks[rt.current].draws + 1.0
+    is_ready = task.ahead_draw == draw and task.ahead_seed == rt.seed
+    value = task.ahead if is_ready else _minus_log(rt, draw)
+    task.draws, task.ahead_draw, task.ahead_seed = draw, draw + 1.0, rt.seed
+    task.ahead = _minus_log(rt, draw + 1.0)
+    return scale * value
 
 
 @compiled

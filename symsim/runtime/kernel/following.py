@@ -9,32 +9,35 @@ from codegen.native.routine import compiled
 from symsim.runtime.kernel import codes
 from symsim.runtime.kernel.basics import copy_words
 from symsim.runtime.kernel.codes import NOBODY
-from symsim.runtime.kernel.state import World
+from symsim.runtime.kernel.state import Call, World
+
+
+@compiled
+def _is_same(call: Call, world: World) -> bool:
+    if call.request != world.request or call.reference != world.reference:
+        return False
+    if call.request == codes.SEND and (call.priority != world.priority or call.slot != world.slot):
+        return False
+    extras_agree = call.extra == world.extra or (
+        call.extra != call.extra and world.extra != world.extra
+    )
+    return extras_agree and (call.value == world.value or call.request == codes.WRITE_LOG)
 
 
 @compiled
 def follow(world: World) -> None:
     """In place of `serve`. The tape has the moves of data that a request made, then the request."""
     leader = world.lanes[world.leader]
-    at = world.tape_used
-    while at < leader.tape_used and leader.tape[at].request == codes.MOVE:
-        move = leader.tape[at]
-        copy_words(world, move.reference, move.target, move.slot)
+    tape, at, end = leader.tape, world.tape_used, leader.tape_used
+    while at < end and tape[at].request == codes.MOVE:
+        copy_words(world, tape[at].reference, tape[at].target, tape[at].slot)
         at += 1
     world.tape_used = at + 1
-    if at < leader.tape_used and not world.failure:
-        call = leader.tape[at]
-        is_same = (call.request == world.request) & (call.reference == world.reference)
-        is_same &= (call.value == world.value) | (call.request == codes.WRITE_LOG)
-        is_same &= (call.extra == world.extra) | (call.extra != call.extra) & (
-            world.extra != world.extra
-        )
-        if call.request == codes.SEND:
-            is_same &= (call.priority == world.priority) & (call.slot == world.slot)
-        if is_same:
-            world.result, world.fresh = call.result, world.fresh & call.fresh
-            world.stamp, world.bits, world.priority = call.stamp, call.bits, call.priority
-            return
+    if at < end and not world.failure and _is_same(tape[at], world):
+        call = tape[at]
+        world.result, world.fresh = call.result, world.fresh & call.fresh
+        world.stamp, world.bits, world.priority = call.stamp, call.bits, call.priority
+        return
     # The task goes on to its next yield, with no more answers.
     world.result = 0.0
     if not world.failure:
@@ -45,24 +48,29 @@ def follow(world: World) -> None:
 def lead(world: World, resume: int, fresh: int) -> None:
     """Have the followers take the step that the current task has just taken from `resume`."""
     task, lane = world.tasks[world.current], world.next_follower
-    program, has_request = world.programs[task.program], world.outcome > codes.SYNC
+    program, base, parcel, stack = (
+        world.programs[task.program],
+        task.variables,
+        task.parcel,
+        task.stack,
+    )
+    now, current, has_request = world.now, world.current, world.outcome > codes.SYNC
+    outcome, reached, calls, is_fresh = world.outcome, world.resume, world.tape_used, world.fresh
+    written, reference, value = world.written, world.reference, world.value
     while lane != NOBODY:
         other = world.lanes[lane]
         lane = other.next_follower
         if other.failure:
             continue
-        other.now, other.fresh, other.current = world.now, fresh, world.current
-        other.base, other.resume, other.top = task.variables, resume, task.stack
-        other.stack_end, other.outcome, other.pause = world.stack_end, codes.RAISED, codes.RAISED
+        other.now, other.fresh, other.current, other.resume = now, fresh, current, resume
+        other.base, other.parcel, other.top, other.stack_start = base, parcel, stack, stack
+        other.outcome = other.pause = codes.RAISED
         other.turns = other.tape_used = 0
         program(other)
         if other.failure or other.outcome == codes.RAISED:
-            other.failure, other.wanted = other.failure or codes.EXCEPTION, world.now
+            other.failure, other.wanted = other.failure or codes.EXCEPTION, now
             continue
-        is_same = (other.outcome == world.outcome) & (other.resume == world.resume)
-        is_same &= (other.tape_used == world.tape_used) & (other.fresh == world.fresh)
-        is_same &= other.written == world.written
-        if has_request:
-            is_same &= (other.reference == world.reference) & (other.value == world.value)
-        if not is_same:
+        differences = other.outcome ^ outcome | other.resume ^ reached | other.tape_used ^ calls
+        differences |= other.fresh ^ is_fresh | other.written ^ written
+        if differences or (has_request and (other.reference != reference or other.value != value)):
             world.has_parted = 1

@@ -11,8 +11,6 @@ from symsim.runtime.kernel import basics, codes, jobs, queues, servers, services
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import Cpu, Kernel, Task, World
 
-STACK_WORDS = 2048
-
 
 @compiled
 def _step_task(world: World) -> None:
@@ -26,7 +24,8 @@ def _step_task(world: World) -> None:
     if index != world.current:
         world.previous, world.current = world.current, index
     world.base, world.resume, world.line = task.variables, task.resume, task.line
-    world.top, world.stack_end, world.outcome = task.stack, task.stack + STACK_WORDS, codes.RAISED
+    world.top = world.stack_start = task.stack
+    world.parcel, world.outcome = task.parcel, codes.RAISED
     world.turns, world.pause = 0, codes.RAISED
     fresh, world.tape_used, world.is_taping = world.fresh, 0, world.next_follower != NOBODY
     world.programs[task.program](world)

@@ -10,11 +10,13 @@ from symsim.runtime.kernel import codes
 from symsim.runtime.kernel.basics import fail
 from symsim.runtime.kernel.state import World
 
+STACK_WORDS = 2048
+
 
 @compiled
 def _reserve(rt: World, words: int) -> int:
     """Where the words go, or -1 if the stack is full."""
-    if rt.top + words > rt.stack_end:
+    if rt.top + words > rt.stack_start + STACK_WORDS:
         fail(rt, codes.STACK_FULL, rt.current, 0.0)
         return -1
     rt.top += words
@@ -23,7 +25,7 @@ def _reserve(rt: World, words: int) -> int:
 
 @compiled
 def rewind(rt: World) -> None:
-    rt.top = rt.tasks[rt.current].stack
+    rt.top = rt.stack_start
 
 
 @compiled
@@ -72,7 +74,7 @@ def pop_array(rt: World, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     size = 1.0 * view(rt.stack, 0, (1,), dtype).itemsize
     for length in shape:
         size *= length if length >= 0 else np.inf
-    if not size <= 8 * (rt.stack_end - rt.top):
+    if not size <= 8 * (rt.stack_start + STACK_WORDS - rt.top):
         raise ValueError("the saved locals of this task are damaged")
     array = view(rt.stack, rt.top, shape, dtype).copy()
     rt.top += (array.size * array.itemsize + 7) // 8

@@ -54,6 +54,9 @@ class Task(Record):
     budget: float
     triggers_seen: float
     draws: float
+    ahead: float  # An exponential variate, and the draw and seed that it is for.
+    ahead_draw: float
+    ahead_seed: float
 
     state: int
     rank: int
@@ -192,6 +195,46 @@ class Call(Record):
 
 
 class World(Struct):
+    # What the code of a task touches comes first, so that it takes few lines of the cache.
+    current: int
+    base: int
+    resume: int
+    line: int
+    top: int  # Of the stack.
+    stack_start: int
+    parcel: int  # Where it puts what it posts or sends, and finds what it gets.
+    turns: int  # Of while loops since the last yield.
+    pause: int  # What the next yield will be for.
+    pause_reference: int
+    pause_value: float
+    outcome: int
+    request: int
+    reference: int
+    value: float
+    extra: float
+    priority: float
+    slot: int
+    result: float
+    stamp: float  # With the next two and `priority`, of the message just received.
+    bits: float
+    strength: float
+    memory: Floats
+    stack: Floats
+    stack_words: Ints  # The same memory.
+    inputs: Floats
+    outputs: Floats
+    now: int
+    fresh: int  # The inputs are those of this very moment.
+    written: int  # Outputs below this may have been, or 0.
+    first_written: int
+    failure: int
+    leader: int  # The lane whose schedule it follows, or NOBODY.
+    next_follower: int  # For a leader, its first.
+    tape_used: int
+    follow: Callable[["World"], None]
+    lanes: Pointers["World"]
+    payloads: Floats  # By frame.
+
     kernels: Records[Kernel]
     cpus: Records[Cpu]
     tasks: Records[Task]
@@ -210,13 +253,8 @@ class World(Struct):
     serve: Callable[["World"], None]
 
     image: Floats  # What memory starts as.
-    memory: Floats
     former: Floats  # What it was before the parameters changed.
-    memory_words: Ints  # The same memory.
-    stack: Floats
-    stack_words: Ints  # The same memory.
-    inputs: Floats
-    outputs: Floats
+    memory_words: Ints  # The same memory as `memory`.
 
     networks: Records[Network]
     stations: Records[Station]
@@ -226,7 +264,6 @@ class World(Struct):
     arguments: Floats  # Of a network's function.
     frames: Records[Frame]
     messages: Records[Frame]
-    payloads: Floats  # By frame.
     transit: Ints  # A heap of frames.
     order: Ints  # A place for each station, for its medium to use.
     media: Pointers[Callable[["World", int], None]]
@@ -262,13 +299,8 @@ class World(Struct):
     has_news: int
     report_tick: int
 
-    lanes: Pointers["World"]
     tape: Records[Call]
     lead: Callable[["World", int, int], None]
-    follow: Callable[["World"], None]
-    leader: int  # The lane whose schedule it follows, or NOBODY.
-    next_follower: int  # For a leader, its first.
-    tape_used: int
     is_taping: int
     has_parted: int
 
@@ -281,10 +313,7 @@ class World(Struct):
     allowance: int  # The budget of one call. Each pool has room for three times as many.
     halts_when_idle: int
     halts: int  # The run is to end with this instant.
-    now: int
     wanted: int  # When the plant is next needed.
-    fresh: int  # The inputs are those of this very moment.
-    written: int
     budget: int
     rounds: int  # Of task code, at this tick.
 
@@ -298,33 +327,9 @@ class World(Struct):
     jobs_in_use: int
     log_used: int
 
-    failure: int
     culprit: int
     previous: int  # The task that ran before the current one.
     failure_line: int
     failure_value: float
     exception: int
     at_station: int  # The one that the latest request was about.
-
-    # Between the kernel and the code of the current task.
-    current: int
-    base: int
-    resume: int
-    line: int
-    top: int  # Of the stack.
-    stack_end: int
-    turns: int  # Of while loops since the last yield.
-    pause: int  # What the next yield will be for.
-    pause_reference: int
-    pause_value: float
-    outcome: int
-    request: int
-    reference: int
-    value: float
-    extra: float
-    priority: float
-    slot: int
-    result: float
-    stamp: float  # With the next two and `priority`, of the message just received.
-    bits: float
-    strength: float

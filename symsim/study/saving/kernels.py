@@ -15,14 +15,14 @@ from symsim.runtime.components.events import MOST_TAGS, next_tick
 from symsim.runtime.kernel import codes
 from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.jobs import timer_of
-from symsim.runtime.kernel.scheduler import STACK_WORDS
+from symsim.runtime.kernel.stack import STACK_WORDS
 from symsim.runtime.kernel.state import World
 from symsim.study import worlds
 from symsim.study.saving.documents import as_array, numbers, require
 from symsim.study.saving.solver import CLOCK
 from symsim.study.saving.tables import Names, chain, fields, heap_up, link_up, set_fields
 
-_WORLD = "now wanted fresh written budget rounds serial halts has_news events_added sends"
+_WORLD = "now wanted fresh budget rounds serial halts has_news events_added sends"
 _KERNEL = "speed power idle_power busy_cpus is_off on_air radio_power"
 _CPU = "since done_at switching_until is_busy busy"
 _SERVER = "left deadline active is_paused"
@@ -68,7 +68,7 @@ class KernelState:
         return {
             "world": fields(world, _WORLD)
             | {name: tasks.of(getattr(world, name)) for name in ("resuming", "current", "previous")}
-            | {"marked": [self._cpus[cpu] for cpu in marked]},
+            | {"written": bool(world.written), "marked": [self._cpus[cpu] for cpu in marked]},
             "inputs": dict(zip(self._inputs, numbers(world.inputs), strict=True)),
             "outputs": dict(zip(self._outputs, numbers(world.outputs), strict=True)),
             "variables": {
@@ -159,6 +159,7 @@ class KernelState:
         )
         for name in ("resuming", "current", "previous"):
             setattr(world, name, tasks.number(saved["world"][name]))
+        world.first_written, world.written = 0, len(world.outputs) * bool(saved["world"]["written"])
         world.inputs[:] = as_array(self._inputs.entries(saved["inputs"]), float)
         world.outputs[:] = as_array(self._outputs.entries(saved["outputs"]), float)
         spans = self._realtime.variables
