@@ -1,5 +1,6 @@
 """What a new process costs: time to the first result, and memory."""
 
+import compileall
 import os
 import subprocess
 import sys
@@ -56,7 +57,10 @@ print(f"  {peak() - before:.0f} MB beyond the imports")
 
 
 def _seconds(code, cache):
-    start = time.perf_counter()
+    """As after a plain installation: with bytecode, and without Dask, which xarray would import."""
+    for package in ("symsim", "codegen", "benchmarks"):
+        compileall.compile_dir(ROOT / package, quiet=1)
+    code, start = f"import sys; sys.modules['dask'] = None\n{code}", time.perf_counter()
     environment = {**os.environ, "SYMSIM_CACHE": cache, "MPLBACKEND": "Agg"}
     subprocess.run(
         [sys.executable, "-c", code], cwd=ROOT, env=environment, check=True, capture_output=True

@@ -354,3 +354,21 @@ def test_a_wrong_component_is_refused_with_its_line(build, words):
     with pytest.raises(ss.SymsimError, match=words) as caught:
         build().compile()
     assert "test_components.py" in str(caught.value)
+
+
+def test_a_delayed_output_wakes_its_reader():
+    m = ss.Model()
+    late, counter = m.add("late", blocks.Delay(0.5)), m.add("counter", Counter())
+    m.connect(m.add("clock", Clock()), late)
+    m.connect(late, counter.a)
+    assert m.compile().run(25, times=[10.4, 10.5, 25])["counter.calls"].tolist() == [2, 3, 4]
+
+
+def test_a_vector_does_not_fit_a_number_and_a_far_event_is_not_lost():
+    def spill(self, ctx):
+        self.y = np.array([5.0, 6.0])
+
+    with pytest.raises(ss.SimulationError, match="holds one number"):
+        with_hook(spill).compile().run(1.0)
+    with pytest.raises(ss.OptionError, match="resolution"):
+        with_hook(lambda self, ctx: ctx.schedule(after=2e7)).compile().run()

@@ -446,6 +446,9 @@ ENTRY = {"id": 1, "src": 1, "dst": 2, "start": 0.0, "duration": 0.1}
         (lambda: pair(silent, networks.Link(scipy.stats.norm())), "no times"),
         (lambda: pair(silent, networks.Link(loss=0.9, burst=2)), "burst must be"),
         (lambda: pair(silent, message=Sizeless), "'x' of Sizeless has no fixed size"),
+        (lambda: pair(silent, networks.CAN(1000, los=0.1)), "Did you mean 'loss'"),
+        (lambda: pair(lambda rt, bus, loose: rt.send(bus, 2, "ping")), "gives 'ping' as data"),
+        (lambda: pair(lambda rt, bus, loose: rt.receive(bus).src == loose), r"rt.node\(network"),
         (unattached, "'cpu' uses 'bus', and is not attached"),
         (lambda: with_block(networks.Receive(), attach=False), "Receive 'block' is not attached"),
         (lambda: with_block(networks.Receive(size=2)), "size 2, and 'bus' carries one number"),
@@ -532,3 +535,46 @@ def test_runs_that_share_a_schedule_equal_the_single_runs(grid):
         else:
             assert r.metrics == {name: float(ds[name][place]) for name in r.metrics}
             assert r["plant"].tolist() == ds["plant"][place].values.tolist()
+
+
+def test_a_gateway_of_blocks_passes_on_both_of_two_arrivals_in_one_instant():
+    m = ss.Model()
+    link, near, far = (
+        m.add("link", networks.Link(0.1)),
+        *(m.add(name, networks.Receive()) for name in ("near", "far")),
+    )
+    link.attach(near, far, onward := m.add("onward", networks.Send(far, on=near.trigger)))
+    m.connect(near, onward)
+    for value in (1.0, 2.0):
+        link.attach(send := m.add(f"send {value:g}", networks.Send(near, period=1.0)))
+        m.connect(value, send)
+    m.connect(0.0, total := m.add("total", blocks.Integrator()))
+    m.when("arrival", far.trigger, {total: 10 * total + far})
+    assert m.compile().run(0.5)["total"][-1] == 12
+
+
+@pytest.mark.parametrize("medium", MEDIA)
+def test_a_node_whose_battery_is_empty_sends_no_more_and_its_load_is_its_own(medium):
+    m = ss.Model()
+    bus = m.add("bus", MEDIA[medium](min_frame_bits=40, send_delay=0.003))
+    cpu = m.add("cpu", ss.Kernel(idle_power=1.0, battery=m.add("battery", blocks.Battery(0.1))))
+    bus.attach(cpu, *(m.add(name, ss.Kernel()) for name in "bcd"))
+    is_dynamic = medium == "flexray"
+    cpu.task(name="flood", period=5e-4)(lambda rt: rt.send(bus, 2, 0.0, 100, dynamic=is_dynamic))
+    m.metric("others", bus.load - bus.sent_by(cpu).load)
+    r = m.compile().run(3.0)
+    assert set(r.messages["reason"]) == {"", "battery empty"}
+    assert r.messages.dropna()["started"].max() < 0.1
+    assert r.metrics["others"] == 0
+
+
+def test_a_network_has_constants_that_a_sweep_can_name():
+    m = scripted(networks.CAN(1000), 2, sends((0, 1, 2, 100, 1)))
+    m.metric("latency", m["bus"].mean_latency)
+    ds = m.compile().sweep(1.0, grid={"bus.bitrate": [200, 500, -1]})
+    np.testing.assert_allclose(ds["latency"], [0.5, 0.2, np.nan])
+
+
+def test_a_discrete_distribution_gives_only_its_own_delays():
+    table = linked(lambda m: networks.Link(scipy.stats.randint(1, 3))).run(9.0).messages.dropna()
+    assert set((table["arrived"] - table["sent"]).round(9)) == {1, 2}

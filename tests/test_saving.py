@@ -376,3 +376,20 @@ def test_the_files_of_version_1_still_open():
         np.testing.assert_allclose(r[name], stored[name], rtol=1e-6, atol=1e-9)
     np.testing.assert_allclose(r.messages["arrived"], stored.messages["arrived"], atol=1e-9)
     assert r.jobs[["task", "missed"]].equals(stored.jobs[["task", "missed"]])
+
+
+def test_a_loaded_model_is_the_same_with_ports_and_the_defaults_of_helpers(tmp_path):
+    m = ss.Model()
+    cpu, plant = m.add("cpu", ss.Kernel()), m.add("plant", blocks.Integrator())
+    m.connect(1.0, plant)
+    for i in (1, 2):
+
+        def duration(x, i=i):
+            return 0.1 * i + x
+
+        @cpu.task(name=f"task {i}", period=1)
+        def work(rt):
+            yield rt.execute(duration(rt.read(plant.x)))
+
+    finishes = reloaded(m, tmp_path, [work]).compile().run(0.9).jobs["finish"]
+    np.testing.assert_allclose(finishes, [0.1, 0.4])

@@ -363,3 +363,15 @@ def test_a_missing_or_wrong_position_is_refused(positions, words):
     with pytest.raises(ss.ModelError, match=words):
         m.add("radio", networks.WLAN()).attach(m.add("cpu", ss.Kernel()), positions=positions)
         m.compile()
+
+
+def test_two_layers_keep_their_routes_apart():
+    m, layers = ss.Model(), []
+    for name, spacing in (("long", 10), ("short", 3)):
+        radio = m.add(name, networks.WLAN(tx_power_dbm=-8))
+        nodes = [m.add(f"{name} {k}", ss.Kernel("edf")) for k in range(3)]
+        radio.attach(*nodes, positions=[(spacing * k, 0) for k in range(3)])
+        layers.append(networks.AODV(radio, nodes))
+        nodes[0].task(releases=[0], args={"aodv": layers[-1], "to": 3})(offer)
+    r = m.compile().run(1.0)
+    assert [layer.route(r, 1, 3, 1.0) for layer in layers] == [[1, 2, 3], [1, 3]]

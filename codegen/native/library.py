@@ -13,6 +13,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
+from codegen.garbage import uncollected
 from codegen.native import cache, cpu
 
 _lock = threading.RLock()
@@ -59,9 +60,10 @@ def load(
         if stored is None:
             if announce:
                 announce()
-            from codegen.native.backend import linker
+            with uncollected():
+                from codegen.native.backend import linker
 
-            imports, code = linker.object_code(routines, width)
+                imports, code = linker.object_code(routines, width)
             stored = json.dumps(imports).encode() + b"\n" + code
             cache.write(key, stored)
         header, _, code = stored.partition(b"\n")

@@ -33,11 +33,11 @@ def _add_network(
     result, (path, kind, line), declared = layout.result, scope.source, spec.network
     nodes = [scope.parent.prefix + member for member in spec.members]
     try:
-        own, ports = declared._arrange(spec.values, nodes)
+        own, ports = declared._arrange(spec.symbols, nodes)
     except MisfitError as error:
         raise mistake(f"{kind} {path!r} {error.args[0]}", error.args[1], line) from None
     info = NetworkInfo(path, kind, line, nodes, ports, spec.payload or payloads.NUMBER, [])
-    common = [spec.values[key] for key in ("bitrate", "min_frame_bits", "loss", "burst")]
+    common = [spec.symbols[key] for key in ("bitrate", "min_frame_bits", "loss", "burst")]
     function = layout.places.get((path, "function"))
     number = layout.add(
         "networks",

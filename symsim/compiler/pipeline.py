@@ -1,10 +1,10 @@
 """The compiler, stage by stage. Each stage returns a new result and leaves its input alone."""
 
 import contextlib
-import gc
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
+from codegen.garbage import uncollected
 from symsim.compiler.flatten import flatten
 from symsim.compiler.graph import Graph
 from symsim.compiler.hierarchy import unfold
@@ -45,14 +45,10 @@ def generate(
 
 @contextlib.contextmanager
 def running() -> Iterator[None]:
-    """Around the stages. They free few objects, and collecting would cost a third of the time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
+    """Around the stages."""
     try:
-        yield
+        with uncollected():
+            yield
     except RecursionError:
         mend = "Name parts of it with m.output, and use those handles."
         raise mistake("An expression or a subsystem is nested too deeply", mend) from None
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -65,10 +65,18 @@ class Plan:
     def watched_ports(self) -> list[int]:
         """The inputs of components that change only at instants, and so can wake them."""
         waking = self.graph.realtime.waking if self.graph.realtime else {}
-        classify = self.hybrid.classify
-        return [
-            port for port, values in waking.items() if max(map(classify, values)) <= Dependence.HELD
-        ]
+        return [port for port, values in waking.items() if self._changes_by_jumps(values)]
+
+    def _changes_by_jumps(self, values: list[Variable]) -> bool:
+        """So does the delay of a signal that does."""
+        graph, classify = self.graph, self.hybrid.classify
+        if max(map(classify, values)) <= Dependence.HELD:
+            return True
+        leaves = self._used_by(values) - graph.definitions.keys()
+        return all(
+            classify(graph.delays[leaf].signal if leaf in graph.delays else leaf) <= Dependence.HELD
+            for leaf in leaves
+        )
 
     @property
     def only_reports_read(self) -> bool:
@@ -109,10 +117,13 @@ class Plan:
         return self._parameter_rows(roots)
 
     def _parameter_rows(self, roots: list[Variable]) -> list[int]:
+        used = self._used_by(roots)
+        return [row for row, parameter in enumerate(self.graph.parameters) if parameter in used]
+
+    def _used_by(self, roots: list[Variable]) -> set[Variable]:
         definitions = self.graph.definitions
         behind = (definitions[each] for each in in_order(roots, definitions))
-        used = {*roots, *(variable for value in behind for variable in variables(value))}
-        return [row for row, parameter in enumerate(self.graph.parameters) if parameter in used]
+        return {*roots, *(variable for value in behind for variable in variables(value))}
 
     def rows_of(self, name: str) -> list[int]:
         values = self.graph.signals[name].values

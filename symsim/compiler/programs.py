@@ -127,10 +127,11 @@ class _Completer(ast.NodeTransformer):
         target = node.targets[0]
         if isinstance(target, ast.Name) and target.id.startswith("_slot"):
             slot = self._slots[int(target.id[5:])]
-            if slot.shape:
-                node.value = syntax.expression(
-                    f"api.fitting(rt, VALUE, {slot.shape})", VALUE=node.value
-                )
+            check = (
+                f"api.fitting(rt, VALUE, {slot.shape})" if slot.shape else "api.single(rt, VALUE)"
+            )
+            if not isinstance(node.value, ast.Constant):
+                node.value = syntax.expression(check, VALUE=node.value)
             if "int" in slot.dtype:
                 node.value = syntax.expression("api.integral(rt, VALUE)", VALUE=node.value)
         return self.generic_visit(node)

@@ -19,6 +19,8 @@ def carrier(payload: Payload) -> str:
 def prelude(payloads: Iterable[Payload]) -> str:
     own = [payload for payload in dict.fromkeys(payloads) if payload != NUMBER]
     lines = [line for payload in own for line in _definitions(payload)]
+    if not own:
+        return "_pack, _unpack = api.pack, api.unpack\n\n\n"
     for verb in ("pack", "unpack"):
         choices = [f"{carrier(payload)}: _{verb}_{payload.key}" for payload in own]
         lines.append(

@@ -79,6 +79,7 @@ METHODS = {
     "execute": _waiting("seconds", "EXECUTE", value="Seconds"),
     "sleep": _waiting("seconds", "SLEEP", value="Seconds"),
     "sleep_until": _waiting("time", "SLEEP_UNTIL", value="Time"),
+    "_settle": _waiting("", "SETTLE"),
     "take": _waiting("semaphore", "TAKE", "Semaphore.code"),
     "post": _waiting("mailbox item", "POST", "_pack(rt, Mailbox, Item)"),
     "fetch": _waiting("mailbox", "FETCH", "Mailbox.code", result="_unpack(rt, Mailbox)"),

@@ -1,18 +1,19 @@
 """Discrete-event components, as users declare them."""
 
+import difflib
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
 
-from symsim.errors import mistake, suggestion, users_line
+from symsim.errors import mistake, users_line
 from symsim.model import capture
 from symsim.model.block import Field, WithFields, declare_fields, fields_of
 from symsim.model.capture import Member, Self, StateField
 from symsim.model.definition import Role
 from symsim.model.expressions import Expression, Signal, constant, is_whole
-from symsim.model.kernel import hidden_kernel
+from symsim.model.kernel import KernelHandle, hidden_kernel
 from symsim.model.model import Device, Diagram, Handle
 from symsim.model.objects import TaskSpec
 from symsim.runtime.kernel.codes import HOOKS
@@ -58,11 +59,13 @@ class Component(WithFields, Device):
         diagram: Diagram,
         name: str,
         period: Expression = None,
-        offset: Expression = 0.0,
+        offset: Expression = None,
         index: int | None = None,
     ) -> Handle:
         kind, fields = type(self).__name__, fields_of(self)
         hooks = _hooks(self, f"{name!r} ({kind})", period is not None)
+        if offset is not None and period is None:
+            raise mistake(f"{name!r} has an offset, and no period", "Give period= too.")
         if index is not None and not is_whole(index):
             raise mistake(f"The index of {name!r} is {index!r:.60}", "Give a whole number.")
         kernel = hidden_kernel(diagram, name, kind, "component")
@@ -74,6 +77,8 @@ class Component(WithFields, Device):
             if port.value is not None:
                 diagram._own(port.value, f"{key} of {name!r}", definition.symbols)
             members[key] = _member(key, field, Signal(f"{name}.{key}", diagram._owner))
+            if port.dtype is int and port.value is not None:
+                _require_whole(kernel, key, port.value)
             if isinstance(members[key].initial, np.ndarray):
                 del definition.ports[key]
             elif port.role is Role.INPUT:
@@ -86,7 +91,10 @@ class Component(WithFields, Device):
         )
         spec.results, timing = outputs or states, []
         if period is not None:
-            timing = [diagram._own(value, f"The period of {name!r}") for value in (offset, period)]
+            timing = [
+                diagram._own(value, f"The period of {name!r}")
+                for value in (0.0 if offset is None else offset, period)
+            ]
             kernel._require(timing[0] >= 0, "offset must not be negative")
             kernel._require((timing[1] > 0) & (timing[1] < math.inf), "period must be positive")
         code = capture.component(Self(self, members), hooks, f"{kind} {name!r}", diagram._own)
@@ -98,10 +106,9 @@ class Component(WithFields, Device):
 def _hooks(component: Component, label: str, has_period: bool) -> tuple[str, ...]:
     hooks = tuple(hook for hook in HOOKS if hasattr(component, hook))
     for name in dir(component):
-        if name.startswith("on_") and name not in HOOKS and callable(getattr(component, name)):
-            hint = suggestion(name, HOOKS)
-            if hint.split("'")[1] not in hooks and not {"on_event", "on_step"} & set(hooks):
-                raise mistake(f"{label} has {name}, which nothing calls", hint)
+        meant = difflib.get_close_matches(name, HOOKS, n=1, cutoff=0.85)
+        if meant and meant[0] not in hooks and callable(getattr(component, name)):
+            raise mistake(f"{label} has {name}, which nothing calls", f"Did you mean {meant[0]!r}?")
     if not hooks:
         raise mistake(f"{label} has no code", "Give it on_event(self, ctx) or on_step(self, ctx).")
     if has_period and "on_step" not in hooks:
@@ -109,6 +116,18 @@ def _hooks(component: Component, label: str, has_period: bool) -> tuple[str, ...
     if "on_step" in hooks and not has_period:
         raise mistake(f"{label} has on_step, and no period", "Give period= to m.add.")
     return hooks
+
+
+def _require_whole(kernel: KernelHandle, name: str, value: sp.Expr) -> None:
+    known = constant(value)
+    holds = (
+        sp.Eq(sp.floor(value), value)
+        if known is None
+        else sp.true
+        if np.all((known % 1 == 0) & (abs(known) <= 2**53))
+        else sp.false
+    )
+    kernel._require(holds, f"{name} must be a whole number, within ±2**53")
 
 
 def _member(name: str, field: Field, signal: Signal) -> Member:

@@ -1,6 +1,7 @@
 """What a declaration was given, in a form that holds on to nothing else and can be saved."""
 
 import dataclasses
+import enum
 import math
 import types
 from collections.abc import Mapping
@@ -41,6 +42,10 @@ class Record(NamedTuple):
 
 def keepsake(value: Any) -> Any:
     """A handle becomes the symbol with its path."""
+    if isinstance(value, enum.Enum) and isinstance(value, int | float | str):
+        return value.value
+    if isinstance(value, Unkept | Function):
+        return value
     if (
         value is None
         or isinstance(value, str | complex | np.generic | sp.Basic | Trigger)

@@ -1,14 +1,16 @@
 """What all networks share, as users declare them."""
 
 import copy
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple
 
 import sympy as sp
 
-from symsim.errors import Line, mistake, users_line
+from symsim.errors import Line, mistake, unknown, users_line
 from symsim.model import capture, payloads
+from symsim.model.definition import Definition, Port, Role
 from symsim.model.expressions import Expression, Signal, is_whole
 from symsim.model.kernel import KernelHandle, hidden_kernel, require, whole_number
 from symsim.model.metrics import Figure
@@ -17,6 +19,7 @@ from symsim.runtime.kernel import codes
 
 BROADCAST = codes.BROADCAST
 DEFAULT_CAPACITY = 10_000
+_OF_NODES = ("send_delay", "receive_delay", "tx_power_dbm", "burst")
 MOST_NODES, MOST_RADIOS = 100_000, 4000
 
 
@@ -56,7 +59,17 @@ class Network(Device):
         send_delay: Expression = 0.0,
         receive_delay: Expression = 0.0,
         capacity: int = DEFAULT_CAPACITY,
+        **others: Any,
     ) -> None:
+        if others:
+            signatures = (inspect.signature(kind) for kind in type(self).__mro__[:-2])
+            known = {
+                p.name
+                for s in signatures
+                for p in s.parameters.values()
+                if p.kind is p.KEYWORD_ONLY
+            }
+            raise unknown("argument", min(others), sorted(known), f" of {type(self).__name__}")
         self._capacity = whole_number("capacity", capacity, 1, 10**9)
         self._values: dict[str, Expression] = {
             "bitrate": bitrate,
@@ -81,22 +94,36 @@ class Network(Device):
     def _install(self, diagram: Diagram, name: str) -> "NetworkHandle":
         kernel = hidden_kernel(diagram, name, type(self).__name__, "network")
         values = {k: diagram._own(v, f"{k} of {name!r}") for k, v in self._values.items()}
-        bits, loss = values["min_frame_bits"], values["loss"]
-        requirements = {
-            "bitrate must be positive": values["bitrate"] > 0,
-            "min_frame_bits must be finite, and not negative": (bits >= 0) & (bits < sp.oo),
-            "loss must be a probability, from 0 to 1": (loss >= 0) & (loss <= 1),
-            **_delays_hold(values["send_delay"], values["receive_delay"]),
+        # Its numbers are constants like a block's, which a run can name.
+        named = {
+            key: value
+            for key, value in values.items()
+            if value.is_Number and key not in _OF_NODES and "[" not in key
         }
-        for message, condition in (requirements | self._requirements(values)).items():
+        for key, value in named.items():
+            kernel._definition.ports[key] = Port(Role.CONSTANT, value, users_line())
+        symbols = values | {key: Signal(f"{name}.{key}", diagram._owner) for key in named}
+        for message, condition in self._conditions(values).items():
+            require(Definition(type(self).__name__), name, condition, message)
+        for message, condition in self._conditions(symbols).items():
             require(kernel._definition, name, condition, message)
         if function := self._function():
             kernel._declare_function(f"The function of {name!r}", *function)
         # Without what the user gave, which may hold on to anything.
         declared = copy.copy(self)
         vars(declared).update(_values={}, _code=None)
-        kernel._spec.network = NetworkSpec(declared, values)
+        kernel._spec.network = NetworkSpec(declared, values, symbols)
         return self._handle(kernel)
+
+    def _conditions(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        bits, loss = values["min_frame_bits"], values["loss"]
+        return {
+            "bitrate must be positive": values["bitrate"] > 0,
+            "min_frame_bits must be finite, and not negative": (bits >= 0) & (bits < sp.oo),
+            "loss must be a probability, from 0 to 1": (loss >= 0) & (loss <= 1),
+            **_delays_hold(values["send_delay"], values["receive_delay"]),
+            **self._requirements(values),
+        }
 
     def _handle(self, kernel: KernelHandle) -> "NetworkHandle":
         return NetworkHandle(kernel)
@@ -111,11 +138,14 @@ def _delays_hold(*delays: sp.Expr) -> dict[str, Any]:
 class NetworkSpec:
     network: Network
     values: dict[str, sp.Expr]
+    symbols: dict[str, sp.Expr]  # The same, with its numbers by name.
     members: dict[str, Member] = field(default_factory=dict)
     payload: payloads.Payload | None = None
 
     def __copy__(self) -> "NetworkSpec":
-        return NetworkSpec(self.network, self.values, dict(self.members), self.payload)
+        return NetworkSpec(
+            self.network, self.values, self.symbols, dict(self.members), self.payload
+        )
 
 
 def _figure(name: str, meaning: str) -> Any:

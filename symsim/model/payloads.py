@@ -87,11 +87,7 @@ def record_class(payload: Payload, defaults: Mapping[str, Any]) -> Any:
 def of_record(record: Any) -> Payload:
     if known := getattr(record, "_payload", None):
         return Payload(*known)
-    try:
-        hints = typing.get_type_hints(record, include_extras=True)
-    except NameError:
-        hints = record.__annotations__
-    parts = tuple(_part(record, name, hints.get(name, float)) for name in record._fields)
+    parts = tuple(_part(record, name, _hint(record, name)) for name in record._fields)
     payload = Payload(record.__name__, parts)
     if not 1 <= payload.words <= LARGEST_PAYLOAD:
         what = f"{record.__name__} holds {payload.words:,} numbers"
@@ -118,6 +114,16 @@ def flattened(payload: Payload, value: Any, what: str) -> list[Any]:
     if len(numbers) != payload.words:
         raise mistake(f"{what} is {value!r:.60}", f"Give {payload}.")
     return [float(number) if isinstance(number, bool | np.bool_) else number for number in numbers]
+
+
+def _hint(record: Any, name: str) -> Any:
+    hint = getattr(record, "__annotations__", {}).get(name, float)
+    holder = type("Holder", (), {"__annotations__": {name: hint}, "__module__": record.__module__})
+    try:
+        return typing.get_type_hints(holder, include_extras=True)[name]
+    except NameError as error:
+        what = f"The field {name!r} of {record.__name__} has a type in which {error}"
+        raise mistake(what, "Write the size as a number, or give the field a default.") from None
 
 
 def _part(record: Any, name: str, hint: Any) -> Part:

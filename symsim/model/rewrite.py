@@ -102,6 +102,9 @@ class Rewriter(StatementRewriter):
             return parsed("api.now(rt)")
         if base is Token.JOB and node.attr in calls.ATTRIBUTES:
             return parsed(calls.METHODS[node.attr].template, Task=parsed("api.Reference(-1)"))
+        if node.attr == "random":
+            mend = f"Call it in one piece, as in {ast.unparse(node)}.normal()."
+            raise self._statics.refusal(node, f"uses {ast.unparse(node)} by itself", mend)
         known = calls.ATTRIBUTES if base is Token.JOB else _METHODS[base]
         if node.attr in known:
             raise self._statics.refusal(
@@ -147,6 +150,9 @@ class Rewriter(StatementRewriter):
             if name in calls.DEVICES:
                 known = device(known, "node", "component") or known
                 known = NameOf(known, self._statics.line(node)) if isinstance(known, str) else known
+            if name in ("data", "item") and (known is None or isinstance(known, str | bytes)):
+                mend = "A message holds a number, a vector or a record of numbers."
+                raise self._statics.refusal(node, f"gives {ast.unparse(node)} as data", mend)
             if name == "tag" and isinstance(known, str):
                 parts["Tag"] = parsed(repr(calls.tag_number(known)))
                 continue
@@ -242,7 +248,7 @@ class Rewriter(StatementRewriter):
                     call, f"calls {helper.__name__}, which has * or **", "Name each parameter."
                 )
             known = (
-                parameter.default
+                self._statics.default(call, name, parameter.default)
                 if node is None
                 else node.value
                 if isinstance(node, ast.Constant)

@@ -71,7 +71,8 @@ class Statics:
         self._this = next((each for each in bindings.values() if isinstance(each, Self)), None)
 
         recalled = code.recalled.values[len(code.taken) :][:1] if code.recalled else []
-        self._recalled, self._taken = recalled[0] if recalled else {}, dict[str, Any]()
+        self._recalled = recalled[0] if recalled else {}
+        self._taken = {text: keepsake(value) for text, value in self._recalled.items()}
         code.taken.append(self._taken)
         code.sources.append(surroundings.digest(tree))
 
@@ -85,6 +86,10 @@ class Statics:
         """Of a name from outside, or of attributes and items of one. Otherwise DYNAMIC."""
         is_named = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
         return self._noted(node, self._value) if is_named else DYNAMIC
+
+    def default(self, call: ast.Call, name: str, value: Any) -> Any:
+        """Of a parameter that a call leaves out."""
+        return self._noted(ast.Name(f"{ast.unparse(call.func)}({name}=)"), lambda node: value)
 
     def _noted(self, node: ast.expr, look_up: Callable[[ast.expr], Any]) -> Any:
         """A file has the say on data. Functions and modules are found where they were before."""
@@ -109,7 +114,7 @@ class Statics:
         """Whether it is reached through a module, or is built in."""
         if isinstance(node, ast.Attribute):
             return isinstance(self.value(node.value), types.ModuleType)
-        return isinstance(node, ast.Name) and self._names.get(node.id) is vars(builtins).get(
+        return isinstance(node, ast.Name) and self._names.get(node.id, node) is vars(builtins).get(
             node.id
         )
 

@@ -1,5 +1,6 @@
 """Routing over several hops, as a layer of tasks on each kernel."""
 
+import functools
 import math
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -7,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import numpy as np
 
-from symsim.errors import mistake
-from symsim.model.expressions import Expression, is_real
+from symsim.errors import listing, mistake
+from symsim.model.expressions import Expression, is_real, is_whole
 from symsim.model.kernel import KernelHandle, whole_number
 from symsim.networks import routing
 from symsim.networks.wireless import WirelessHandle
@@ -63,8 +64,8 @@ class AODV:
         The most hops.
     routes, buffer
         The room in each node for routes, and for datagrams in each of its queues.
-    priority
-        Of the layer's tasks, which take no time.
+    priority, deadline
+        Of the layer's tasks, which take no time. The deadline is counted beyond their waits.
     """
 
     inbox, outbox = "aodv inbox", "aodv outbox"
@@ -85,15 +86,23 @@ class AODV:
         routes: int = 64,
         buffer: int = 64,
         priority: Expression = -1,
+        deadline: Expression = 0.05,
     ) -> None:
         if not isinstance(network, WirelessHandle):
             raise mistake(f"AODV is given {network!r:.60}", "Give a wireless network's handle.")
         if not isinstance(kernels, Sequence) or not all(
             isinstance(k, KernelHandle) for k in kernels
         ):
-            raise mistake(f"AODV is given {kernels!r:.60}", "Give a list of kernels' handles.")
+            raise mistake(
+                f"AODV is given {kernels!r:.60}",
+                "Give a list of kernels of this model itself, not of its subsystems.",
+            )
         times = {"route_timeout": route_timeout, "hello_interval": hello_interval}
         times |= {"hello_losses": hello_losses, "discovery_timeout": discovery_timeout}
+        times |= {"diameter": diameter, "deadline": deadline}
+        for name, value in {"retries": retries, "jitter": jitter}.items():
+            if is_real(value) and not 0 <= value < math.inf:
+                raise mistake(f"{name} is {value!r}", "Give a number, 0 or more.")
         for name, value in times.items():
             if is_real(value) and not 0 < value < math.inf:
                 raise mistake(f"{name} is {value!r}", "Give a positive number.")
@@ -111,21 +120,20 @@ class AODV:
             unwrap=routing.whole if size else routing.first,
             retries=retries,
             jitter=jitter,
-            diameter=diameter,
             **times,
         )
         starts: dict[Any, dict[str, Any]] = {
-            routing.send: {"on": self.outbox},
-            routing.receive: {"on": network},
-            routing.relay: {"on": "aodv relay"},
-            routing.hello: {"period": hello_interval, "deadline": math.inf},
-            routing.expiry: {"on": network.returned},
+            routing.send: {"on": self.outbox, "deadline": deadline},
+            routing.receive: {"on": network, "deadline": deadline},
+            routing.relay: {"on": "aodv relay", "deadline": deadline + 3 * jitter},
+            routing.hello: {"period": hello_interval, "deadline": deadline + hello_interval / 4},
+            routing.expiry: {"on": network.returned, "deadline": deadline},
         }
         tasks: dict[Any, Any] = {}
         for kernel in kernels:
             for name in (self.inbox, self.outbox):
                 kernel.mailbox(name, buffer, message=self.Datagram)
-            kernel.mailbox("aodv relay", 16, message=packet)
+            kernel.mailbox("aodv relay", routes, message=packet)
             kernel.array("aodv table", np.zeros((routes, routing.COLUMNS)))
             kernel.array("aodv buffer", np.zeros((buffer + 1, 3 + (size or 1))))
             kernel.array("aodv seen", np.zeros(SEEN_REQUESTS))
@@ -133,31 +141,38 @@ class AODV:
             kernel.timer("aodv timer", "aodv expiry task")
             kernel.log("aodv routes")
             kernel.log("aodv events")
+            kernel.log(f"aodv on {network!r}")  # It stays empty, and tells two layers apart.
             for function, start in starts.items():
                 args = None if function in tasks else {"c": constants}
                 name = f"aodv {function.__name__} task"
                 declare = kernel.task(name=name, priority=priority, args=args, **start)
                 tasks[function] = declare(tasks.get(function, function))
+        for reader in (self.routes, self.events, self.route):
+            setattr(self, reader.__name__, functools.partial(reader, network=network))
 
     @staticmethod
-    def routes(result: Any) -> "pd.DataFrame":
+    def routes(result: Any, network: Any = None) -> "pd.DataFrame":
         """Each change of a route: t, node, destination, and next_hop, which is 0 for none."""
-        return _table(result, "routes", "destination", "next_hop")
+        return _table(result, network, "routes", "destination", "next_hop")
 
     @staticmethod
-    def events(result: Any) -> "pd.DataFrame":
+    def events(result: Any, network: Any = None) -> "pd.DataFrame":
         """With t, node and about (another node): requests made, replies and errors that arrived,
         and what was dropped for a full table, buffer or inbox, or with no route."""
-        table = _table(result, "events", "about", "event")
+        table = _table(result, network, "events", "about", "event")
         return table.assign(event=np.array(routing.EVENTS, object)[table["event"]])
 
     @staticmethod
-    def route(result: Any, src: int, dst: int, t: float) -> list[int]:
+    def route(result: Any, src: int, dst: int, t: float, network: Any = None) -> list[int]:
         """The nodes from `src` to `dst` at a time, or none if the tables lead nowhere."""
-        return follow(AODV.routes(result), src, dst, t)
+        return follow(AODV.routes(result, network), src, dst, t)
 
 
 def follow(routes: "pd.DataFrame", src: int, dst: int, t: float) -> list[int]:
+    if not (is_whole(src) and is_whole(dst)):
+        raise mistake(
+            f"The ends of the route are {src!r} and {dst!r}", "Give numbers: radio.node(a)."
+        )
     changes = routes[(routes["destination"] == dst) & (routes["t"] <= t)]
     hops, path = dict(zip(changes["node"], changes["next_hop"], strict=True)), [src]
     while path[-1] != dst:
@@ -167,12 +182,19 @@ def follow(routes: "pd.DataFrame", src: int, dst: int, t: float) -> list[int]:
     return path
 
 
-def _table(result: Any, log: str, second: str, third: str) -> "pd.DataFrame":
+def _table(result: Any, network: Any, log: str, second: str, third: str) -> "pd.DataFrame":
     import pandas as pd
 
-    logs = [series for name, series in result.logs.items() if name.endswith(f".aodv {log}")]
-    if not logs:
-        raise mistake("This result is of a model without AODV", "Add networks.AODV to it.")
+    layers: dict[str, list[str]] = {}
+    for kernel, _, name in (key.rpartition(".") for key in result.logs):
+        if name.startswith("aodv on "):
+            parent = kernel[: kernel.rfind(".") + 1]
+            layers.setdefault(parent + name.removeprefix("aodv on "), []).append(kernel)
+    chosen = [name for name in layers if network is None or name == str(network)]
+    if len(chosen) != 1:
+        what = f"This result has AODV on {listing(layers) or 'no network'}"
+        raise mistake(what, "Give network= one that has it.")
+    logs = [result.logs[f"{kernel}.aodv {log}"] for kernel in layers[chosen[0]]]
     values = np.concatenate(logs).astype(np.int64)
     columns = {
         "t": np.concatenate([series.index for series in logs]),

@@ -14,12 +14,14 @@ from symsim.model.network import Arrangement, Network
 from symsim.networks.arguments import not_negative
 
 # A distribution is kept as its quantiles at even steps of a normal variable, so its tails last.
-REACH, QUANTILES = 6.0, 1201
+REACH, QUANTILES = 6.0, 4001
 
 
-def _from_quantiles(rt: Any, table: np.ndarray) -> float:
+def _from_quantiles(rt: Any, table: np.ndarray, has_steps: bool) -> float:
     z = min(max(rt.random.standard_normal(), -REACH), REACH)
     place = (z + REACH) / (2 * REACH) * (len(table) - 1)
+    if has_steps:
+        return float(table[int(place + 0.5)])
     below = min(int(place), len(table) - 2)
     return float(table[below] + (place - below) * (table[below + 1] - table[below]))
 
@@ -72,9 +74,15 @@ class Link(Network):
         self._code: tuple[Any, Mapping[str, Any]] | None = None
         if hasattr(type(delay), "ppf"):
             chances = [0.5 * math.erfc(-z / 2**0.5) for z in np.linspace(-REACH, REACH, QUANTILES)]
-            delay = self._arguments["delay"] = {"quantiles": _checked(delay.ppf(chances))}
+            if not hasattr(delay, "dist") and bool(getattr(delay, "numargs", None)):
+                raise mistake(
+                    "The distribution of the delay has no parameters", "Call it with them."
+                )
+            delay = {"quantiles": _checked(delay.ppf(chances)), "steps": hasattr(delay, "pmf")}
+            self._arguments["delay"] = delay
         if isinstance(delay, dict):
-            self._code = _from_quantiles, {"table": _checked(delay.get("quantiles"))}
+            table, has_steps = _checked(delay.get("quantiles")), bool(delay.get("steps"))
+            self._code = _from_quantiles, {"table": table, "has_steps": has_steps}
         elif isinstance(delay, list | tuple) or (
             hasattr(type(delay), "__array__") and np.ndim(delay)
         ):

@@ -20,15 +20,16 @@ def _send(rt: Any, u: Any, to: Any, bits: float, priority: float, dynamic: bool,
     rt.send("network", to, rt.read(u), bits, priority, dynamic, slot)
 
 
-def _receive(rt: Any, value: Any, sent: Any, src: Any, count: Any, toggle: Any) -> None:
+def _receive(rt: Any, s: Any, value: Any, sent: Any, src: Any, count: Any, toggle: Any) -> Any:
     message = rt.receive("network")
-    # Reading lets the blocks see the arrival before, should there be two in one instant.
-    arrivals = rt.read(count) + 1
+    s.count += 1
     rt.write(value, message.data)
     rt.write(sent, message.sent)
     rt.write(src, message.src)
-    rt.write(count, arrivals)
-    rt.write(toggle, 1 - 2 * (arrivals % 2))
+    rt.write(count, s.count)
+    rt.write(toggle, 1 - 2 * (s.count % 2))
+    # All that this arrival sets off comes before the next, should there be two in one instant.
+    yield rt._settle()
 
 
 class Send(Device):
@@ -128,5 +129,5 @@ class Receive(Device):
         kernel._plug_into(self._battery)
         initial = {"value": self._initial, "sent": 0.0, "src": 0.0, "count": 0.0, "toggle": 1.0}
         outputs = {port: kernel.output(port, value) for port, value in initial.items()}
-        kernel.task(name="receive", on="network", args=outputs)(_receive)
+        kernel.task(name="receive", on="network", state={"count": 0}, args=outputs)(_receive)
         return ReceiveHandle(diagram._owner, name, kernel._definition)

@@ -119,6 +119,11 @@ def _break_link(rt: Any, c: Any, neighbour: float) -> None:
             _invalidate(rt, c, table[row], 0.0, True)
 
 
+def _relay(rt: Any, c: Any, request: Any) -> None:
+    if not rt.try_post("aodv relay", request):
+        _note(rt, c, BUFFER_FULL, 1.0 * request.target)
+
+
 def _ask(rt: Any, c: Any, route: np.ndarray) -> None:
     own = rt.array("aodv numbers")
     own[OWN_SEQUENCE] += 1
@@ -134,7 +139,7 @@ def _ask(rt: Any, c: Any, route: np.ndarray) -> None:
         route[SEQUENCE],
         own[REQUESTS],
     )
-    rt.try_post("aodv relay", request)
+    _relay(rt, c, request)
     _wake_by(rt, route[ASK_AT])
     _note(rt, c, ASKS, route[DESTINATION])
 
@@ -253,8 +258,9 @@ def _on_request(rt: Any, c: Any, p: Any, src: float) -> None:
         _reply(rt, c, 1.0 * p.origin, table[row])
     elif p.hops + 1 < c.diameter:
         wanted = max(known, p.target_sequence)
-        rt.try_post(
-            "aodv relay",
+        _relay(
+            rt,
+            c,
             c.Packet(REQUEST, p.origin, p.target, p.hops + 1, p.origin_sequence, wanted, p.number),
         )
 

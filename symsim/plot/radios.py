@@ -25,7 +25,7 @@ class Scene:
             np.shape(route) == (2,) and set(route) <= set(range(1, len(radios.positions) + 1))
         ):
             raise refusal(f"route= is {route!r:.60}", "Give the numbers of two nodes.")
-        self._routes = AODV.routes(result) if route is not None else None
+        self._routes = AODV.routes(result, radios.name) if route is not None else None
         self._tracks = np.array(
             [
                 result[place][:, :2]

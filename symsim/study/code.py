@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import re
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -112,7 +113,7 @@ class Code:
         for program in programs[len(self._tasks) :]:
             content = _runtime_digest() + library.folder_digest(Path(lower.__file__).parent)
             announce = functools.partial(
-                _say, program.code.whose[:1].lower() + program.code.whose[1:]
+                _say, re.sub("^(Task|The) ", lambda m: m[0].lower(), program.code.whose)
             )
             self._tasks.append(
                 compile_task(program, content, announce) if self.jit else PlainTask(program)

@@ -48,7 +48,7 @@ class Parameters:
                 is_open = all(names[i] in self._own for i in chosen)
                 rows = [self._rows[values[i]] for i in chosen] if is_open else None  # type: ignore[index]
                 return Setting(rows, shape if name == path else (), dtype)
-        raise unknown("parameter", name, settings)
+        raise unknown("parameter", name, (each for each in settings if ". " not in each))
 
     def compiled_in(self, names: Iterable[str]) -> frozenset[str]:
         return frozenset(name for name in names if self.find(name).rows is None)

@@ -127,6 +127,9 @@ class Run:
         vars(twin).update(vars(self))
         return twin
 
+    def __deepcopy__(self, memo: Any) -> "Run":
+        return self.copy()
+
     def save(self, path: "str | os.PathLike[str]") -> None:
         """Write its whole state and its past as JSON, for `Simulator.restore`."""
         from symsim.study.saving.runs import save_run

@@ -238,8 +238,10 @@ class Simulator:
         # The run itself then fails in the same way, with all that it has reported.
         with contextlib.suppress(SimulationError):
             runner.work(progress)
-        if (end := float(runner.workspace.run.t)) >= longest:
-            raise refusal(f"Events are still left after {end:.3g} s", "Give a stop time.")
+        end, lanes = float(runner.workspace.run.t), runner.workspace.run.link.worlds
+        if end >= longest or any(world.is_cut_short for world in lanes):
+            what = f"Events are left beyond the {longest:.3g} s that clocks can count"
+            raise refusal(what, "Give a stop time, or longer ticks with Model(resolution=...).")
         return end
 
     def sweep(

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from codegen.garbage import uncollected
 from symsim.runtime import status
 from symsim.study import cluster, replay
 from symsim.study.backlog import Backlog
@@ -131,7 +132,8 @@ class Sweep:
             yield lambda done: bar.reach(earlier + done)
 
     def dataset(self) -> "xarray.Dataset":
-        import xarray
+        with uncollected():
+            import xarray
 
         design, layout, columns = self._design, self._layout, self.keeper.columns()
         columns["status"] = STATUS_NAMES[columns["status"]]

@@ -5,7 +5,9 @@ import ctypes
 import functools
 import pickletools
 import re
+import traceback
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
 from codegen.lower import machine, syntax
@@ -59,9 +61,10 @@ def compile_task(program: Program, content: str, announce: Any) -> library.Entry
         mend = "Only numbers, arrays and tuples last, and each local keeps one type."
         raise program.code.refusal(what, mend, program.code.lines[0]) from None
     except Exception as error:
-        if not type(error).__module__.startswith("numba"):
+        origin = traceback.extract_tb(error.__traceback__)[-1].filename
+        if not {"numba", "llvmlite"} & {type(error).__module__.split(".")[0], *Path(origin).parts}:
             raise
-        raise _refusal(program, routine.source, str(error)) from None
+        raise _refusal(program, routine.source, str(error) or repr(error)) from None
 
 
 def _refusal(program: Program, source: str, report: str) -> ModelError:
@@ -80,6 +83,12 @@ def _refusal(program: Program, source: str, report: str) -> ModelError:
     mend = f"numba says: {reason[:240]}"
     if "Channel" in reason and "routine(" not in reason and "code" not in reason:
         mend = "A signal has a value only through rt.read(signal)."
+    elif "Reference(" in reason and "Unknown attribute" not in reason:
+        mend = "A kernel is no number. Write rt.node(network, kernel) for that."
+    elif "_replace" in reason:
+        mend = "Make a new record, with all its fields."
+    elif "'NoneType' object has no attribute 'args'" in reason or "readonly" in reason:
+        return program.code.refusal("changes an array that is read-only", "Change a copy.", line)
     elif "Unknown attribute" in reason and "Message" in reason:
         mend = f"A message has {', '.join(api.Message._fields)}."
     elif "Unknown attribute" in reason and "'code'" not in reason and "routine(" not in reason:

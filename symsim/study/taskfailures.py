@@ -110,7 +110,8 @@ def explain(realtime: Realtime, world: World) -> str:
         return (
             f"The schedule of {network.name!r} ({network.kind}, {network.line}) has no place for "
             f"the frame of {value:g} bits that {network.nodes[node - 1]!r} sent, at {when}. Check "
-            "that the node has a slot which is long enough, and the slot= or dynamic= of the send."
+            "that the node has a share, or a slot which is long enough, and the "
+            "slot= or dynamic= of the send."
         )
     if task >= len(realtime.tasks):
         code = realtime.policies[task - len(realtime.tasks)]

@@ -4,7 +4,7 @@ The heap has four branches and holds the events themselves, so a long one misses
 A cancelled event stays until it comes to the top.
 """
 
-from codegen.native.lanes import EPSILON
+from codegen.native.lanes import EPSILON, inf
 from codegen.native.routine import compiled
 from symsim.runtime.clocks import LAST_TICK, NEVER
 from symsim.runtime.components.state import Event
@@ -103,7 +103,9 @@ def _schedule(world: World, number: int, time: float, delay: float) -> None:
         fail(world, codes.NO_HOOK, world.current, world.reference)
     elif tag == NOBODY and component.tag_count == MOST_TAGS:
         fail(world, codes.TOO_MANY_TAGS, world.current, world.priority)
-    elif tick != NEVER:
+    elif tick == NEVER:
+        world.is_cut_short |= time + delay < inf
+    else:
         if tag == NOBODY:
             tag = number * MOST_TAGS + component.tag_count
             component.tag_count += 1

@@ -113,7 +113,7 @@ def _read_vector(rt: World, channel: VectorChannel) -> np.ndarray:
     return view(rt.inputs, channel.source, (channel.size,), np.float64).copy()
 
 
-@general
+@compiled
 def _same(rt: World, value: Any) -> Any:
     return value
 
@@ -203,6 +203,9 @@ def unpack_number(rt: World, carrier: Reference) -> float:
     return float(rt.memory[rt.parcel])
 
 
+pack, unpack = by_type({Reference: pack_number}), by_type({Reference: unpack_number})
+
+
 @general
 def as_array(rt: World, values: Any, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     array = np.asarray(values)
@@ -259,7 +262,7 @@ def is_due(rt: World, tag: float) -> bool:
 
 @compiled
 def halt(rt: World) -> None:
-    rt.halts = 1
+    rt.halts, rt.is_cut_short = 1, 0
 
 
 @compiled
@@ -277,8 +280,13 @@ def _show_array(rt: World, array: np.ndarray) -> None:
         _show_number(rt, element)
 
 
+@general
+def _show_tuple(rt: World, values: Any) -> None:
+    raise TypeError("print takes numbers and arrays; give it the fields one by one")
+
+
 # Queues a value for `print`: a kind and a number, or minus its axes, its shape and its elements.
-show = by_type({np.ndarray: _show_array, None: _show_number})
+show = by_type({np.ndarray: _show_array, tuple: _show_tuple, None: _show_number})
 
 
 @general
@@ -319,6 +327,14 @@ def _integral_array(rt: World, array: np.ndarray) -> np.ndarray:
     return array
 
 
+@general
+def _only_element(rt: World, array: np.ndarray) -> Any:
+    if array.size != 1:
+        raise ValueError("this holds one number; declare it with an array to hold more")
+    return array.flat[0]
+
+
+single = by_type({np.ndarray: _only_element, None: _same})
 own = by_type({np.ndarray: _copy, None: _same})
 fitting = by_type({np.ndarray: _fitting_array, None: _fitting_other})
 integral = by_type({np.ndarray: _integral_array, None: _integral_number})

@@ -15,7 +15,7 @@ TASK, TIMER, SEMAPHORE, MAILBOX, MONITOR, EVENT, LOG, NETWORK, KERNEL, COMPONENT
 
 # What a task yields.
 RAISED, FINISH, SYNC, EXECUTE, SLEEP, SLEEP_UNTIL, TAKE, POST, FETCH, ENTER, WAIT = range(11)
-LISTEN = 11
+LISTEN, SETTLE = 11, 12
 MOVE = 19  # On a tape.
 # What it asks for without a pause.
 GIVE, TRY_POST, TRY_FETCH, COUNT, EXIT, NOTIFY, NOTIFY_ALL = range(20, 27)
@@ -25,7 +25,7 @@ CREATE_JOB, KILL, SET_PRIORITY, SET_PERIOD, SET_DEADLINE, SET_ABSOLUTE_DEADLINE 
 SET_BUDGET, SET_CPU = range(46, 48)
 PRIORITY, PERIOD, DEADLINE, ABSOLUTE_DEADLINE, RELEASE, BUDGET, EXECUTED = range(50, 57)
 # And from here on to a network.
-SEND, RECEIVE, PENDING, NODE, TRANSMIT_POWER, SET_TRANSMIT_POWER = range(60, 66)
+SEND, RECEIVE, PENDING, NODE, TRANSMIT_POWER, SET_TRANSMIT_POWER, LOSE_POWER = range(60, 67)
 # What a component asks for.
 SCHEDULE, CANCEL, DUE = range(70, 73)
 
@@ -40,9 +40,9 @@ HANDLER, UNINTERRUPTED, ORDINARY, PAUSED = range(4)
 # What a timer is for.
 CPU_TIMER, RELEASE_TIMER, WAKE_TIMER, DEADLINE_TIMER, FUTURE_TIMER, SERVER_TIMER = range(6)
 STATION_TIMER, TRANSIT_TIMER = range(6, 8)
-# Ranks of timers within a tick. A late one waits until all else in its instant has happened,
-# and one above that also for the plant.
-EARLY, TIMELY, LATE = 0, 1, 2**32
+# Ranks of timers within a tick. From SETTLED on they wait until all else in their instant has
+# happened, and above LATE also for the plant.
+EARLY, TIMELY, SETTLED, LATE = 0, 1, 2**32, 2**32 + 1
 
 # Why a world failed.
 EXCEPTION, BAD_TIME, BAD_VALUE, WRONG_KIND, NOT_HOLDER, HOLDS_MONITOR = range(1, 7)

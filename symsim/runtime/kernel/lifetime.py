@@ -59,7 +59,7 @@ def start_world(world: World) -> None:
     world.agenda_size = world.serial = world.jobs_made = world.jobs_in_use = 0
     world.first_marked = world.resuming = world.free_job = world.current = world.previous = NOBODY
     world.leader = world.next_follower = NOBODY
-    world.is_taping = world.has_parted = world.halts = world.has_news = 0
+    world.is_taping = world.has_parted = world.halts = world.has_news = world.is_cut_short = 0
     world.event_tick, world.strength, world.budget = NEVER, nan, world.allowance
     _start_kernels(world)
     for index in range(len(world.tasks)):

@@ -166,15 +166,14 @@ def _fire(world: World, number: int) -> None:
 
 @compiled
 def _switch(world: World, kernel: Kernel) -> None:
-    """With its battery empty a kernel stands still, and its radios fall silent."""
+    """With its battery empty a kernel stands still, and sends no more."""
     kernel.is_off, at = not kernel.is_off, kernel.first_station
     for cpu in range(kernel.first_cpu, kernel.first_cpu + kernel.cpu_count):
         basics.mark(world, cpu)
-    while at != NOBODY:
-        station = world.stations[at]
-        if world.networks[station.network].has_radios:
-            world.media[station.medium + codes.OFFER](world, at)
-        at = station.next_of_kernel
+    while kernel.is_off and at != NOBODY:
+        world.request = codes.LOSE_POWER
+        world.serve_network(world, at)
+        at = world.stations[at].next_of_kernel
 
 
 @compiled
@@ -233,7 +232,7 @@ def run_world(world: World) -> None:
             _step_task(world)
             if world.resuming != NOBODY and world.outcome == codes.SYNC:
                 break
-        elif next_tick <= world.now and world.timers[world.agenda[0]].rank < codes.LATE:
+        elif next_tick <= world.now and world.timers[world.agenda[0]].rank < codes.SETTLED:
             _fire(world, world.agenda[0])
         elif has_triggers:
             has_triggers = False

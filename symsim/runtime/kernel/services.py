@@ -25,10 +25,17 @@ def _require(world: World, holds: bool, failure: int) -> bool:
 
 
 @compiled
+def _wake_at(world: World, index: int, tick: int, rank: int) -> None:
+    timer = jobs.timer_of(world.tasks[index], codes.WAKE_TIMER)
+    gates.block(world, index, NOBODY)
+    world.timers[timer].rank = rank
+    basics.arm(world, timer, tick)
+
+
+@compiled
 def _sleep(world: World, index: int, until: int) -> bool:
     if until > world.now:
-        gates.block(world, index, NOBODY)
-        basics.arm(world, jobs.timer_of(world.tasks[index], codes.WAKE_TIMER), until)
+        _wake_at(world, index, until, codes.TIMELY)
     return until <= world.now
 
 
@@ -78,6 +85,9 @@ def perform(world: World, index: int) -> bool:
         return task.remaining < 0.5 * kernel.speed
     if request == codes.FINISH:
         jobs.finish(world, index)
+        return False
+    if request == codes.SETTLE:
+        _wake_at(world, index, world.now, codes.SETTLED)
         return False
     if request == codes.SLEEP:
         is_valid = _require(world, value >= 0.0, codes.BAD_TIME)

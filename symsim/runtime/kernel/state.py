@@ -312,6 +312,7 @@ class World(Struct):
     stop: int
     allowance: int  # The budget of one call. Each pool has room for three times as many.
     halts_when_idle: int
+    is_cut_short: int  # An event lay beyond the last tick.
     halts: int  # The run is to end with this instant.
     wanted: int  # When the plant is next needed.
     budget: int

@@ -17,7 +17,9 @@ def start(world: World, at: int) -> None:
 @compiled
 def offer(world: World, at: int) -> None:
     station = world.stations[at]
-    if station.share and station.current == NOBODY and frames.has_frame(world, station):
+    if not station.share:
+        frames.fail_for_slot(world, world.frames[station.first])
+    elif station.current == NOBODY and frames.has_frame(world, station):
         ticks = frames.length(world.networks[station.network], world.frames[station.current])
         frames.transmit(world, at, ticks / station.share, codes.TIMELY)
 

@@ -15,7 +15,7 @@ def network_figure(world: World, number: int, node: int, which: int) -> float:
     shortest = float(NEVER)
     for at in range(network.hub, network.hub + network.stations):
         station = world.stations[at]
-        if node == codes.NOBODY or node == station.node:
+        if node == codes.NOBODY or node == station.owner:
             sent, delivered = sent + station.sent, delivered + station.delivered
             lost, dropped = lost + station.lost, dropped + station.dropped
             total += station.total_latency

@@ -31,7 +31,7 @@ def _segments(world: World, network: Network) -> tuple[float, float]:
 def start(world: World, at: int) -> None:
     network = world.networks[world.stations[at].network]
     for port in range(at + network.nodes + 1, at + network.stations):
-        world.stations[port].share = 1.0
+        world.stations[port].share, world.stations[port].owner = 1.0, port - at - network.nodes
 
 
 @compiled

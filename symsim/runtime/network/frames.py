@@ -38,7 +38,7 @@ def _describe(frame: Frame, copy: Frame) -> None:
     copy.message, copy.source, copy.dst = frame.message, frame.source, frame.dst
     copy.bits, copy.priority, copy.slot = frame.bits, frame.priority, frame.slot
     copy.sent, copy.started, copy.tries = frame.sent, frame.started, frame.tries
-    copy.strength, copy.outcome = frame.strength, frame.outcome
+    copy.strength, copy.outcome, copy.is_void = frame.strength, frame.outcome, frame.is_void
 
 
 @compiled
@@ -156,7 +156,7 @@ def has_frame(world: World, station: Station) -> bool:
 @compiled
 def length(network: Network, frame: Frame) -> float:
     """In ticks."""
-    return max(frame.bits, network.min_bits) * network.ticks_per_bit
+    return 0.0 if frame.is_void else max(frame.bits, network.min_bits) * network.ticks_per_bit
 
 
 @compiled
@@ -274,7 +274,9 @@ def deliver(world: World, index: int, ticks: float) -> None:
     """A frame has crossed the medium. Unless it is lost, it reaches those that it is for."""
     frame = world.frames[index]
     sender = world.stations[frame.source]
-    if is_lost(world, sender):
+    if frame.is_void:
+        discard(world, index, codes.BATTERY_EMPTY)
+    elif is_lost(world, sender):
         discard(world, index, codes.RANDOM_LOSS)
     elif frame.dst != codes.BROADCAST:
         hand_over(world, index, ticks)

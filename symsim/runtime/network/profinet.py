@@ -30,6 +30,11 @@ def _routes(world: World, network: Network) -> int:
 
 
 @compiled
+def _links(world: World, network: Network) -> int:
+    return _routes(world, network) + network.nodes * network.nodes
+
+
+@compiled
 def _phases(world: World, network: Network) -> tuple[float, float]:
     """The bits before the free phase, and those of the cycle."""
     ticks = _setting(world, network, SCHEDULED_SECONDS) * world.ticks_per_second
@@ -40,8 +45,11 @@ def _phases(world: World, network: Network) -> tuple[float, float]:
 @compiled
 def start(world: World, at: int) -> None:
     network = world.networks[world.stations[at].network]
-    for port in range(at + network.nodes + 1, at + network.stations):
-        world.stations[port].share = 1.0 / network.nodes
+    entries, links = int(_setting(world, network, ENTRIES)), _links(world, network)
+    for k in range(network.stations - network.nodes - 1):
+        port = world.stations[at + network.nodes + 1 + k]
+        owner = TABLE + ENTRY_WORDS * k + 1 if k < entries else links + 2 * (k - entries)
+        port.share, port.owner = 1.0 / network.nodes, int(_setting(world, network, owner))
 
 
 @compiled
@@ -87,6 +95,9 @@ def _expire_scheduled(world: World, network: Network, at: int) -> None:
     if port.state == codes.RUNNING:
         frames.set_state(world, at, codes.IDLE)
         _plan_scheduled(world, at, max(world.now, port.until + 1))
+        return
+    if world.frames[port.current].is_void:
+        frames.discard(world, frames.let_go(world, at), codes.BATTERY_EMPTY)
         return
     entry = TABLE + ENTRY_WORDS * (port.node - network.nodes - 1)
     ticks = _setting(world, network, entry + 4) * world.ticks_per_second
@@ -164,7 +175,7 @@ def expire(world: World, at: int) -> None:
     if link < 0:
         _expire_scheduled(world, network, at)
         return
-    ends = _routes(world, network) + network.nodes * network.nodes + 2 * link
+    ends = _links(world, network) + 2 * link
     near, far = int(_setting(world, network, ends)), int(_setting(world, network, ends + 1))
     if port.phase == WAITING:
         frame = world.frames[port.current]

@@ -17,6 +17,7 @@ class Frame(Record):
     tries: int
     strength: float  # At a radio that received it, in dBm.
     outcome: int
+    is_void: int  # Its sender's battery ran out. It keeps its place, and takes no time.
 
     next: int
     # In transit it goes to the queue of `bound_for`, or else to its receiver, at the tick `key`.
@@ -44,6 +45,7 @@ class Station(Record):
 
     send_delay: int
     receive_delay: int
+    owner: int  # The node whose sending it does.
     share: float  # Of the network's capacity, while it sends.
     first: int
     last: int

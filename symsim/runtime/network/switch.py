@@ -80,7 +80,9 @@ def expire(world: World, at: int) -> None:
         frames.deliver(world, frames.let_go(world, at), 0.0)
     else:
         (needed, taken), limit = _room(world, network, frame), world.stations[network.hub].key
-        if needed + taken <= limit:
+        if frame.is_void:
+            frames.discard(world, frames.let_go(world, at), codes.BATTERY_EMPTY)
+        elif needed + taken <= limit:
             _store(world, network, frames.let_go(world, at))
         elif world.memory[network.own + 2] and needed <= limit:
             frames.fall_silent(world, at)

@@ -13,6 +13,7 @@ from symsim.runtime.network.state import Network, Station
 
 @compiled
 def _start_station(station: Station) -> None:
+    station.owner = station.node
     station.share = 0.0 if station.kernel == NOBODY else 1.0
     station.first = station.current = station.first_letter = NOBODY
     station.peer = station.position = NOBODY
@@ -96,7 +97,7 @@ def _send(world: World, at: int) -> None:
     frame, parcel = world.frames[index], world.tasks[world.current].parcel
     frame.message, frame.source, frame.dst, frame.slot = world.sends, at, dst, world.slot
     frame.bits, frame.priority, frame.sent, frame.started = bits, priority, world.now, NEVER
-    frame.tries, frame.strength, frame.outcome = 0, nan, codes.QUEUED
+    frame.tries, frame.strength, frame.outcome, frame.is_void = 0, nan, codes.QUEUED, 0
     move(world, parcel, ~(index * world.payload_words), network.words)
     world.sends += 1
     station.sent += 1
@@ -138,6 +139,27 @@ def _serve_radio(world: World, at: int) -> None:
 
 
 @compiled
+def _lose_power(world: World, at: int) -> None:
+    """What the node has not yet sent is void."""
+    station = world.stations[at]
+    network = world.networks[station.network]
+    for k in range(world.transit_size):
+        frame = world.frames[world.transit[k]]
+        frame.is_void |= frame.source == at and frame.bound_for != NOBODY
+    if network.has_radios:
+        world.media[station.medium + codes.OFFER](world, at)
+        return
+    for number in range(network.hub, network.hub + network.stations):
+        own = world.stations[number]
+        if own.owner == station.node:
+            index = own.first if own.queued else NOBODY
+            while index != NOBODY:
+                world.frames[index].is_void, index = 1, world.frames[index].next
+            if own.current != NOBODY:
+                world.frames[own.current].is_void = 1
+
+
+@compiled
 def serve_network(world: World, at: int) -> None:
     station = world.stations[at]
     world.at_station = at
@@ -145,6 +167,8 @@ def serve_network(world: World, at: int) -> None:
         _receive(world, station)
     elif world.request == codes.PENDING:
         world.result = station.letters
+    elif world.request == codes.LOSE_POWER:
+        _lose_power(world, at)
     elif station.takes_returns:
         fail(world, codes.WRONG_KIND, world.current, codes.NETWORK)
     elif world.request == codes.SEND:

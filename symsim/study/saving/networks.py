@@ -14,7 +14,7 @@ from symsim.study import worlds
 from symsim.study.saving.documents import as_array, numbers, require
 from symsim.study.saving.tables import Names, chain, fields, heap_up, link_up, set_fields
 
-FRAME = "message dst bits priority slot sent started tries strength outcome"
+FRAME = "message dst bits priority slot sent started tries strength outcome is_void"
 _STATION = (
     "state since draws loss_draws was_lost phase until count held failure rank key tie "
     "busy sent delivered lost dropped total_latency min_latency max_latency"
