@@ -168,7 +168,7 @@ def test_parameters_subsystems_and_runs_give_their_values():
     params = {"a.policy": "rm", "c": 4.0}
     assert bounds_of(m, params=params) == [3, 1, 4, 5]
     sim = m.compile()
-    assert bounds_of(sim, run=sim.run(1.0, params=params)) == [3, 1, 4, 5]
+    assert bounds_of(sim, result=sim.run(1.0, params=params)) == [3, 1, 4, 5]
 
 
 def test_execution_times_are_read_from_the_longest_path_of_the_code():

@@ -13,7 +13,7 @@ import nbformat
 import numpy as np
 import pytest
 import sympy as sp
-from distributed import Client, LocalCluster
+from distributed import Client
 from nbclient import NotebookClient
 
 import symsim as ss
@@ -110,22 +110,6 @@ def test_fingerprint_changes_with_the_model_and_not_with_its_place():
     assert len(set(prints)) == len(models)
     _same_code.__name__ = "_hold"
     assert sampled_loop(_same_code).compile(jit=False)._fingerprint == prints[0]
-
-
-@pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            local_directory=tmp_path_factory.mktemp("dask"),
-        ) as workers,
-        Client(workers) as client,
-    ):
-        yield client
 
 
 def _builds_here():

@@ -5,7 +5,6 @@ import functools
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
 
 import symsim as ss
 from symsim import blocks, networks
@@ -46,22 +45,6 @@ def wireless_loop():
     m.metric("share lost", radio.loss)
     m.metric("charge", ss.final(battery))
     return m
-
-
-@pytest.fixture
-def client(tmp_path):
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-            local_directory=tmp_path / "dask",
-        ) as workers,
-        Client(workers) as client,
-    ):
-        yield client
 
 
 def assert_is_a_run_of(point, result, signal):

@@ -198,3 +198,12 @@ def test_an_error_in_a_notebook_shows_the_cell_and_none_of_our_frames():
         InteractiveShell.clear_instance()
     assert len(shown) == 2 and "ss.Model().add(" in shown[0]
     assert "The name 't' is reserved (In[1], line 2)" in shown[1]
+
+
+def test_a_rate_is_drawn_and_names_complete():
+    m = ss.Model()
+    x, y, cpu = m.add("x", blocks.Sine()), m.add("y", blocks.Gain(2)), m.add("cpu", ss.Kernel())
+    m.connect(ss.der(x), y)
+    assert "der(x)" in [text.get_text() for text in m.plot_diagram().texts]
+    assert {"task", "output", "misses"} <= set(dir(cpu))
+    assert dict(m.compile().run(0.0))["y"] == pytest.approx([4 * np.pi])

@@ -1,5 +1,6 @@
 """Runs the code in the README, the docs, the examples and the notebooks."""
 
+import inspect
 import re
 import runpy
 from pathlib import Path
@@ -39,9 +40,11 @@ def test_page_runs_prints_what_it_shows_and_links_to_what_exists(page, tmp_path,
         assert (page.parent / link).exists()
 
 
-def test_every_block_is_in_the_manual():
+@pytest.mark.parametrize("name", ss.blocks.__all__)
+def test_every_block_is_in_the_manual_with_its_arguments_in_order(name):
     page = (ROOT / "docs" / "blocks.md").read_text(encoding="utf-8")
-    assert [name for name in ss.blocks.__all__ if f"`{name}(" not in page] == []
+    shown = re.findall(r"(?:^|, )(\w+)(?=,|$)", re.search(rf"`{name}\((.*?)\)`", page)[1])
+    assert shown == list(inspect.signature(getattr(ss.blocks, name)).parameters)[: len(shown)]
 
 
 @pytest.mark.parametrize("example", sorted(ROOT.glob("examples/*.py")), ids=name_of)

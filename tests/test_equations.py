@@ -231,3 +231,13 @@ def test_constant_transfer_function_is_a_plain_gain():
 def test_improper_transfer_function_proposes_a_filter():
     with pytest.raises(ss.ModelError, match=r"improper.*test_equations.py:\d+.*derivative filter"):
         blocks.TransferFunction([1.5 * 0.035, 1.5], [1])
+
+
+def test_an_infinite_limit_has_no_event():
+    def lines(capacity):
+        m = ss.Model()
+        m.add("cell", blocks.Battery(100, capacity))
+        return str(m.equations())
+
+    assert lines(np.inf).count("rises") == 1
+    assert lines(200).count("rises") == 3

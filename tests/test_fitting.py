@@ -116,7 +116,7 @@ def test_parameters_that_the_data_cannot_tell_apart_are_named():
 
 def test_fit_that_does_not_converge_says_so_and_keeps_its_best():
     with pytest.raises(AnalysisError, match="did not converge in 2 steps") as caught:
-        fit(lag(), FREE, {"y": (T, NOISY)}, max_steps=2)
+        fit(lag(), FREE, {"y": (T, NOISY)}, max_iterations=2)
     assert 1 < caught.value.result.params["gain"] < 3
 
 
@@ -176,7 +176,7 @@ def test_minimum_on_a_bound_or_a_corner():
     [
         ("endless", {}, "'kp' runs off"),
         ("flat", {}, "does not change with 'kp'"),
-        ("corner", {"max_steps": 3}, "in 3 steps"),
+        ("corner", {"max_iterations": 3}, "in 3 steps"),
     ],
 )
 def test_search_for_a_minimum_that_does_not_converge_says_why(metric, options, message):

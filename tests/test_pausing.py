@@ -200,3 +200,15 @@ def test_a_failed_advance_leaves_the_run_where_it_was_and_a_stopped_one_stays_st
     run.advance(2.0, params={"most": 5.0})
     run.advance(3.0)
     np.testing.assert_allclose(run.result().t, [0, 0.25, 0.5, 0.75, 0.8])
+
+
+def test_a_sweep_goes_on_with_the_tolerances_of_its_run():
+    m = ss.Model()
+    x = m.add("x", blocks.Integrator(x0=1.0))
+    m.connect(-(x**3), x)
+    m.metric("end", ss.final(x))
+    sim = m.compile()
+    run = sim.start(rtol=1e-13, atol=1e-15)
+    run.advance(4.0)
+    assert sim.sweep(12.0, start=run, replicas=1)["end"].item() == pytest.approx(0.2, abs=1e-12)
+    assert abs(sim.sweep(12.0, start=run, replicas=1, rtol=1e-4)["end"].item() - 0.2) > 1e-10

@@ -344,7 +344,9 @@ def test_a_lone_node_and_a_full_buffer_drop_data_and_say_so():
 
 
 def test_a_full_table_refuses_new_routes_and_says_so():
-    r = mesh(3, [(1, 2), (1, 3)], routes=1).run(3.0, params={"places": [(0, 0), (9, 0), (-9, 0)]})
+    r = mesh(3, [(1, 2), (1, 3)], max_routes=1).run(
+        3.0, params={"places": [(0, 0), (9, 0), (-9, 0)]}
+    )
     assert (len(r.logs["n2.hops"]), len(r.logs["n3.hops"])) == (6, 0)
     assert "table full" in set(networks.AODV.events(r).query("node == 1")["event"])
 

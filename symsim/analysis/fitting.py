@@ -194,7 +194,7 @@ def fit(
     sigma: Any = None,
     params: Mapping[Any, Any] | None = None,
     method: str | None = None,
-    max_steps: int = 200,
+    max_iterations: int = 200,
     **options: Any,
 ) -> Fit:
     """Find the parameters with which signals best match measurements, by SciPy's least squares.
@@ -257,8 +257,8 @@ def fit(
         what = "At the values that the fit starts from, the model has no value for some of the data"
         raise no_answer(what, "Does an event stop the run before the data ends?")
     tolerance = max(1e-3 * options.get("rtol", DEFAULT_RTOL), 1e-15)
-    u, has_ended = problem.solve(tolerance, whole("max_steps", max_steps, 1))
-    return _judged(problem, u, "" if has_ended else f"in {max_steps} steps", sigma is not None)
+    u, has_ended = problem.solve(tolerance, whole("max_iterations", max_iterations, 1))
+    return _judged(problem, u, "" if has_ended else f"in {max_iterations} steps", sigma is not None)
 
 
 def _judged(problem: _Problem, u: np.ndarray, why: str, knows_noise: bool) -> Fit:
@@ -281,6 +281,6 @@ def _judged(problem: _Problem, u: np.ndarray, why: str, knows_noise: bool) -> Fi
     if why or left > 0.1 * np.linalg.norm(misses) + 1e-5:
         why = why or "where runs fail or the model jumps"
         values = ", ".join(f"{k} = {v:.6g}" for k, v in list(result.params.items())[:8])
-        mend = "Start nearer the answer, give bounds, or raise max_steps."
+        mend = "Start nearer the answer, give bounds, or raise max_iterations."
         raise no_answer(f"The fit did not converge {why}. It got to {values}", mend, result)
     return result

@@ -241,7 +241,7 @@ def _in_loop(system: System, pieces: Pieces, has_point: bool) -> Pieces:
 
 def sampled_loop(
     model: Any,
-    link: Any,
+    signal: Any,
     *,
     at: Any = None,
     params: Mapping[Any, Any] | None = None,
@@ -251,7 +251,7 @@ def sampled_loop(
 
     Parameters
     ----------
-    link
+    signal
         A held signal that is sent once a period, such as a sampled controller's output, or a
         `Delay` block that carries one.
     at, params, t
@@ -267,7 +267,7 @@ def sampled_loop(
     0.625
     """
     subject = Subject.of(model)
-    name = subject.name(link)
+    name = subject.name(signal)
     point = OperatingPoint(subject, at, params, t, False, ())
     system = System(subject, point.promoted, opened=[name])
     sent = list(system.signal(name).values())

@@ -77,7 +77,7 @@ class Sensitivities(Tabulated):
 def sensitivities(
     model: Any,
     stop: float,
-    by: Any,
+    free: Any,
     *,
     record: Sequence[Any] | None = None,
     every: float | None = None,
@@ -95,7 +95,7 @@ def sensitivities(
     ----------
     model
         A `Model`, or a `Simulator`, whose solver is then used.
-    by
+    free
         Parameters, constants of blocks or initial states, such as ``["K", "y.x0"]``.
     record, every, times, params
         As in `Simulator.run`.
@@ -128,7 +128,7 @@ def sensitivities(
     stop = number("The stop time", stop, may_equal=True)
     reported = report_times(stop, every, times, len(signals))
     response = Response(
-        subject, by, params, signals, list(graph.metrics), stop, reported, method, options
+        subject, free, params, signals, list(graph.metrics), stop, reported, method, options
     )
     point = response.start
     if response.method == "equations":

@@ -109,7 +109,7 @@ def minimise(
     bounds: Mapping[Any, Any] | None = None,
     params: Mapping[Any, Any] | None = None,
     method: str | None = None,
-    max_steps: int = 1000,
+    max_iterations: int = 1000,
     **options: Any,
 ) -> Minimum:
     """Find a local minimum of a metric of runs up to `stop`, or of its mean over `replicas`.
@@ -146,12 +146,12 @@ def minimise(
     if start is None or not math.isfinite(start[0]):
         what = f"{metric!r} has no finite value where the search starts"
         raise no_answer(what, "Start from other values, or run for longer.")
-    objective = _Objective(search, float(start[0]), whole("max_steps", max_steps, 1))
+    objective = _Objective(search, float(start[0]), whole("max_iterations", max_iterations, 1))
     lower = np.where(np.isfinite(search.lower), search.lower, -FURTHEST)
     upper = np.where(np.isfinite(search.upper), search.upper, FURTHEST)
     box, has_ended, is_flat = Bounds(lower, upper), False, False
     with contextlib.suppress(_OutOfStepsError), np.errstate(all="ignore"):
-        tight = {"ftol": 1e-12, "gtol": 1e-9, "maxfun": max_steps // 2}
+        tight = {"ftol": 1e-12, "gtol": 1e-9, "maxfun": max_iterations // 2}
         minimize(
             objective.with_gradient, search.origin, (), "L-BFGS-B", True, bounds=box, options=tight
         )
@@ -162,7 +162,7 @@ def minimise(
                 "initial_simplex": simplex,
                 "xatol": 1e-5,
                 "fatol": math.inf,
-                "maxiter": max_steps,
+                "maxiter": max_iterations,
             }
             minimize(objective.alone, objective.best, (), "Nelder-Mead", bounds=box, options=fine)
         has_ended = True
@@ -177,8 +177,8 @@ def minimise(
         what = f"{failure}: it still falls as {name!r} runs off to {result.params[name]:.3g}"
         raise no_answer(what, "Give bounds, or add a cost such as that of control effort.", result)
     if not has_ended:
-        mend = "Start nearer the answer, give bounds, or raise max_steps."
-        raise no_answer(f"{failure} in {max_steps} steps", mend, result)
+        mend = "Start nearer the answer, give bounds, or raise max_iterations."
+        raise no_answer(f"{failure} in {max_iterations} steps", mend, result)
     if is_flat and objective.least == start[0]:
         what = f"{failure}: it does not change with {listing(response.names)} near their start"
         raise no_answer(what, "Start from other values. A sweep shows where it changes.", result)

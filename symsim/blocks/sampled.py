@@ -107,7 +107,7 @@ class Counter(Sampled):
     count = State()
 
     def __init__(
-        self, period: Expression, offset: Expression = 0.0, modulus: Expression = math.inf
+        self, period: Expression, modulus: Expression = math.inf, offset: Expression = 0.0
     ):
         super().__init__(period, offset, modulus=modulus)
 
@@ -138,8 +138,8 @@ class DiscreteStateSpace(Sampled, Matrices):
         C: Expression,
         D: Expression,
         period: Expression,
-        offset: Expression = 0.0,
         x0: Expression = 0.0,
+        offset: Expression = 0.0,
     ) -> None:
         super().__init__(period, offset, x0=x0)
         self._set_matrices(A, B, C, D)
@@ -227,10 +227,10 @@ class DiscreteIntegrator(Sampled, Limited):
         self,
         period: Expression,
         x0: Expression = 0.0,
-        offset: Expression = 0.0,
         lower: Expression = -math.inf,
         upper: Expression = math.inf,
         method: str = "forward",
+        offset: Expression = 0.0,
     ) -> None:
         super().__init__(period, offset, needs_period=True, x0=x0, lower=lower, upper=upper)
         if method not in _SHARE_OF_NEW_INPUT:

@@ -95,7 +95,7 @@ class Ramp(Block):
 
 
 class Sine(Block):
-    """``y = offset + amplitude * sin(2 pi frequency t + phase)``, in hertz and radians.
+    """``y = bias + amplitude * sin(2 pi frequency t + phase)``, in hertz and radians.
 
     Examples
     --------
@@ -108,7 +108,7 @@ class Sine(Block):
     amplitude = Parameter()
     frequency = Parameter()
     phase = Parameter()
-    offset = Parameter()
+    bias = Parameter()
     y = Output()
 
     def __init__(
@@ -116,13 +116,13 @@ class Sine(Block):
         amplitude: Expression = 1.0,
         frequency: Expression = 1.0,
         phase: Expression = 0.0,
-        offset: Expression = 0.0,
+        bias: Expression = 0.0,
     ) -> None:
-        super().__init__(amplitude=amplitude, frequency=frequency, phase=phase, offset=offset)
+        super().__init__(amplitude=amplitude, frequency=frequency, phase=phase, bias=bias)
 
     def equations(self) -> dict[Any, Any]:
         angle = 2 * sp.pi * self.frequency * t + self.phase
-        return {self.y: self.offset + self.amplitude * sp.sin(angle)}
+        return {self.y: self.bias + self.amplitude * sp.sin(angle)}
 
 
 class Chirp(Block):

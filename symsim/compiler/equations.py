@@ -200,7 +200,9 @@ class Equations:
         for state in self._updated.values():
             for fired, value in graph.updates[state]:
                 line = _Line(reader.symbol(state), "+", self._read(value), self._trigger(fired))
-                yield from with_its_names(line)
+                # A constant guard, such as that of an infinite limit, never crosses.
+                if line.trigger.args not in ((sp.true,), (sp.false,)):
+                    yield from with_its_names(line)
         for output in graph.outputs:
             same = resolved(output, graph.definitions)
             output = same if isinstance(same, Variable) and same.name == output.name else output

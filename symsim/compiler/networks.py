@@ -99,7 +99,8 @@ def _attach(
             raise mistake(what, "Give each a block of its own.", member.line)
         if size != payload.words:
             what = f"{path!r} has a signal of size {size}, and {network.name!r} carries {payload}"
-            raise mistake(what, "Give size= to attach, and to a Receive block.", node.source.line)
+            mend = "Make the sent signal, and size= of attach and of Receive blocks, agree."
+            raise mistake(what, mend, node.source.line)
         payload = payloads.plain((size,) if size > 1 else ())
     place = layout.places[path, (network.name, "")] = Place("network", at, payload)
     layout.places.setdefault((path, name), place)

@@ -45,6 +45,9 @@ class Handle(Operand):
         return self._path
 
     def __dir__(self) -> list[str]:
+        return [*self._inner_names(), *(name for name in dir(type(self)) if name[0] != "_")]
+
+    def _inner_names(self) -> list[str]:
         item = self._item
         if isinstance(item, Port):
             return list(item.record.spans) if item.record else []
@@ -53,7 +56,7 @@ class Handle(Operand):
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        if name == "diff" and name not in self.__dir__():
+        if name == "diff" and name not in self._inner_names():
             raise self._refusal("sympy would take it for a constant", f"Write ss.der({self!r}).")
         record = self._item.record if isinstance(self._item, Port) else None
         if record and (span := record.spans.get(name)):
@@ -79,7 +82,7 @@ class Handle(Operand):
         if isinstance(item, Definition) and name in item.ports:
             is_main = item.owner is None and item.results() == [name]
             return Handle(self._owner, path, item.ports[name], self._path if is_main else path)
-        raise unknown("port", name, self.__dir__(), f" in {self._path!r}")
+        raise unknown("port", name, self._inner_names(), f" in {self._path!r}")
 
     def _only(self, names: list[str], kind: str) -> "Handle":
         if len(names) == 1:

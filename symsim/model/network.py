@@ -182,8 +182,8 @@ class NetworkHandle(Handle, Traffic):
         assert kernel._spec.network
         self._kernel, self._spec = kernel, kernel._spec.network
 
-    def __dir__(self) -> list[str]:
-        return ["attach", "node", "sent_by", *codes.NETWORK_FIGURES]
+    def _inner_names(self) -> list[str]:
+        return list(codes.NETWORK_FIGURES)
 
     def attach(
         self,

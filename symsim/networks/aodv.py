@@ -56,13 +56,13 @@ class AODV:
         Of the data, if they are a vector.
     route_timeout, hello_interval, hello_losses
         A route ends when it is unused for that long, and a link when that many hellos are missed.
-    discovery_timeout, retries
+    discovery_timeout, retry_limit
         A request with no reply is repeated, with twice the wait each time.
     jitter
         A node waits from two to three times this long before it broadcasts a request.
     diameter
         The most hops.
-    routes, buffer
+    max_routes, buffer_size
         The room in each node for routes, and for datagrams in each of its queues.
     priority, deadline
         Of the layer's tasks, which take no time. The deadline is counted beyond their waits.
@@ -80,11 +80,11 @@ class AODV:
         hello_interval: Expression = 1.0,
         hello_losses: Expression = 2,
         discovery_timeout: Expression = 2.8,
-        retries: Expression = 2,
+        retry_limit: Expression = 2,
         jitter: Expression = 0.002,
         diameter: Expression = 35,
-        routes: int = 64,
-        buffer: int = 64,
+        max_routes: int = 64,
+        buffer_size: int = 64,
         priority: Expression = -1,
         deadline: Expression = 0.05,
     ) -> None:
@@ -100,15 +100,15 @@ class AODV:
         times = {"route_timeout": route_timeout, "hello_interval": hello_interval}
         times |= {"hello_losses": hello_losses, "discovery_timeout": discovery_timeout}
         times |= {"diameter": diameter, "deadline": deadline}
-        for name, value in {"retries": retries, "jitter": jitter}.items():
+        for name, value in {"retry_limit": retry_limit, "jitter": jitter}.items():
             if is_real(value) and not 0 <= value < math.inf:
                 raise mistake(f"{name} is {value!r}", "Give a number, 0 or more.")
         for name, value in times.items():
             if is_real(value) and not 0 < value < math.inf:
                 raise mistake(f"{name} is {value!r}", "Give a positive number.")
         routes, buffer = (
-            whole_number("routes", routes, 1, 10**5),
-            whole_number("buffer", buffer, 1, 10**5),
+            whole_number("max_routes", max_routes, 1, 10**5),
+            whole_number("buffer_size", buffer_size, 1, 10**5),
         )
         packet, self.Datagram = _classes(size and whole_number("size", size, 1, 4000))
         network.attach(message=packet)
@@ -118,7 +118,7 @@ class AODV:
             Packet=packet,
             Datagram=self.Datagram,
             unwrap=routing.whole if size else routing.first,
-            retries=retries,
+            retries=retry_limit,
             jitter=jitter,
             **times,
         )

@@ -36,7 +36,7 @@ class Model(Diagram):
         return svg(self._definition)
 
     def plot_diagram(
-        self, subsystem: Handle | str | None = None, ax: "Axes | None" = None
+        self, subsystem: Handle | str | None = None, *, ax: "Axes | None" = None
     ) -> "Axes":
         """Draw the block diagram, as a notebook shows it. ``ax.figure.savefig`` puts it in a file.
 

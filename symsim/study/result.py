@@ -217,7 +217,7 @@ class Result:
         """A row for each network, with its counts, loss, load and latency."""
         return self._schedule.messages.summary
 
-    def plot_schedule(self, ax: "Axes | None" = None) -> "Axes":
+    def plot_schedule(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw when each task was running, ready and blocked, and each node sending or waiting."""
         from symsim.plot.schedule import plot_schedule
 
@@ -267,6 +267,10 @@ class Result:
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._selection.names)
+
+    def keys(self) -> list[str]:
+        """The names of the recorded signals. So ``dict(result)`` has them all."""
+        return list(self)
 
     def __contains__(self, name: object) -> bool:
         return name in self._selection.names

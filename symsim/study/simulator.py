@@ -257,8 +257,8 @@ class Simulator:
         times: ArrayLike | None = None,
         seed: int | None = None,
         start: Run | None = None,
-        rtol: float = DEFAULT_RTOL,
-        atol: float = DEFAULT_ATOL,
+        rtol: float | None = None,
+        atol: float | None = None,
         step: float | None = None,
         max_step: float | None = None,
         logs: bool = False,
@@ -281,8 +281,8 @@ class Simulator:
         record
             Signals to keep, at the times that `every` or `times` gives.
         start
-            A paused run, from which all go on, with its parameters and, unless `seed` is given,
-            its random streams. Signals are kept from its time on.
+            A paused run, from which all go on, with its parameters, tolerances and random
+            streams, unless others are given. Signals are kept from its time on.
         logs
             Keep each run's table of jobs, in the variable ``job_table``.
         threads
@@ -316,7 +316,10 @@ class Simulator:
         origin = None if start is None else Origin.of(start, self, [*given, *swept], stop)
         given = {k: v for k, v in (start._named if start else {}).items() if k not in swept} | given
         build = self._build([*given, *swept])
-        settings = Settings.checked(build.plan, self._solver, stop, rtol, atol, step, max_step)
+        usual = start._options if start else {"rtol": DEFAULT_RTOL, "atol": DEFAULT_ATOL}
+        asked = {"rtol": rtol, "atol": atol, "step": step, "max_step": max_step}
+        solving = {k: usual.get(k) if v is None else v for k, v in asked.items()}
+        settings = Settings.checked(build.plan, self._solver, stop, **solving)
         selection = Selection(build.plan, () if record is None else record)
         design = Design(
             build.parameters, axes, table, replicas, {*build.plan.graph.metrics, *selection.names}

@@ -21,7 +21,7 @@ SPARE_PASSES = 30
 
 def response_bounds(
     model: Any,
-    run: Result | None = None,
+    result: Result | None = None,
     *,
     params: Mapping[Any, Any] | None = None,
     intervals: Mapping[Any, Any] | None = None,
@@ -39,10 +39,10 @@ def response_bounds(
     ----------
     model
         A model or its simulator.
-    run
-        A result of that model, to show beside the bounds. Its parameters are used.
+    result
+        One of that model, to show beside the bounds. Its parameters are used.
     params
-        The parameters, if there is no run.
+        The parameters, if there is no result.
     intervals
         The shortest time between any two of a task's releases, by the model's clock.
     sends
@@ -65,7 +65,9 @@ def response_bounds(
     [0.002, 0.003, 0.0035]
     """
     subject = Subject.of(model)
-    chosen = subject.by_name(params, "params=") if run is None else _of_run(run, subject, params)
+    chosen = (
+        subject.by_name(params, "params=") if result is None else _of_run(result, subject, params)
+    )
     with pipeline.running():
         values = Values(subject.definition, subject.resolution, chosen)
         workload = Workload(values)
@@ -81,7 +83,7 @@ def response_bounds(
         cpus = [cpu for cpu in itertools.chain(*workload.cpus.values()) if cpu.tasks]
         buses = [medium.bus for medium in traffic.media.values()]
         _iterate(cpus, buses)
-    return ResponseBounds(subject.definition.kind, cpus, buses, values.rate, run)
+    return ResponseBounds(subject.definition.kind, cpus, buses, values.rate, result)
 
 
 def _of_run(run: Any, subject: Subject, params: Any) -> dict[str, Any]:

@@ -38,6 +38,9 @@ class _Printer(StrPrinter):
 
     _print_Dummy = _print_Symbol
 
+    def _print_Derivative(self, rate: ex.Derivative) -> str:
+        return f"der({self._print(rate.args[0])})"
+
     def _print_Function(self, call: sp.Function) -> str:
         tight = [self.parenthesize(arg, PRECEDENCE["Mul"]) for arg in call.args]
         args = [self._print(arg) for arg in call.args]
@@ -55,7 +58,7 @@ class _Printer(StrPrinter):
             case sp.Piecewise():
                 cases = [f"{self._print(a)} if {self._print(b)}" for a, b in call.args]
                 return ", else ".join(cases).removesuffix(" if True")
-        return str(super()._print_Function(call)).replace("Derivative(", "der(")
+        return str(super()._print_Function(call))
 
 
 def short(text: str, longest: int = LONGEST) -> str:
