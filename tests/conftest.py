@@ -1,7 +1,17 @@
 """Fixtures that several files use."""
 
+import signal
+
 import pytest
 from distributed import Client, LocalCluster
+
+
+@pytest.fixture
+def ctrl_c():
+    """A process that was started in the background would ignore it."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield lambda: signal.raise_signal(signal.SIGINT)
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(scope="module")

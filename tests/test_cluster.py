@@ -159,14 +159,14 @@ def _running(dask_worker):
     return dask_worker.state.executing_count
 
 
-def test_ctrl_c_frees_the_workers(client):
+def test_ctrl_c_frees_the_workers(client, ctrl_c):
     sim = runaway().compile()
 
     def interrupt():
         while not any(client.run(_running).values()):
             time.sleep(0.05)
         time.sleep(0.5)
-        signal.raise_signal(signal.SIGINT)
+        ctrl_c()
 
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):

@@ -431,14 +431,14 @@ def test_a_gateway_of_blocks_passes_on_both_of_two_arrivals_in_one_instant():
 def test_a_node_whose_battery_is_empty_sends_no_more_and_its_load_is_its_own(medium):
     m = ss.Model()
     bus = m.add("bus", MEDIA[medium](min_frame_bits=40, send_delay=0.003))
-    cpu = m.add("cpu", ss.Kernel(idle_power=1.0, battery=m.add("battery", blocks.Battery(0.1))))
+    cpu = m.add("cpu", ss.Kernel(idle_power=1.0, battery=m.add("battery", blocks.Battery(0.1002))))
     bus.attach(cpu, *(m.add(name, ss.Kernel()) for name in "bcd"))
     is_dynamic = medium == "flexray"
     cpu.task(name="flood", period=5e-4)(lambda rt: rt.send(bus, 2, 0.0, 100, dynamic=is_dynamic))
     m.metric("others", bus.load - bus.sent_by(cpu).load)
     r = m.compile().run(3.0)
     assert set(r.messages["reason"]) == {"", "battery empty"}
-    assert r.messages.dropna()["started"].max() < 0.1
+    assert r.messages.dropna()["started"].max() < 0.1002
     assert r.metrics["others"] == 0
 
 

@@ -1,4 +1,3 @@
-import signal
 import threading
 import tracemalloc
 
@@ -174,13 +173,13 @@ def test_million_runs_need_little_memory():
 
 @pytest.mark.parametrize("threads", [0, 1, 2])
 def test_long_work_shows_progress_answers_ctrl_c_and_keeps_what_it_has(
-    threads, monkeypatch, capsys
+    threads, monkeypatch, capsys, ctrl_c
 ):
     m = ode(lambda m, x: sp.cos(m.param("w", 1) * ss.t), x=0)
     sim, grid = m.compile(), {"w": [0.0] * 64 + [1e6] * 64}
     sim.sweep(1e-6, grid=grid), sim.run(1e-6)
     monkeypatch.setattr(progress, "PATIENCE", 0)
-    threading.Timer(1.0, signal.raise_signal, [signal.SIGINT]).start()
+    threading.Timer(1.0, ctrl_c).start()
     with pytest.raises(KeyboardInterrupt):
         sim.sweep(1e9, grid=grid, threads=threads) if threads else sim.run(1e12, times=[1, 1e12])
     assert "ode:" in capsys.readouterr().err

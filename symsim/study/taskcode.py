@@ -87,7 +87,9 @@ def _refusal(program: Program, source: str, report: str) -> ModelError:
         mend = "A kernel is no number. Write rt.node(network, kernel) for that."
     elif "_replace" in reason:
         mend = "Make a new record, with all its fields."
-    elif "'NoneType' object has no attribute 'args'" in reason or "readonly" in reason:
+    elif "'NoneType' object has no attribute 'args'" in reason or (
+        "readonly" in reason and "Unknown attribute" not in reason
+    ):
         return program.code.refusal("changes an array that is read-only", "Change a copy.", line)
     elif "Unknown attribute" in reason and "Message" in reason:
         mend = f"A message has {', '.join(api.Message._fields)}."

@@ -22,7 +22,7 @@ def charge(world: World, cpu: int) -> None:
         task.executed += elapsed
         task.busy += elapsed
         work = elapsed * world.kernels[record.kernel].speed
-        task.remaining = 0.0 if world.now >= record.done_at else task.remaining - work
+        task.remaining = 0.0 if world.now >= record.done_at else max(task.remaining - work, 0.0)
         if task.server != NOBODY:
             world.servers[task.server].left -= elapsed
 

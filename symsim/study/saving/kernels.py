@@ -212,6 +212,7 @@ class KernelState:
                 0 <= task.line <= len(info.code.lines) and task.triggers_seen >= 0,
                 "a task is at no line",
             )
+            require(task.remaining >= 0, "a task has less than no work left")
             words = as_array(own["locals"], np.int64, (-1,))
             require(
                 len(words) <= STACK_WORDS * self._realtime.programs.keeps_locals(task.program),
