@@ -64,7 +64,8 @@ def _measure(count):
 
 
 def _in_new_process(count, **environment):
-    command = [sys.executable, "-m", "benchmarks.wireless", str(count)]
+    # By way of a shell, since a forked child would inherit this process's peak of memory.
+    command = ["sh", "-c", '"$0" -m benchmarks.wireless "$1"; :', sys.executable, str(count)]
     done = subprocess.run(command, env=os.environ | environment, capture_output=True, check=True)
     return json.loads(done.stdout)
 

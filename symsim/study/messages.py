@@ -26,7 +26,8 @@ _OUTCOMES = {
 
 def copied(records: Any, count: int | None = None) -> np.ndarray:
     """numpy copies records field by field, which takes many times longer."""
-    return np.asarray(records)[:count].view(np.uint8).copy().view(records.dtype)
+    part = np.asarray(records)[:count]
+    return np.frombuffer(np.frombuffer(part, np.uint8).copy(), part.dtype)
 
 
 class Messages:

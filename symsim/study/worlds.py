@@ -153,10 +153,18 @@ class Printer:
 
     def __init__(self, realtime: Realtime) -> None:
         self._realtime, self._values = realtime, list[float]()
+        self._has_texts = any(task.code.texts for task in realtime.tasks)
         self.printed = 0
         self.silent_until = -1  # A tick. What comes up to it has been printed before.
 
     def drain(self, world: state.World) -> None:
+        if self._has_texts:
+            self._write(world)
+        if not world.keeps_log:
+            world.log_used = 0
+        self.printed = world.log_used
+
+    def _write(self, world: state.World) -> None:
         log: Any = world.log
         entries = log[self.printed : world.log_used]
         is_new = (entries["what"] >= codes.TEXT_VALUE) & (entries["tick"] > self.silent_until)
@@ -171,9 +179,6 @@ class Printer:
                 ),
                 end="",
             )
-        if not world.keeps_log:
-            world.log_used = 0
-        self.printed = world.log_used
 
     def _next(self) -> Any:
         kind = int(self._values.pop(0))
