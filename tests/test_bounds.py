@@ -345,7 +345,7 @@ def test_a_run_that_does_more_than_was_declared_withdraws_the_bound():
         ({"sends": {"sample": {"bits": 3, "priority": 1, "too": 2}}}, "Did you mean 'to'"),
         ({"sends": {"sample": {"bits": 3, "priority": 1, "to": 7}}}, "No node"),
         ({"params": {"nothing": 1}}, "No parameter"),
-        ({"run": "yesterday"}, "Simulator.run"),
+        ({"result": "yesterday"}, "Simulator.run"),
     ],
 )
 def test_wrong_arguments_are_refused(declared, words):

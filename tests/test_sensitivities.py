@@ -237,12 +237,12 @@ def test_play_rules_out_equations():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"by": "k"}, "Did you mean 'K'"),
-        ({"by": []}, "0 parameters"),
-        ({"by": "K", "record": ["U"]}, "Did you mean 'u'"),
-        ({"by": "K", "method": "difference"}, "Did you mean 'differences'"),
-        ({"by": "K", "rtoll": 1e-3}, "Did you mean 'rtol'"),
-        ({"by": "K", "params": {"K": "2"}}, "finite number"),
+        ({"free": "k"}, "Did you mean 'K'"),
+        ({"free": []}, "0 parameters"),
+        ({"free": "K", "record": ["U"]}, "Did you mean 'u'"),
+        ({"free": "K", "method": "difference"}, "Did you mean 'differences'"),
+        ({"free": "K", "rtoll": 1e-3}, "Did you mean 'rtol'"),
+        ({"free": "K", "params": {"K": "2"}}, "finite number"),
     ],
 )
 def test_mistakes_are_explained(options, message):

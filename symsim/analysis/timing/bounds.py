@@ -88,13 +88,15 @@ def response_bounds(
 
 def _of_run(run: Any, subject: Subject, params: Any) -> dict[str, Any]:
     if not isinstance(run, Result):
-        raise refusal(f"The run is {run!r:.60}", "Give what Simulator.run returned.")
+        raise refusal(f"The result is {run!r:.60}", "Give what Simulator.run returned.")
     # One that was loaded from a file knows only its model's name.
     is_foreign = hasattr(run, "_plan") and run._plan.graph.owner != subject.definition.owner
     if is_foreign or run.name != subject.definition.kind:
-        raise refusal("The run is of another model", "Give one of this model.")
+        raise refusal("The result is of another model", "Give one of this model.")
     if params is not None:
-        raise refusal("There are both a run and params=", "Leave params= out: the run has its own.")
+        raise refusal(
+            "There are both a result and params=", "Leave params= out: the result has its own."
+        )
     return dict(run.params)
 
 
