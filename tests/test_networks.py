@@ -10,6 +10,7 @@ import scipy.stats
 import sympy as sp
 
 import symsim as ss
+from codegen.native import cpu
 from symsim import blocks, networks
 from tests.models import networked_servo, scripted, sends
 
@@ -452,3 +453,14 @@ def test_a_network_has_constants_that_a_sweep_can_name():
 def test_a_discrete_distribution_gives_only_its_own_delays():
     table = linked(lambda m: networks.Link(scipy.stats.randint(1, 3))).run(9.0).messages.dropna()
     assert set((table["arrived"] - table["sent"]).round(9)) == {1, 2}
+
+
+def test_only_runs_with_the_same_timing_share_a_schedule():
+    sim = networked_servo().compile()
+
+    def followers(grid):
+        sim.sweep(0.05, grid=grid, threads=1)
+        return sim._plain._idle[cpu.sweep_width(), False][-1].run.cases.followers
+
+    assert followers({"K": np.linspace(0.5, 1, 64)}) > 0
+    assert followers({"loss": np.linspace(0, 0.1, 64)}) == 0

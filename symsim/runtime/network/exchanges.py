@@ -38,7 +38,6 @@ def _hear(world: World, at: int, change: int, sense: Any) -> None:
     node = world.radios[at]
     node.heard += change
     if node.heard == 0:
-        node.idle_since = world.now
         sense(world, at, False)
     elif node.heard == change:
         node.busy_since = world.now

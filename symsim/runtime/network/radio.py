@@ -75,7 +75,7 @@ def start(world: World, network: Network) -> None:
     for at in range(network.hub + 1, network.hub + 1 + network.nodes):
         radio, world.order[at] = world.radios[at], at
         radio.heard = radio.on_air = radio.receptions = radio.wanted = 0
-        radio.busy_since = radio.idle_since = radio.counting_from = LONG_AGO
+        radio.busy_since = radio.counting_from = LONG_AGO
         radio.backoff = NOBODY
         set_transmit_power(world, at, world.memory[world.stations[at].settings + 2])
     tune(world, network)

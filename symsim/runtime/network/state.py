@@ -116,7 +116,6 @@ class Radio(Record):
     watts: float
     heard: int  # The signals that make its medium busy, its own too.
     busy_since: int
-    idle_since: int
     backoff: int
     counting_from: int
 

@@ -19,7 +19,7 @@ _STATION = (
     "state since draws loss_draws was_lost phase until count held failure rank key tie "
     "busy sent delivered lost dropped total_latency min_latency max_latency"
 )
-_RADIO = "x y z dbm watts heard busy_since idle_since backoff counting_from air_watts wanted"
+_RADIO = "x y z dbm watts heard busy_since backoff counting_from air_watts wanted"
 _RECEPTION = "watts interference worst failure"
 
 
