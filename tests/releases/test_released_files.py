@@ -1,0 +1,89 @@
+"""What a release wrote must open in every later one, and go on to the values that it gave."""
+
+import functools
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import symsim as ss
+from tests.releases import models
+
+RELEASES = sorted(path.name for path in Path(__file__).parent.glob("[0-9]*"))
+PAUSES = [(name, pause) for name, case in models.CASES.items() for pause in case.pauses]
+# Later solvers take other steps, so values agree to the default tolerances and not to the bit.
+CLOSE = {"rtol": 1e-6, "atol": 1e-7}
+
+
+@pytest.fixture(params=RELEASES)
+def folder(request):
+    return Path(__file__).parent / request.param
+
+
+@pytest.fixture(params=["from code", "from its file"])
+def simulator(request, folder):
+    return functools.partial(_simulator, folder, request.param == "from code")
+
+
+@functools.cache
+def _model(folder, is_built, name):
+    if is_built:
+        return models.CASES[name].build()
+    return ss.Model.load(folder / name / "model.json", models.all_code())
+
+
+def _simulator(folder, is_built, name):
+    return _model(folder, is_built, name).compile(models.CASES[name].solver)
+
+
+def assert_close(result, expected):
+    np.testing.assert_allclose(result.t, expected.t, rtol=1e-9)
+    for name in expected:
+        np.testing.assert_allclose(result[name], expected[name], err_msg=name, **CLOSE)
+    for name, times in expected.events.items():
+        np.testing.assert_allclose(result.events[name], times, err_msg=name, **CLOSE)
+    assert result.metrics == pytest.approx(expected.metrics, rel=CLOSE["rtol"])
+    assert result.params == expected.params
+    for name in ("jobs", "summary", "messages", "traffic"):
+        try:
+            table = getattr(expected, name)
+        except ss.OptionError:
+            continue
+        found = getattr(result, name)[table.columns]
+        pd.testing.assert_frame_equal(found, table, check_index_type=False, **CLOSE)
+        for log, series in expected.logs.items():
+            pd.testing.assert_series_equal(result.logs[log], series, **CLOSE)
+
+
+@pytest.mark.parametrize(("name", "pause"), PAUSES)
+def test_a_paused_run_goes_on_to_the_values_of_its_release(folder, simulator, name, pause):
+    run = simulator(name).restore(folder / name / f"run at {pause}.json")
+    assert run.t == pause
+    run.advance(models.CASES[name].stop)
+    assert_close(run.result(), ss.Result.load(folder / name / "result.npz"))
+
+
+@pytest.mark.parametrize("name", models.CASES)
+def test_a_model_runs_to_the_values_of_its_release(folder, simulator, name):
+    case = models.CASES[name]
+    result = simulator(name).run(case.stop, **models.options(case))
+    assert_close(result, ss.Result.load(folder / name / "result.npz"))
+
+
+def test_a_run_whose_parameters_were_changed_goes_on(folder, simulator):
+    run = simulator("sampled").restore(folder / "changed run.json")
+    run.advance(1.0)
+    assert_close(run.result(), ss.Result.load(folder / "changed result.npz"))
+
+
+@pytest.mark.parametrize("name", ["study", "study from a run"])
+def test_a_half_finished_store_is_finished(folder, simulator, name, tmp_path):
+    sim, store = simulator("sampled"), shutil.copytree(folder / f"{name}.zarr", tmp_path / "s.zarr")
+    start = sim.restore(folder / "changed run.json") if "run" in name else None
+    kept = (store / "end" / "0.0").stat().st_ino
+    study = models.study(sim, store, start=start)
+    assert (store / "end" / "0.0").stat().st_ino == kept
+    for variable, values in np.load(folder / f"{name}.npz").items():
+        np.testing.assert_allclose(study[variable], values, **CLOSE)
