@@ -1,7 +1,9 @@
 """Block diagrams as equations that you can read, and as compiled, vectorised simulations."""
 
 from symsim import analysis, blocks, networks
-from symsim.compiler.equations import Equations
+from symsim.api.model import Model
+from symsim.api.simulator import Simulator
+from symsim.compiler.display.equations import Equations
 from symsim.errors import (
     FileError,
     ModelError,
@@ -14,19 +16,17 @@ from symsim.files.dbc import read_dbc
 from symsim.files.signals import read_signals
 from symsim.files.tasks import read_tasks
 from symsim.model.block import Block, Input, Output, Parameter, State
-from symsim.model.component import Component
 from symsim.model.expressions import der, t
-from symsim.model.kernel import FINISHED, Kernel
 from symsim.model.metrics import final, integral, maximum, mean, minimum
-from symsim.model.network import BROADCAST
 from symsim.model.triggers import crosses, every, falls, rises
 from symsim.plot.studies import plot_band, plot_heatmap, plot_stability
-from symsim.study.model import Model
-from symsim.study.paused import Run
-from symsim.study.result import Result
-from symsim.study.sampling import sample
-from symsim.study.simulator import Simulator
-from symsim.study.statistics import summarise
+from symsim.realtime.component import Component
+from symsim.realtime.kernel import FINISHED, Kernel
+from symsim.realtime.network import BROADCAST
+from symsim.results.result import Result
+from symsim.results.statistics import summarise
+from symsim.runs.paused import Run
+from symsim.sweeps.sampling import sample
 
 __version__ = "0.1.0"
 

@@ -18,7 +18,7 @@ from nbclient import NotebookClient
 
 import symsim as ss
 from symsim import blocks
-from symsim.study import cluster, keeper
+from symsim.sweeps import cluster, memory
 from tests.models import bouncing_ball, driven, lag
 from tests.studied import runaway, runaway_simulator, same_bits, sampled_loop
 
@@ -139,7 +139,7 @@ def test_tasks_logs_and_named_constants_reach_the_workers(client):
 
 def test_killed_worker_changes_nothing(client, monkeypatch):
     sim, study = runaway_simulator(), {"grid": {"k": [1, 2]}, "replicas": 3000}
-    local, keep, kept = sim.sweep(10.0, **study), keeper.Keeper.keep, []
+    local, keep, kept = sim.sweep(10.0, **study), memory.MemorySink.keep, []
     victim = min(client.run(os.getpid).values())
 
     def keep_and_kill(self, chunk, *results):
@@ -148,7 +148,7 @@ def test_killed_worker_changes_nothing(client, monkeypatch):
             os.kill(victim, signal.SIGKILL)
         keep(self, chunk, *results)
 
-    monkeypatch.setattr(keeper.Keeper, "keep", keep_and_kill)
+    monkeypatch.setattr(memory.MemorySink, "keep", keep_and_kill)
     same_bits(local, sim.sweep(10.0, **study, executor=client))
     assert sum(kept) == 6000 and sum(kept[:4]) < 3000
     client.wait_for_workers(2, timeout=60)

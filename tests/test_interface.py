@@ -10,8 +10,10 @@ from pathlib import Path
 import symsim as ss
 from symsim.analysis import fitting, linear, loops, rest, sensitivity, steps, tuning
 from symsim.analysis.timing import report
-from symsim.model import calls, kernel, model, network, objects
+from symsim.model import diagram, objects
 from symsim.networks import nodes, wireless
+from symsim.realtime import kernel, network
+from symsim.taskcode import calls
 
 LIST = Path(__file__).parent / "reference" / "interface.txt"
 # Users get these from functions, and never make them.
@@ -20,7 +22,7 @@ RETURNED = (
     ss.Result,
     ss.Run,
     ss.Simulator,
-    model.Handle,
+    diagram.Handle,
     kernel.KernelHandle,
     objects.Task,
     network.NetworkHandle,

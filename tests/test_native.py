@@ -7,11 +7,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
-from codegen.module import import_source
 from codegen.native import cpu, lanes, library
 from codegen.native.backend import linker
 from codegen.native.memory import Rows
-from symsim.runtime import explicit
+from codegen.native.module import import_source
+from symsim.runtime.solvers import explicit
 from tests.models import feedback
 
 SOURCE = """

@@ -16,8 +16,7 @@ import scipy.stats
 import sympy as sp
 
 import symsim as ss
-from symsim import blocks, networks
-from symsim.study.saving import documents
+from symsim import blocks, documents, networks
 from tests import mixed, models
 from tests.mixed import assert_same, mixed_model
 from tests.test_components import Clerk, LoudFeeder, Shop, Watchdog

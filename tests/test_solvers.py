@@ -10,7 +10,7 @@ from scipy.linalg import expm
 
 import symsim as ss
 from symsim import blocks
-from symsim.runtime.tableaux import EXPLICIT, RODAS5P, Tableau
+from symsim.runtime.solvers.tableaux import EXPLICIT, RODAS5P, Tableau
 from tests.models import driven, end, feedback, feedback_solution, ode
 
 ORDERS = {name: tableau.order for name, tableau in EXPLICIT.items()} | {"rodas5p": RODAS5P.order}

@@ -15,9 +15,10 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import symsim as ss
+from codegen.atomic import write_atomically
 from symsim import blocks
-from symsim.study import chunked, job, options, store
-from symsim.study.atomic import write_atomically
+from symsim.host import options
+from symsim.sweeps import chunked, job, store
 from tests.models import feedback, feedback_solution
 from tests.studied import runaway, runaway_simulator, same_bits, sampled_loop
 

@@ -13,7 +13,7 @@ from scipy import stats
 
 import symsim as ss
 from symsim import blocks
-from symsim.study import simulator
+from symsim.api import simulator
 from tests.studied import runaway, runaway_simulator, sampled_loop
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*runs failed")

@@ -11,7 +11,7 @@ from scipy.integrate import quad
 
 import symsim as ss
 from symsim import blocks
-from symsim.study import progress
+from symsim.host import progress
 from tests.models import driven, feedback, feedback_solution, ode
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from symsim.analysis.subject import Subject
 from symsim.errors import unknown
-from symsim.study.options import refusal
+from symsim.host.options import refusal
 
 
 class Measured(NamedTuple):

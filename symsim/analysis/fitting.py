@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from symsim.analysis.data import Measured, read
+from symsim.analysis.derivatives.gradients import Response
 from symsim.analysis.display import Table, Tabulated, axes
 from symsim.analysis.errors import no_answer
-from symsim.analysis.gradients import Response
 from symsim.analysis.search import Search, with_starts
 from symsim.analysis.subject import Subject
 from symsim.errors import listing, unknown
-from symsim.study.options import DEFAULT_RTOL, refusal, whole
-from symsim.study.result import ByName, Result
+from symsim.host.options import DEFAULT_RTOL, refusal, whole
+from symsim.results.result import ByName, Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from codegen import functions as fn
+from codegen.symbolic import functions as fn
 from symsim.analysis import lifting, transfer
 from symsim.analysis.errors import no_answer
 from symsim.analysis.operating import AT_A_POINT, OperatingPoint, Pieces
 from symsim.analysis.subject import Subject
 from symsim.analysis.system import System
-from symsim.compiler import notation
-from symsim.compiler.readable import Reader
+from symsim.compiler.display import notation
+from symsim.compiler.display.readable import Reader
 from symsim.errors import listing
-from symsim.study.options import refusal, whole
+from symsim.host.options import refusal, whole
 
 HIGHEST_PADE_ORDER = 10
 MOST_SHOWN, LARGEST_SHOWN = 10, 80

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from codegen import functions as fn
-from codegen.terms import Term, Variable, variables
+from codegen.symbolic import functions as fn
+from codegen.symbolic.terms import Term, Variable, variables
 from symsim.analysis import lifting
 from symsim.analysis.display import Table, Tabulated
 from symsim.analysis.errors import no_answer
@@ -18,7 +18,7 @@ from symsim.analysis.subject import Subject
 from symsim.analysis.system import System
 from symsim.analysis.transfer import linked
 from symsim.errors import unknown
-from symsim.study.options import number, refusal
+from symsim.host.options import number, refusal
 
 MOST_IN_FLIGHT = 1000  # Numbers.
 MOST_STATES_UNDER_LOSS = 60

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from codegen import functions as fn
-from codegen.terms import Value, Variable, variables
+from codegen.symbolic import functions as fn
+from codegen.symbolic.terms import Value, Variable, variables
 from symsim.analysis.errors import no_answer, no_derivative, too_large
 from symsim.analysis.points import Point, SymbolicPoint, TooLarge
 from symsim.analysis.rest import Equilibrium, numbers, time_of_sources

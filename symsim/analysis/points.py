@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from codegen import functions as fn
-from codegen.terms import Form, Term, Value, Variable, in_order, memoised, slot, variables
-from symsim.analysis.reach import sloped_slots
+from codegen.symbolic import functions as fn
+from codegen.symbolic.terms import Form, Term, Value, Variable, in_order, memoised, slot, variables
+from symsim.analysis.derivatives.reach import sloped_slots
 
 LARGEST_EXPRESSION = 3000  # Nodes.
 SWITCH_SIZE = 100  # What a switch counts for: sympy's work on nested ones grows fast.

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from codegen import functions as fn
-from codegen.terms import Term, Value, Variable, resolved
+from codegen.symbolic import functions as fn
+from codegen.symbolic.terms import Term, Value, Variable, resolved
 from symsim.analysis.display import Table, Tabulated
 from symsim.analysis.errors import no_answer
 from symsim.analysis.points import Point
 from symsim.analysis.subject import Subject, elements
 from symsim.analysis.system import System
+from symsim.host.options import refusal
 from symsim.model.expressions import is_real
-from symsim.study.options import refusal
-from symsim.study.result import ByName
+from symsim.results.result import ByName
 
 MOST_TRIES, MOST_EVALUATIONS, MOST_NEWTON_STEPS = 6, 100, 60
 

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from symsim.analysis.derivatives.gradients import Response
 from symsim.analysis.errors import NoDerivativeError
-from symsim.analysis.gradients import Response
 from symsim.analysis.subject import Subject
 from symsim.errors import SimulationError, unknown
+from symsim.host.options import refusal
 from symsim.model.expressions import is_real
-from symsim.study.options import refusal
 
 
 def with_starts(subject: Subject, free: Any, params: Any) -> dict[str, Any]:

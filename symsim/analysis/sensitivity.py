@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from symsim.analysis.derivatives.gradients import Response
 from symsim.analysis.display import Table, Tabulated
-from symsim.analysis.gradients import Response
 from symsim.analysis.subject import Subject, simulator
 from symsim.errors import listing
-from symsim.study.options import number, refusal, report_times
-from symsim.study.result import ByName, Result
+from symsim.host.options import number, refusal, report_times
+from symsim.results.result import ByName, Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -8,10 +8,10 @@ import sympy as sp
 
 from symsim.analysis.display import Table, Tabulated, axes
 from symsim.errors import mistake
+from symsim.host.options import number, refusal
 from symsim.model.expressions import Expression, as_real, constant, expression, t
 from symsim.model.metrics import final, maximum, minimum
-from symsim.study.options import number, refusal
-from symsim.study.result import Result
+from symsim.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

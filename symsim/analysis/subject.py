@@ -4,14 +4,14 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
+from symsim.api.simulator import Simulator
 from symsim.compiler.elements import element_names
 from symsim.compiler.graph import Named
 from symsim.errors import unknown
+from symsim.host.options import refusal
 from symsim.model.definition import Definition
+from symsim.model.diagram import Diagram, Handle, path_of
 from symsim.model.expressions import Select, Signal
-from symsim.model.model import Diagram, Handle, path_of
-from symsim.study.options import refusal
-from symsim.study.simulator import Simulator
 
 
 class Subject(NamedTuple):

@@ -8,11 +8,20 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from codegen import functions as fn
-from codegen.terms import Term, Value, Variable, compose, form_of, formula, resolved, variables
+from codegen.symbolic import functions as fn
+from codegen.symbolic.terms import (
+    Term,
+    Value,
+    Variable,
+    compose,
+    form_of,
+    formula,
+    resolved,
+    variables,
+)
+from symsim.analysis.derivatives.reach import Reach
 from symsim.analysis.errors import no_answer
 from symsim.analysis.points import Point
-from symsim.analysis.reach import Reach
 from symsim.analysis.subject import Subject, elements
 from symsim.compiler import pipeline
 from symsim.compiler.flatten import flatten
@@ -20,10 +29,10 @@ from symsim.compiler.graph import Graph
 from symsim.compiler.hierarchy import Formula, Hierarchy, Node, unfold
 from symsim.compiler.simplify import simplify
 from symsim.errors import listing, unknown, users_line
+from symsim.host.options import refusal
+from symsim.host.parameters import Parameters
 from symsim.model.definition import Definition, Port, Role
 from symsim.model.expressions import Signal
-from symsim.study.options import refusal
-from symsim.study.parameters import Parameters
 
 MOST_STATES = 2000
 _ADDED, _SENT, _HELD = ".added.", ".sent.", ".held."  # No name of a user's starts with a dot.

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from symsim.analysis.derivatives.gradients import Response
 from symsim.analysis.display import Table, Tabulated
 from symsim.analysis.errors import no_answer
-from symsim.analysis.gradients import Response
 from symsim.analysis.search import Search, with_starts
 from symsim.analysis.subject import Subject
 from symsim.errors import SimulationError, listing
-from symsim.study.options import number, refusal, whole
-from symsim.study.result import ByName, Result
+from symsim.host.options import number, refusal, whole
+from symsim.results.result import ByName, Result
 
 FURTHEST = 1e4  # In units of a parameter's starting value, where it has no bound.
 

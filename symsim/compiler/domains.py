@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from codegen import functions as fn
-from codegen.terms import Form, Slot, Term, Value, Variable, memoised, variables
+from codegen.symbolic import functions as fn
+from codegen.symbolic.terms import Form, Slot, Term, Value, Variable, memoised, variables
 
 _PARTIAL = (sp.log, sp.asin, sp.acos, sp.acosh, sp.atanh)
 

@@ -8,8 +8,17 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 import sympy as sp
 
-from codegen import functions as fn
-from codegen.terms import Term, Value, Variable, compose, formula, is_number, product, total
+from codegen.symbolic import functions as fn
+from codegen.symbolic.terms import (
+    Term,
+    Value,
+    Variable,
+    compose,
+    formula,
+    is_number,
+    product,
+    total,
+)
 from symsim.compiler import shapes
 from symsim.compiler.graph import Delay, Graph, Shape, Source
 from symsim.compiler.hierarchy import Formula, Node, Scope, template_shape

@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 
 import sympy as sp
 
-from codegen import functions as fn
-from codegen.terms import Value, Variable, formula, is_number, product, substitute, total
+from codegen.symbolic import functions as fn
+from codegen.symbolic.terms import Value, Variable, formula, is_number, product, substitute, total
 from symsim.compiler.elements import Expander, element_names, reduce
 from symsim.compiler.graph import Clock, Edge, Graph, Named, Requirement, Sample, Source, Update
 from symsim.compiler.hierarchy import Action, Formula, Hierarchy, Node, Scope
-from symsim.compiler.kernels import lay_out
+from symsim.compiler.realtime.kernels import lay_out
 from symsim.compiler.shapes import tidy
 from symsim.errors import mistake
 from symsim.model import expressions as ex

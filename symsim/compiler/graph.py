@@ -4,11 +4,11 @@ import dataclasses
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
-from codegen.terms import Value, Variable, is_number, resolved
+from codegen.symbolic.terms import Value, Variable, is_number, resolved
 from symsim.errors import Line
 
 if TYPE_CHECKING:
-    from symsim.compiler.layout import Realtime
+    from symsim.compiler.realtime.layout import Realtime
 
 Shape: TypeAlias = tuple[int, ...]
 

@@ -7,9 +7,18 @@ from typing import NamedTuple
 import numpy as np
 import sympy as sp
 
-from codegen import functions as fn
-from codegen.calculus import Dependence, directional, expr_dependence
-from codegen.terms import Value, Variable, compose, form_of, memoised, slot, to_sympy, variables
+from codegen.symbolic import functions as fn
+from codegen.symbolic.calculus import Dependence, directional, expr_dependence
+from codegen.symbolic.terms import (
+    Value,
+    Variable,
+    compose,
+    form_of,
+    memoised,
+    slot,
+    to_sympy,
+    variables,
+)
 from symsim.compiler.graph import Graph, Requirement
 from symsim.errors import ModelError, mistake
 

@@ -7,8 +7,18 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from codegen.calculus import Dependence
-from codegen.terms import Form, Slot, Term, Value, Variable, in_order, memoised, resolved, variables
+from codegen.symbolic.calculus import Dependence
+from codegen.symbolic.terms import (
+    Form,
+    Slot,
+    Term,
+    Value,
+    Variable,
+    in_order,
+    memoised,
+    resolved,
+    variables,
+)
 from symsim.compiler.graph import Clock, Graph, Requirement
 from symsim.compiler.switches import Hybrid
 from symsim.errors import mistake

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from sympy.utilities.iterables import strongly_connected_components
 
-from codegen.calculus import Differentiation
-from codegen.terms import Term, Value, Variable, in_order, substitute, variables
+from codegen.symbolic.calculus import Differentiation
+from codegen.symbolic.terms import Term, Value, Variable, in_order, substitute, variables
 from symsim.compiler.graph import Graph
 from symsim.compiler.loops import solve_loop
 from symsim.errors import mistake

@@ -7,24 +7,24 @@ from dataclasses import dataclass
 import numpy as np
 import sympy as sp
 
-from codegen import functions as fn
-from codegen.calculus import Dependence, Differentiation, Uncertainty, directional
-from codegen.emit import RESERVED, FunctionWriter, indented
 from codegen.native.lanes import EPSILON, LANE_BY_LANE
-from codegen.printer import PRIMITIVES, Data, Names, Printer, comment
-from codegen.schedule import Place, Statement
-from codegen.terms import Term, Value, Variable, product, variables
+from codegen.symbolic import functions as fn
+from codegen.symbolic.calculus import Dependence, Differentiation, Uncertainty, directional
+from codegen.symbolic.emit import RESERVED, FunctionWriter, indented
+from codegen.symbolic.printer import PRIMITIVES, Data, Names, Printer, comment
+from codegen.symbolic.schedule import Place, Statement
+from codegen.symbolic.terms import Term, Value, Variable, product, variables
 from symsim.compiler.plan import Plan
 from symsim.compiler.simplify import delay_rates
-from symsim.runtime.newton import work_size
-from symsim.runtime.probes import NOISE
+from symsim.runtime.events.probes import NOISE
+from symsim.runtime.solvers.newton import work_size
 
 _IMPORTS = {
     "codegen.native.lanes": sorted(PRIMITIVES),
     "codegen.native.memory": ["Rows", "gather", "scratch"],
     "codegen.native.routine": ["compiled"],
     "codegen.native.search": ["search"],
-    "symsim.runtime.newton": ["improve", "start_newton"],
+    "symsim.runtime.solvers.newton": ["improve", "start_newton"],
     "symsim.runtime.state": ["Frame"],
 }
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import sympy as sp
 
-from codegen import functions as fn
-from codegen.calculus import Dependence, Differentiation, Propagation, dependence
-from codegen.terms import (
+from codegen.symbolic import functions as fn
+from codegen.symbolic.calculus import Dependence, Differentiation, Propagation, dependence
+from codegen.symbolic.terms import (
     Term,
     Value,
     Variable,

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import sympy as sp
 
-from codegen import functions as fn
-from codegen.terms import Form, Number, form_of, memoised, slot
+from codegen.symbolic import functions as fn
+from codegen.symbolic.terms import Form, Number, form_of, memoised, slot
 from symsim.model import expressions as ex
 
 LONGEST_SUM = 8

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symsim.errors import listing, mistake
-from symsim.model import capture
-from symsim.model.kernel import hidden_kernel, whole_number
-from symsim.model.model import Device, Diagram, Handle
+from symsim.model.diagram import Device, Diagram, Handle
 from symsim.model.payloads import LARGEST_PAYLOAD
+from symsim.realtime.kernel import hidden_kernel, whole_number
+from symsim.taskcode import capture
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import sympy as sp
 
+from symsim.codes import FIGURES
 from symsim.errors import Line
 from symsim.model.expressions import Signal
 from symsim.model.metrics import Figure
-from symsim.runtime.kernel.codes import FIGURES
 
 if TYPE_CHECKING:
-    from symsim.model.capture import Code
-    from symsim.model.component import ComponentSpec
-    from symsim.model.network import NetworkSpec
+    from symsim.realtime.component import ComponentSpec
+    from symsim.realtime.network import NetworkSpec
+    from symsim.taskcode.capture import Code
 
 
 @dataclass(frozen=True)

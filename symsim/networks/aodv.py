@@ -10,9 +10,9 @@ import numpy as np
 
 from symsim.errors import listing, mistake
 from symsim.model.expressions import Expression, is_real, is_whole
-from symsim.model.kernel import KernelHandle, whole_number
 from symsim.networks import routing
 from symsim.networks.wireless import WirelessHandle
+from symsim.realtime.kernel import KernelHandle, whole_number
 
 if TYPE_CHECKING:
     import pandas as pd

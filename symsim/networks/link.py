@@ -8,10 +8,10 @@ import numpy as np
 import sympy as sp
 
 from symsim.errors import mistake
+from symsim.model.arguments import Recalled
 from symsim.model.expressions import Expression
-from symsim.model.keepsakes import Recalled
-from symsim.model.network import Arrangement, Network
 from symsim.networks.arguments import not_negative
+from symsim.realtime.network import Arrangement, Network
 
 # A distribution is kept as its quantiles at even steps of a normal variable, so its tails last.
 REACH, QUANTILES = 6.0, 4001

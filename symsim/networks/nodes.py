@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from symsim.errors import mistake, users_line
-from symsim.model import capture
-from symsim.model.calls import ABSENT
 from symsim.model.definition import Port, Role
+from symsim.model.diagram import Device, Diagram, Handle
 from symsim.model.expressions import Expression, is_whole
-from symsim.model.kernel import KernelHandle, hidden_kernel, whole_number
-from symsim.model.model import Device, Diagram, Handle
 from symsim.model.payloads import LARGEST_PAYLOAD
 from symsim.model.triggers import Trigger, crosses
+from symsim.realtime.kernel import KernelHandle, hidden_kernel, whole_number
+from symsim.taskcode import capture
+from symsim.taskcode.calls import ABSENT
 
 
 def _send(rt: Any, u: Any, to: Any, bits: float, priority: float, dynamic: bool, slot: int) -> None:

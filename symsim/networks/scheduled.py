@@ -9,8 +9,8 @@ import numpy as np
 
 from symsim.errors import mistake
 from symsim.model.expressions import Expression, is_real, is_whole
-from symsim.model.network import Arrangement, MisfitError, Network
 from symsim.networks.arguments import choice, listed, not_negative, positive
+from symsim.realtime.network import Arrangement, MisfitError, Network
 
 MOST_PROFINET_NODES = 512
 _ENTRY = ("id", "src", "dst", "start", "duration")

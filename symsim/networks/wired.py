@@ -10,8 +10,8 @@ from typing import Any
 import sympy as sp
 
 from symsim.model.expressions import Expression
-from symsim.model.network import Arrangement, MisfitError, Network
 from symsim.networks.arguments import choice, listed
+from symsim.realtime.network import Arrangement, MisfitError, Network
 
 
 class CAN(Network):

@@ -8,12 +8,12 @@ import sympy as sp
 
 from symsim.errors import mistake, users_line
 from symsim.model.definition import Equation, Port, Role
+from symsim.model.diagram import Handle
 from symsim.model.expressions import Expression, Join, constant
-from symsim.model.kernel import KernelHandle
-from symsim.model.model import Handle
-from symsim.model.network import Arrangement, Network, NetworkHandle
 from symsim.model.objects import KernelObject
 from symsim.networks.arguments import not_negative, positive
+from symsim.realtime.kernel import KernelHandle
+from symsim.realtime.network import Arrangement, Network, NetworkHandle
 
 # In the order in which the runtime reads them.
 _RADIO = (

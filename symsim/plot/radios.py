@@ -9,10 +9,10 @@ from matplotlib.animation import FuncAnimation, PillowWriter
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
+from symsim.host.options import refusal, whole
 from symsim.networks.aodv import AODV, follow
 from symsim.plot.signals import plain
-from symsim.study.options import refusal, whole
-from symsim.study.schedule import Radios
+from symsim.results.schedule import Radios
 
 MOST_LABELS = 60
 FRAMES_PER_SECOND = 8

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from symsim.errors import OptionError
-from symsim.study.result import Result
+from symsim.results.result import Result
 
 MOST_ROWS, LONGEST = 12, 60
 WIDTH, HEIGHT = 120, 20  # Of a signal's sketch, in pixels.

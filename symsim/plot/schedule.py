@@ -5,9 +5,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from symsim import codes
 from symsim.plot.signals import plain
-from symsim.runtime.kernel import codes
-from symsim.study.schedule import Schedule
+from symsim.results.schedule import Schedule
 
 # A name, a colour and a height for each state, so that it reads in grey too.
 _TASK_STYLES = {

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symsim.errors import listing, unknown
-from symsim.study.options import refusal
-from symsim.study.statistics import default_sample, outcomes, summarise, variable
+from symsim.host.options import refusal
+from symsim.results.statistics import default_sample, outcomes, summarise, variable
 
 if TYPE_CHECKING:
     import xarray

@@ -4,11 +4,11 @@ from codegen.native.lanes import any_lane, inf, lane_count, nan, where
 from codegen.native.memory import scratch
 from codegen.native.routine import compiled
 from symsim.runtime import status
-from symsim.runtime.clocks import NEVER
 from symsim.runtime.common import fail, fail_unless_finite, fill, set_time
-from symsim.runtime.probes import FIRST_STRIDE
+from symsim.runtime.events.clocks import NEVER
+from symsim.runtime.events.probes import FIRST_STRIDE
+from symsim.runtime.solvers.stepping import step
 from symsim.runtime.state import Run, Watch
-from symsim.runtime.stepping import step
 
 
 @compiled

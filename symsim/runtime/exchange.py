@@ -7,11 +7,11 @@ have to stop, so events that concern the kernels alone cost it nothing.
 from codegen.native.lanes import any_lane, inf, lane_count, pick, where
 from codegen.native.memory import scratch
 from codegen.native.routine import compiled
+from symsim import codes
 from symsim.runtime import status
-from symsim.runtime.clocks import LAST_TICK, NEVER
 from symsim.runtime.common import fail, set_time
 from symsim.runtime.components.events import LARGEST_BURST
-from symsim.runtime.kernel import codes
+from symsim.runtime.events.clocks import LAST_TICK, NEVER
 from symsim.runtime.kernel.lifetime import figure
 from symsim.runtime.kernel.state import World
 from symsim.runtime.state import Run

@@ -3,10 +3,10 @@
 from codegen.native.lanes import any_lane, lane_count, pick, where
 from codegen.native.memory import scratch
 from codegen.native.routine import compiled
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime import status
 from symsim.runtime.common import slack
-from symsim.runtime.kernel import codes
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.state import Run
 
 MOST_PARTINGS = 6  # After n in a row, 2 ** n batches are run apart.

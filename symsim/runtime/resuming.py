@@ -3,9 +3,9 @@
 from codegen.native.lanes import lane_count, pick, where
 from codegen.native.routine import compiled
 from symsim.runtime import status
-from symsim.runtime.clocks import change_period
+from symsim.runtime.events.clocks import change_period
+from symsim.runtime.events.instants import plan_next
 from symsim.runtime.exchange import tick_at
-from symsim.runtime.instants import plan_next
 from symsim.runtime.state import Run
 
 
@@ -22,7 +22,7 @@ def _retune_lane(run: Run, lane: int) -> None:
             world.memory[link.bound[setting]] = run.setup[link.first_setting + setting, lane]
         world.now = world.wanted = max(world.now, tick_at(world, t))
         link.times[0, lane] = t
-        link.retune_world(world)
+        link.apply_parameters(world)
 
 
 @compiled

@@ -224,7 +224,7 @@ class Link(Struct):
     halted: Mask
     continues: int  # The world was running ahead when the stop time held it back.
     live_settings: Ints  # Those of `bound` that a run follows when its parameters change.
-    retune_world: Callable[[World], None]
+    apply_parameters: Callable[[World], None]
 
     may_share: int
     timing_settings: Ints  # Those of `bound` that the kernels themselves read.

@@ -35,4 +35,4 @@ PAUSED = 7
 # Where a run pauses: before its stop time first has a say in what it does, or at that time.
 EARLY, AT_STOP = 1, 2
 # What it must do first when it goes on.
-CONTINUE_WORLD, RETUNE = 1, 2
+CONTINUE_WORLD, NEW_PARAMETERS = 1, 2

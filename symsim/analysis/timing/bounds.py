@@ -13,8 +13,8 @@ from symsim.analysis.timing.traffic import Traffic
 from symsim.analysis.timing.values import Values
 from symsim.analysis.timing.workload import Workload
 from symsim.compiler import pipeline
-from symsim.study.options import refusal
-from symsim.study.result import Result
+from symsim.host.options import refusal
+from symsim.results.result import Result
 
 SPARE_PASSES = 30
 

@@ -9,10 +9,10 @@ from symsim.analysis.timing.traffic import Sending, Traffic
 from symsim.analysis.timing.windows import Stream
 from symsim.analysis.timing.workload import Workload
 from symsim.errors import unknown
+from symsim.host.options import refusal, whole
 from symsim.model import objects
+from symsim.model.diagram import Handle, path_of
 from symsim.model.expressions import Signal, expression, is_whole
-from symsim.model.model import Handle, path_of
-from symsim.study.options import refusal, whole
 
 _FRAME = ("bits", "priority", "to", "count", "network")
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from symsim.analysis.timing.activities import Activity, Bus, Cpu, Frame
 from symsim.errors import OptionError, listing
-from symsim.study.result import Result
+from symsim.results.result import Result
 
 if TYPE_CHECKING:
     import pandas as pd

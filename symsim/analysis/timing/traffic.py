@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from symsim.analysis.timing.activities import Bus, Cause, Frame, Task
 from symsim.analysis.timing.workload import Workload, located
+from symsim.codes import ABSENT, BROADCAST
 from symsim.compiler.hierarchy import Scope
-from symsim.compiler.layout import spec_of
-from symsim.model.capture import NameOf
+from symsim.compiler.realtime.layout import spec_of
 from symsim.model.objects import KernelObject
 from symsim.model.payloads import NUMBER
 from symsim.networks.wired import CAN
-from symsim.runtime.kernel.codes import ABSENT, BROADCAST
+from symsim.taskcode.capture import NameOf
 
 
 class Sending(NamedTuple):

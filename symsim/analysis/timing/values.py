@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from codegen.terms import Value, Variable, in_order, is_number, substitute, variables
+from codegen.symbolic.terms import Value, Variable, in_order, is_number, substitute, variables
 from symsim.compiler import pipeline
 from symsim.compiler.elements import Expander
 from symsim.compiler.hierarchy import Formula, Node, Scope, unfold
 from symsim.errors import users_line
+from symsim.host.options import refusal
+from symsim.host.parameters import Parameters
 from symsim.model import expressions as ex
 from symsim.model.definition import Definition
-from symsim.study.options import refusal
-from symsim.study.parameters import Parameters
 
 
 class Values:

@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import sympy as sp
 
 from symsim.analysis.timing.activities import Cause, Cpu, Task
-from symsim.analysis.timing.conduct import Conduct, Request
+from symsim.analysis.timing.effects import Request, TaskEffects
 from symsim.analysis.timing.values import Values
 from symsim.analysis.timing.windows import Stream
+from symsim.codes import POLICIES
 from symsim.compiler.hierarchy import Scope
-from symsim.compiler.layout import spec_of
-from symsim.model.capture import NameOf
+from symsim.compiler.realtime.layout import spec_of
+from symsim.host.options import refusal
 from symsim.model.objects import KernelObject, TaskSpec
-from symsim.runtime.kernel.codes import POLICIES
-from symsim.study.options import refusal
+from symsim.taskcode.capture import NameOf
 
 _WAITS = ("SLEEP", "SLEEP_UNTIL", "TAKE", "POST", "FETCH", "WAIT", "LISTEN")
 _CHANGES = ("priority", "period", "deadline", "absolute_deadline", "cpu")
@@ -36,7 +36,7 @@ class Source(NamedTuple):
 
     scope: Scope
     spec: TaskSpec
-    conduct: Conduct
+    conduct: TaskEffects
 
 
 class Settings(NamedTuple):
@@ -119,7 +119,9 @@ class Workload:
         if releases := sorted(values.number(each, scope) / settings.pace for each in spec.releases):
             clock_offset = values.number(spec_of(scope).settings[2], scope) / settings.pace
             task.clocks.append(self._listed(releases, clock_offset))
-        source = Source(scope, spec, Conduct(spec.code, lambda each: values.number(each, scope)))
+        source = Source(
+            scope, spec, TaskEffects(spec.code, lambda each: values.number(each, scope))
+        )
         self._tasks[path, spec.name], self.sources[task] = task, source
         self._time(task, source, settings)
         return task

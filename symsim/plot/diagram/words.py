@@ -11,11 +11,11 @@ import sympy as sp
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
+from symsim.codes import POLICIES
 from symsim.model import expressions as ex
 from symsim.model.definition import Child, Definition, Role
 from symsim.model.objects import KernelSpec, TaskSpec
 from symsim.model.triggers import Trigger
-from symsim.runtime.kernel.codes import POLICIES
 
 LONGEST, MOST_TERMS, MOST_TASKS, MOST_SETTINGS = 40, 80, 8, 3
 _LIMITS = ("lower", "upper")

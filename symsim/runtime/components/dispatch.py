@@ -1,12 +1,12 @@
 """Runs components: at each instant the one with the lowest number among those that are due."""
 
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import NEVER, as_ticks, wind
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime.components import events, ports
 from symsim.runtime.components.state import Component
-from symsim.runtime.kernel import codes
+from symsim.runtime.events.clocks import NEVER, as_ticks, wind
 from symsim.runtime.kernel.basics import count_round, fail
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 
 

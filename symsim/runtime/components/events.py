@@ -6,11 +6,11 @@ A cancelled event stays until it comes to the top.
 
 from codegen.native.lanes import EPSILON, inf
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import LAST_TICK, NEVER
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime.components.state import Event
-from symsim.runtime.kernel import codes
+from symsim.runtime.events.clocks import LAST_TICK, NEVER
 from symsim.runtime.kernel.basics import fail, later
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 
 MOST_TAGS = 64

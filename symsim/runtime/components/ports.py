@@ -1,11 +1,11 @@
 """A component's fields lie in memory in their own types. Signals are floats."""
 
 from codegen.native.routine import compiled
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime.components import events
 from symsim.runtime.components.state import Port
-from symsim.runtime.kernel import codes
 from symsim.runtime.kernel.basics import set_output
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from codegen.native.lanes import inf, nan
 from codegen.native.memory import number_kind, view
 from codegen.native.routine import by_type, compiled, general
-from symsim.runtime.kernel import codes
+from symsim import codes
 from symsim.runtime.kernel.basics import fail, local_time, note_write
 from symsim.runtime.kernel.state import World
 

@@ -1,9 +1,10 @@
 """Time, timers, the log and failure: what every part of the kernel uses."""
 
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import LAST_TICK, NEVER, as_ticks, wind
-from symsim.runtime.kernel import codes, heap
-from symsim.runtime.kernel.codes import NOBODY
+from symsim import codes
+from symsim.codes import NOBODY
+from symsim.runtime.events.clocks import LAST_TICK, NEVER, as_ticks, wind
+from symsim.runtime.kernel import heap
 from symsim.runtime.kernel.state import Call, Kernel, World
 
 MOST_ROUNDS = 100_000

@@ -5,7 +5,7 @@ import math
 from codegen.native import lanes
 from codegen.native.lanes import cos, exp, floor, inf, log, power, sqrt
 from codegen.native.routine import compiled
-from symsim.runtime.kernel import codes
+from symsim import codes
 from symsim.runtime.kernel.basics import fail
 from symsim.runtime.kernel.state import World
 

@@ -6,9 +6,9 @@ for anything else, the runs have parted and their batch starts again with a sche
 """
 
 from codegen.native.routine import compiled
-from symsim.runtime.kernel import codes
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import copy_words
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import Call, World
 
 

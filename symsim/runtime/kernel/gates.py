@@ -1,9 +1,9 @@
 """Semaphores, mailboxes, monitors and events. What is waited for is handed over directly."""
 
 from codegen.native.routine import compiled
-from symsim.runtime.kernel import codes
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import fail, move
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.queues import inherit, make_ready, reorder, withdraw
 from symsim.runtime.kernel.state import Gate, World
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from codegen.native.memory import Ints
 from codegen.native.routine import compiled
-from symsim.runtime.kernel.codes import NOBODY
+from symsim.codes import NOBODY
 
 
 @compiled

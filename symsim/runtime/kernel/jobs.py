@@ -1,10 +1,11 @@
 """The life of a job: release, deadline, end. The jobs of one task queue in order."""
 
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import NEVER
-from symsim.runtime.kernel import codes, gates, servers
+from symsim import codes
+from symsim.codes import NOBODY
+from symsim.runtime.events.clocks import NEVER
+from symsim.runtime.kernel import gates, servers
 from symsim.runtime.kernel.basics import after, arm, fail, note, set_output, spend
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.queues import make_ready, rekey, withdraw
 from symsim.runtime.kernel.state import Task, World
 

@@ -2,10 +2,11 @@
 
 from codegen.native.lanes import inf
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import NEVER
-from symsim.runtime.kernel import codes, heap
+from symsim import codes
+from symsim.codes import NOBODY
+from symsim.runtime.events.clocks import NEVER
+from symsim.runtime.kernel import heap
 from symsim.runtime.kernel.basics import call, mark, note
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 
 

@@ -6,9 +6,10 @@ last of all the access to each medium.
 
 from codegen.native.lanes import inf
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import NEVER, wind
-from symsim.runtime.kernel import basics, codes, jobs, queues, servers, services
-from symsim.runtime.kernel.codes import NOBODY
+from symsim import codes
+from symsim.codes import NOBODY
+from symsim.runtime.events.clocks import NEVER, wind
+from symsim.runtime.kernel import basics, jobs, queues, servers, services
 from symsim.runtime.kernel.state import Cpu, Kernel, Task, World
 
 

@@ -1,8 +1,8 @@
 """Constant-bandwidth servers."""
 
 from codegen.native.routine import compiled
+from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import arm, disarm
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.queues import rekey, reorder, usual_rank
 from symsim.runtime.kernel.state import Server, World
 

@@ -2,10 +2,11 @@
 
 from codegen.native.lanes import inf, nan
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import NEVER
-from symsim.runtime.kernel import basics, codes, gates, jobs, queues
+from symsim import codes
+from symsim.codes import NOBODY
+from symsim.runtime.events.clocks import NEVER
+from symsim.runtime.kernel import basics, gates, jobs, queues
 from symsim.runtime.kernel.basics import fail
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from codegen.native.memory import view
 from codegen.native.routine import compiled, general
-from symsim.runtime.kernel import codes
+from symsim import codes
 from symsim.runtime.kernel.basics import fail
 from symsim.runtime.kernel.state import World
 

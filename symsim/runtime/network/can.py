@@ -1,8 +1,9 @@
 """CAN. The hub counts the offers in a heap, and its peer is the node that is sending."""
 
 from codegen.native.routine import compiled
-from symsim.runtime.kernel import codes, heap
-from symsim.runtime.kernel.codes import NOBODY
+from symsim import codes
+from symsim.codes import NOBODY
+from symsim.runtime.kernel import heap
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames
 from symsim.runtime.network.state import Station

@@ -4,9 +4,9 @@ Nodes that defer are listed in `order`. A node counts its collisions in a row.
 """
 
 from codegen.native.routine import compiled
-from symsim.runtime.kernel import codes
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import later
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames
 

@@ -8,9 +8,9 @@ hears of each change in what a node senses.
 from typing import Any
 
 from codegen.native.routine import compiled
-from symsim.runtime.kernel import codes
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import disarm, later
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames, radio
 from symsim.runtime.network.radio import setting

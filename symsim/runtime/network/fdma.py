@@ -1,8 +1,8 @@
 """FDMA. Its own settings are the shares of the nodes."""
 
 from codegen.native.routine import compiled
-from symsim.runtime.kernel import codes
-from symsim.runtime.kernel.codes import NOBODY
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames
 

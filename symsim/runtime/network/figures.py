@@ -2,8 +2,8 @@
 
 from codegen.native.lanes import nan
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import NEVER
-from symsim.runtime.kernel import codes
+from symsim import codes
+from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.kernel.state import World
 
 

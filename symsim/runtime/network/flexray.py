@@ -6,9 +6,9 @@ Each node has a port for its dynamic frames. The hub's `until` is when the lates
 import math
 
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import NEVER
-from symsim.runtime.kernel import codes
-from symsim.runtime.kernel.codes import NOBODY
+from symsim import codes
+from symsim.codes import NOBODY
+from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames, slots
 from symsim.runtime.network.state import Network

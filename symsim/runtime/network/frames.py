@@ -2,10 +2,11 @@
 
 from codegen.native import lanes
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import NEVER
-from symsim.runtime.kernel import codes, gates, heap, jobs
+from symsim import codes
+from symsim.codes import NOBODY
+from symsim.runtime.events.clocks import NEVER
+from symsim.runtime.kernel import gates, heap, jobs
 from symsim.runtime.kernel.basics import arm, fail, later, move, note, spend
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network.state import Frame, Network, Station
 

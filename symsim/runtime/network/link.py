@@ -5,9 +5,9 @@ A node's `until` is when its latest frame arrives.
 
 from codegen.native.lanes import inf
 from codegen.native.routine import compiled
-from symsim.runtime.kernel import codes
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import evaluate, fail, later
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames
 

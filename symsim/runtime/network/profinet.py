@@ -6,9 +6,9 @@ other, and the two ends of each link. A node holds the bits of the frames that p
 """
 
 from codegen.native.routine import compiled
-from symsim.runtime.kernel import codes
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import later
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames, slots
 from symsim.runtime.network.state import Network

@@ -6,9 +6,9 @@ within reach need not look at all of them.
 
 from codegen.native.lanes import erfc, inf, log, power, sqrt
 from codegen.native.routine import compiled
-from symsim.runtime.kernel import codes
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import evaluate, fail, note, set_power
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames
 from symsim.runtime.network.state import Network, Radio, Reception

@@ -4,10 +4,10 @@ The hub's peer is the node that is to send next, or is sending.
 """
 
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import LAST_TICK, NEVER
-from symsim.runtime.kernel import codes
+from symsim import codes
+from symsim.codes import NOBODY
+from symsim.runtime.events.clocks import LAST_TICK, NEVER
 from symsim.runtime.kernel.basics import later
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames
 

@@ -1,7 +1,7 @@
 """Slots that repeat in a cycle, for TDMA, FlexRay and PROFINET. Lengths are in bits."""
 
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import LAST_TICK, NEVER
+from symsim.runtime.events.clocks import LAST_TICK, NEVER
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network.state import Network
 

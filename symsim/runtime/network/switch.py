@@ -4,8 +4,8 @@ Each node has a port that sends to it. Ports, and the hub for all of them, hold 
 """
 
 from codegen.native.routine import compiled
-from symsim.runtime.kernel import codes
-from symsim.runtime.kernel.codes import NOBODY
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames
 from symsim.runtime.network.state import Frame, Network

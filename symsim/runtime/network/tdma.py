@@ -1,10 +1,10 @@
 """TDMA. Its own settings are a table of slots. A node holds the ticks left of its frame."""
 
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import NEVER
-from symsim.runtime.kernel import codes
+from symsim import codes
+from symsim.codes import NOBODY
+from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.kernel.basics import later
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames, slots
 

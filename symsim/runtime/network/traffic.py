@@ -2,10 +2,11 @@
 
 from codegen.native.lanes import inf, nan
 from codegen.native.routine import compiled
-from symsim.runtime.clocks import LAST_TICK, NEVER
-from symsim.runtime.kernel import codes, heap
+from symsim import codes
+from symsim.codes import NOBODY
+from symsim.runtime.events.clocks import LAST_TICK, NEVER
+from symsim.runtime.kernel import heap
 from symsim.runtime.kernel.basics import arm, fail, later, local_time, move
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames, radio
 from symsim.runtime.network.state import Network, Station

@@ -4,8 +4,8 @@ A backoff follows every frame, and runs down with no timer while there is nothin
 """
 
 from codegen.native.routine import compiled
+from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import disarm, later
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import exchanges, frames, radio
 from symsim.runtime.network.exchanges import CONTENDING, GOES_ON, RETRY

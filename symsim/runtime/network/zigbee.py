@@ -1,9 +1,9 @@
 """802.15.4's unslotted CSMA/CA. A node counts the checks at which the medium was busy."""
 
 from codegen.native.routine import compiled
-from symsim.runtime.kernel import codes
+from symsim import codes
+from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import later
-from symsim.runtime.kernel.codes import NOBODY
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import exchanges, frames, radio
 from symsim.runtime.network.exchanges import CONTENDING, GOES_ON

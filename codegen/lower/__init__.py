@@ -1,1 +1,0 @@
-"""Generator functions as state machines whose locals live in plain memory."""

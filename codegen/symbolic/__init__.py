@@ -1,0 +1,1 @@
+"""Scalar terms, their derivatives, and source code for them."""

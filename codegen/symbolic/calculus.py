@@ -1,0 +1,210 @@
+"""Derivatives of terms, and how a term depends on its variables."""
+
+import enum
+import functools
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+
+import sympy as sp
+
+from codegen.native.lanes import EPSILON
+from codegen.symbolic import functions as fn
+from codegen.symbolic.terms import (
+    Form,
+    Slot,
+    Term,
+    Value,
+    Variable,
+    compose,
+    form_of,
+    is_number,
+    memoised,
+    slot,
+    variables,
+)
+
+
+def directional(
+    expr: sp.Expr, rates: Mapping[sp.Expr, sp.Expr], bound: bool = False, from_zero: bool = False
+) -> sp.Expr:
+    """The derivative of `expr` when its symbols change at `rates`.
+
+    With `bound`, the rates are uncertainties: no two cancel, and each sum adds its rounding.
+    With `from_zero`, a root or power of a zero that does not move has the derivative 0, not NaN.
+    A branch's derivative stays inside the branch, where a NaN can do no harm.
+    """
+    size = fn.Magnitude if bound else lambda factor: factor
+
+    @functools.cache
+    def rate(node: sp.Expr) -> sp.Expr:
+        if not node.args or isinstance(node, fn.Stepwise):
+            return rates.get(node, sp.S.Zero)
+        if isinstance(node, fn.Component):
+            return size(_implicit(node, rate))
+        inner = [rate(arg) for arg in node.args]
+        if isinstance(node, fn.Where):
+            return fn.Where(node.args[0], *inner[1:])
+        if isinstance(node, fn.Smaller | fn.Larger):
+            first, second = inner if isinstance(node, fn.Smaller) else inner[::-1]
+            return fn.Where(fn.Less(*node.args), first, second)
+        if isinstance(node, fn.Magnitude):
+            return inner[0] if bound else fn.Where(fn.Less(node.args[0], 0), -inner[0], inner[0])
+        moving = [i for i, change in enumerate(inner) if change != 0]
+        terms = [size(_partial(node, i)) * inner[i] for i in moving]
+        if from_zero and node.is_Pow and not node.exp.is_Integer:
+            zeros = [node.base if i else inner[0] for i in moving]
+            terms = [fn.Where(fn.Equal(z, 0), 0, t) for z, t in zip(zeros, terms, strict=True)]
+        if bound and node.is_Add and moving:
+            terms.append(4 * EPSILON * sp.Add(*(fn.Magnitude(node.args[i]) for i in moving)))
+        return sp.Add(*terms)
+
+    return rate(expr)
+
+
+def _partial(node: sp.Expr, i: int) -> sp.Expr:
+    if node.is_Add:
+        return sp.S.One
+    if node.is_Mul:
+        return sp.Mul(*node.args[:i], *node.args[i + 1 :])
+    if node.is_Pow:
+        return node * sp.log(node.base) if i else node.exp * node.base ** (node.exp - 1)
+    return node.fdiff(i + 1)
+
+
+def _implicit(component: fn.Component, rate: Callable[[sp.Expr], sp.Expr]) -> sp.Expr:
+    """The implicit function theorem: the rates of the unknowns solve a linear loop."""
+    solution, index = component.args
+    loop, n = solution.args[0], len(solution.args[0].unknowns)
+    inputs = solution.args[1 + n :]
+    changes = [rate(value) for value in inputs]
+    if not any(changes):
+        return sp.S.Zero
+    values = [*(fn.Component(solution, i) for i in range(n)), *inputs]
+    known = [*loop.unknowns, *loop.inputs]
+    dots = [sp.Symbol(f"d{len(known)}_{i}") for i in range(len(known))]
+    rates = dict(zip(known, dots, strict=True))
+    residuals = [directional(residual, rates) for residual in loop.residuals]
+    if n > 1:
+        linear = fn.Loop(dots[:n], [*known, *dots[n:]], residuals)
+        return fn.Component(fn.Solution(linear, *[0] * n, *values, *changes), index)
+    slope = directional(loop.residuals[0], {known[0]: sp.S.One})
+    actual = dict(zip([*known, *dots], [*values, 0, *changes], strict=True))
+    return (-residuals[0] / slope).xreplace(actual)
+
+
+@memoised
+def _directional_form(form: Form, moving: tuple[bool, ...], bound: bool, from_zero: bool) -> Form:
+    count = len(moving)
+    rates = {slot(i): slot(count + i) for i in range(count) if moving[i]}
+    return form_of(directional(form.expr, rates, bound, from_zero))
+
+
+class Propagation:
+    """Carries something from variables through the definitions that use them.
+
+    `leaf` gives it for a variable with no definition. Results that are compound become new
+    variables, named with `suffix`, and their definitions are added to `definitions`.
+    """
+
+    def __init__(
+        self,
+        definitions: MutableMapping[Variable, Value],
+        leaf: Callable[[Variable], Value],
+        suffix: str,
+    ) -> None:
+        self.definitions, self.leaf, self.suffix = definitions, leaf, suffix
+        self.known: dict[Variable, Value] = {}
+
+    def __call__(self, value: Value) -> Value:
+        waiting = list(variables(value))
+        while waiting:
+            variable = waiting[-1]
+            if variable in self.known:
+                waiting.pop()
+                continue
+            if variable not in self.definitions:
+                self.known[variable] = self.leaf(variable)
+                continue
+            definition = self.definitions[variable]
+            if missing := [arg for arg in variables(definition) if arg not in self.known]:
+                waiting += missing
+            else:
+                self.known[variable] = self._named(variable, self._carry(definition))
+        return self._carry(value)
+
+    def _named(self, variable: Variable, result: Value) -> Value:
+        if not isinstance(result, Term):
+            return result
+        if result == self.definitions[variable]:
+            return variable
+        named = variable.derived(self.suffix)
+        self.definitions[named] = result
+        return named
+
+    def _carry(self, value: Value) -> Value:
+        if isinstance(value, Term):
+            return compose(value.form, [self._carry(arg) for arg in value.args])
+        return self.known[value] if isinstance(value, Variable) else value
+
+
+class Differentiation(Propagation):
+    """Directional derivatives."""
+
+    bound = from_zero = False
+
+    def _carry(self, value: Value) -> Value:
+        if not isinstance(value, Term):
+            return self.known[value] if isinstance(value, Variable) else 0.0
+        rates = [self._carry(arg) for arg in value.args]
+        moving = tuple(not (is_number(rate) and rate == 0) for rate in rates)
+        if not any(moving):
+            return 0.0
+        form = _directional_form(value.form, moving, self.bound, self.from_zero)
+        return compose(form, [*value.args, *rates])
+
+
+class Sensitivity(Differentiation):
+    """Derivatives by a parameter, which a tank that starts empty has too."""
+
+    from_zero = True
+
+
+class Uncertainty(Differentiation):
+    """First-order error bounds."""
+
+    bound = True
+
+
+class Dependence(enum.IntEnum):
+    """How a value changes between instants."""
+
+    FIXED = 0  # For a whole run.
+    HELD = 1
+    TIMED = 2  # Affine in time.
+    LINEAR = 3  # Affine in the states and time.
+    GENERAL = 4
+
+
+def dependence(value: Value, of: Mapping[Variable, Dependence]) -> Dependence:
+    if isinstance(value, Term):
+        return _form_dependence(value.form, tuple(dependence(arg, of) for arg in value.args))
+    return of[value] if isinstance(value, Variable) else Dependence.FIXED
+
+
+@memoised
+def _form_dependence(form: Form, args: tuple[Dependence, ...]) -> Dependence:
+    return expr_dependence(form.expr, lambda s: args[s.number] if isinstance(s, Slot) else None)
+
+
+def expr_dependence(expr: sp.Expr, of: Callable[[sp.Expr], Dependence | None]) -> Dependence:
+    @functools.cache
+    def visit(node: sp.Expr) -> Dependence:
+        if not node.args:
+            return of(node) or Dependence.FIXED
+        inner: Sequence[Dependence] = [visit(arg) for arg in node.args]
+        varying = [kind for kind in inner if kind > Dependence.HELD]
+        adds = node.is_Add or (isinstance(node, fn.Where) and inner[0] <= Dependence.HELD)
+        if not varying or adds or (node.is_Mul and len(varying) == 1):
+            return max(inner)
+        return Dependence.GENERAL
+
+    return visit(expr)

@@ -1,0 +1,1 @@
+"""Derivatives of a run's signals and metrics by its parameters."""

@@ -1,0 +1,1 @@
+"""`Model` and `Simulator`, which join all the other packages."""

@@ -1,0 +1,322 @@
+"""A model from its file. Users' functions and classes come from the caller alone."""
+
+import importlib
+import inspect
+import math
+import types
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symsim import documents, networks
+from symsim.api.file.values import Reader, payload_from, payload_options
+from symsim.api.file.writing import TASK_SETTINGS
+from symsim.documents import require
+from symsim.errors import users_line
+from symsim.files.can import CanDatabase
+from symsim.model import block, payloads
+from symsim.model.arguments import Function, Recalled, Unkept
+from symsim.model.definition import Check, Definition, Equation, Port, Role, Rule
+from symsim.model.diagram import Device, Diagram
+from symsim.model.objects import KernelObject, Task
+from symsim.realtime.component import Component
+from symsim.realtime.kernel import Kernel
+from symsim.taskcode import introspection
+from symsim.taskcode.capture import Code
+
+_DTYPES = {"float": float, "int": int, "bool": bool, "str": str}
+_FIELDS = {
+    Role.CONSTANT: block.Parameter,
+    Role.INPUT: block.Input,
+    Role.OUTPUT: block.Output,
+    Role.STATE: block.State,
+}
+_OBJECTS = ("semaphore", "mailbox", "monitor", "event", "timer", "server", "array", "log")
+_LIBRARIES = ("symsim.networks.routing",)
+
+
+def load_model(make: Callable[..., Any], path: Any, code: Any) -> Any:
+    saved = documents.parse(path, "model", documents.read(path))
+    provided, models = _Provided(path, code), list[Diagram]()
+    with documents.reading(path):
+        for each in (*saved["subsystems"], saved["model"]):
+            model = make(each["name"], resolution=saved["resolution"])
+            _Loader(model, provided, models).load(each)
+            models.append(model)
+    return models[-1]
+
+
+class _Provided:
+    def __init__(self, path: Any, code: Any) -> None:
+        code = vars(code) if isinstance(code, types.ModuleType) else code
+        given = code.values() if isinstance(code, Mapping) else code
+        self._path, self._items = path, []
+        for item in (
+            list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+        ):
+            while isinstance(item, Task | Recalled):
+                item = item.function
+            if isinstance(item, type) or (
+                item := callable(item) and introspection.plain_function(item)
+            ):
+                self._items.append(item)
+
+    def missing(self, name: str, exists: bool) -> Exception:
+        what = f"was saved with other code for {name!r}" if exists else f"needs {name!r}"
+        mend = "Give code= the functions and classes that it was saved with, or their module."
+        return documents.failure(self._path, what, mend)
+
+    def function(self, wanted: Function, source: str | None = None) -> Any:
+        if wanted.module in ("numpy", "math"):
+            found = vars(np if wanted.module == "numpy" else math)[wanted.name]
+            require(
+                isinstance(found, np.ufunc)
+                or (wanted.module == "math" and inspect.isbuiltin(found)),
+                f"{wanted.name!r} is no function of numbers",
+            )
+            return found
+        if wanted.module:
+            require(wanted.module in _LIBRARIES, f"{wanted.module!r} is not a library of tasks")
+            return introspection.plain_function(
+                vars(importlib.import_module(wanted.module))[wanted.name]
+            )
+        named = [
+            item
+            for item in self._items
+            if inspect.isfunction(item) and item.__name__ == wanted.name
+        ]
+        for function in named:
+            if (
+                source is None
+                or introspection.digest(introspection.parse(function, "code=")) == source
+            ):
+                return function
+        raise self.missing(wanted.name, bool(named))
+
+    def component(self, name: str) -> Any:
+        for item in self._items:
+            if isinstance(item, type) and issubclass(item, Component) and item.__name__ == name:
+                return item
+        raise self.missing(name, False)
+
+    def check(self, code: Code, saved: Mapping[str, Any], name: str) -> None:
+        if code.sources != saved["sources"] and not code.given[0].module:
+            raise self.missing(name, True)
+
+
+class _Loader:
+    def __init__(self, model: Diagram, provided: _Provided, subsystems: list[Diagram]) -> None:
+        self._model, self._provided, self._subsystems = model, provided, subsystems
+        self._read, self._line = Reader(model._owner, model.__getitem__, {}, set()), users_line()
+        self._tasks: dict[tuple[str, ...], Task] = {}
+
+    def load(self, saved: Mapping[str, Any]) -> None:
+        model, own, blocks = self._model, self._model._definition, saved.get("blocks", {})
+        self._fill(own, saved, self._read)
+        for name, child in blocks.items():
+            self._add(name, child)
+        for stage in (self._add_objects, self._attach, self._add_tasks):
+            for name, child in blocks.items():
+                stage(name, child)
+        for name, value in saved.get("metrics", {}).items():
+            model.metric(name, self._read.expression(value))
+        for name, port in own.ports.items():
+            if name not in own.children:
+                model._claim(name, "signal", *["column"] * (port.role is Role.PARAMETER))
+        for path in (
+            *self._read.signals,
+            *own.equations,
+            *(u.target for r in own.rules for u in r.updates),
+        ):
+            model[path]._sympy_()
+
+    def _port(self, saved: Mapping[str, Any], read: Reader) -> Port:
+        role = Role(next(iter(saved)))
+        record = payload_from(saved["record"]) if "record" in saved else None
+        size = int(saved["size"]) if "size" in saved else None
+        return Port(
+            role,
+            read.expression(saved[role.value]),
+            self._line,
+            size,
+            _DTYPES[saved.get("dtype", "float")],
+            record,
+        )
+
+    def _fill(self, definition: Definition, saved: Mapping[str, Any], read: Reader) -> None:
+        def table(entries: Mapping[str, Any]) -> dict[str, Equation]:
+            return {
+                key: Equation(key, read.expression(value), self._line)
+                for key, value in entries.items()
+            }
+
+        definition.ports |= {
+            name: self._port(port, read) for name, port in saved.get("ports", {}).items()
+        }
+        definition.equations, definition.derivatives = (
+            table(saved.get(k, {})) for k in ("equations", "derivatives")
+        )
+        for rule in saved.get("rules", ()):
+            updates = tuple(table(rule.get("set", {})).values())
+            definition.rules.append(
+                Rule(
+                    read.trigger(rule["when"]),
+                    updates,
+                    self._line,
+                    rule.get("event"),
+                    "stop" in rule,
+                )
+            )
+        for message, condition in saved.get("requirements", {}).items():
+            definition.checks.append(Check(read.expression(condition), message))
+
+    def _add(self, name: str, saved: Mapping[str, Any]) -> None:
+        read = self._read
+        options = {
+            "params": {
+                key: read.expression(value) for key, value in saved.get("params", {}).items()
+            },
+            "trigger": read.trigger(saved.get("trigger")),
+            **{key: read.expression(saved.get(key)) for key in ("enable", "period", "offset")},
+            "index": saved.get("index"),
+        }
+        makers = {"block": self._block, "device": self._device, "component": self._component}
+        kind = next(iter(saved))
+        item = self._subsystems[saved[kind]] if kind == "subsystem" else makers[kind](saved)
+        spec = self._model.add(name, item, reset="reset" in saved, **options)._item.kernel
+        if spec and "code" in saved:
+            self._provided.check(
+                spec.policy or spec.tasks[0].code, saved["code"], saved.get("component", name)
+            )
+
+    def _block(self, saved: Mapping[str, Any]) -> Definition:
+        ports = saved.get("ports", {})
+        fields = {
+            name: sp.Dummy(next(iter(ports[name])), real=True) for name in saved.get("order", ports)
+        }
+        definition = Definition(
+            str(saved["block"]), symbols={symbol: name for name, symbol in fields.items()}
+        )
+        self._fill(definition, saved, self._read.with_fields(fields))
+        targets = {
+            *definition.equations,
+            *definition.derivatives,
+            *(u.target for r in definition.rules for u in r.updates),
+        }
+        require(targets <= ports.keys(), "a block sets what it does not have")
+        return definition
+
+    def _recalled(self, code: Mapping[str, Any], has_function: bool = True) -> Recalled:
+        provided = self._provided
+        function = (
+            provided.function(Function(*code["functions"][0]), code["sources"][0])
+            if has_function
+            else None
+        )
+        values = [
+            {text: self._read.value(value) for text, value in table.items()}
+            for table in code["takes"]
+        ]
+        return Recalled(function, values, provided.function)  # type: ignore[arg-type]
+
+    def _device(self, saved: Mapping[str, Any]) -> Device:
+        kinds = {name: getattr(networks, name) for name in networks.__all__}
+        kinds |= {"Kernel": Kernel, "CanDatabase": CanDatabase}
+        require(issubclass(kind := kinds[saved["device"]], Device), f"{kind.__name__} is no device")
+        arguments = {key: self._read.value(value) for key, value in saved["arguments"].items()}
+        functions = {key: value for key, value in arguments.items() if isinstance(value, Function)}
+        device: Device = kind(
+            **arguments | {key: self._recalled(saved["code"]) for key in functions}
+        )
+        device._arguments |= functions
+        return device
+
+    def _component(self, saved: Mapping[str, Any]) -> Component:
+        """Its own `__init__` is not run: the file has all that came of that."""
+        kind, fields = self._provided.component(saved["component"]), {}
+        component: Component = Component.__new__(kind)
+        for name, own in saved["fields"].items():
+            record = (
+                payloads.record_class(payload_from(own["record"]), {}) if "record" in own else None
+            )
+            fields[name] = _FIELDS[Role(next(iter(own)))](
+                0.0, dtype=record or _DTYPES[own.get("dtype", "float")]
+            )
+        read = self._read.with_fields({name: field._symbol for name, field in fields.items()})
+        for name, field in fields.items():
+            port = self._port(saved["fields"][name], read)
+            field._value, field._size, field._is_event = (
+                port.value,
+                port.size,
+                "event" in saved["fields"][name],
+            )
+            vars(component)[name], field._name = field, name
+        if block.fields_of(component).keys() != fields.keys():
+            raise self._provided.missing(saved["component"], True)
+        vars(component)["_recalled"] = self._recalled(saved["code"], has_function=False)
+        return component
+
+    def _add_objects(self, name: str, saved: Mapping[str, Any]) -> None:
+        for key, initial in saved.get("outputs", {}).items():
+            self._model[name].output(key, self._read.expression(initial))
+        for key, own in saved.get("objects", {}).items():
+            require((kind := own["kind"]) in _OBJECTS, f"a kernel has no {kind!r}")
+            options = {
+                k: self._read.value(v) for k, v in own.items() if k not in ("kind", "payload")
+            }
+            if kind == "mailbox":
+                options = {"capacity": options["limit"], **payload_options(own["payload"])}
+            if kind == "timer":
+                options["at"] = options.pop("first")
+            getattr(self._model[name], kind)(key, **options)
+
+    def _attach(self, name: str, saved: Mapping[str, Any]) -> None:
+        network, read = self._model[name], self._read
+        if "payload" in saved:
+            network.attach(**payload_options(saved["payload"]))
+        for path, node in saved.get("nodes", {}).items():
+            keys = ("send_delay", "receive_delay", "tx_power_dbm")
+            options = dict(zip(keys, map(read.expression, node["settings"]), strict=False))
+            position = (
+                {"positions": [[*map(read.expression, node["position"])]]}
+                if "position" in node
+                else {}
+            )
+            network.attach(self._model[path], **options, **position)
+
+    def _add_tasks(self, name: str, saved: Mapping[str, Any]) -> None:
+        read = self._read
+        for key, own in saved.get("tasks", {}).items():
+            kernel, code = self._model[name], own.get("code", {})
+            options = {
+                k: read.expression(own.get(k, ["inf"] if k != "wcet" else None))
+                for k in TASK_SETTINGS
+            }
+            options |= {k: read.value(own.get(k)) for k in ("on", "on_miss", "on_overrun")}
+            state = (
+                {k: read.value(value) for k, value in code["state"].items()}
+                if "state" in code
+                else None
+            )
+            declare = kernel.task(
+                name=key,
+                releases=[read.expression(time) for time in own.get("releases", ())],
+                server=KernelObject(self._model._owner, name, "server", own["server"])
+                if "server" in own
+                else None,
+                cpu=own.get("cpu", 0),
+                preemptible="uninterrupted" not in own,
+                state=state,
+                args=dict.fromkeys(code.get("args", ()), Unkept("argument")),
+                segments="segments" in code,
+                **options,
+            )
+            self._tasks[name, key] = declare(
+                self._recalled(code) if code else self._tasks[tuple(own["like"])]
+            )
+            tasks = kernel._spec.tasks
+            tasks[-1] = tasks[-1]._replace(is_handler="handler" in own)
+            if code:
+                self._provided.check(tasks[-1].code, code, code["functions"][0][1])

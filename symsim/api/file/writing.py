@@ -1,0 +1,229 @@
+"""A model as JSON: what the user declared, with users' code only by its name and a digest.
+
+`loading` is the way back.
+"""
+
+from typing import Any
+
+import numpy as np
+import sympy as sp
+
+from symsim import documents
+from symsim.api.file.values import Writer, payload_as_json
+from symsim.model.arguments import Unkept, freeze_argument
+from symsim.model.definition import Child, Definition, Port, Role, Rule
+from symsim.model.expressions import Numbers
+from symsim.model.objects import KernelSpec, TaskSpec
+from symsim.taskcode.capture import Code
+
+TASK_SETTINGS = ("priority", "period", "deadline", "budget", "offset", "wcet")
+
+
+def save_model(model: Definition, resolution: float, path: Any) -> None:
+    documents.write(path, documents.text_of("model", _Saver(False).whole(model, resolution)))
+
+
+def fingerprint(model: Definition, resolution: float) -> str:
+    """By which a file knows the model that wrote it, in any process and any release."""
+    return documents.digest(_Saver(True).whole(model, resolution))
+
+
+def _given(**entries: Any) -> dict[str, Any]:
+    """Without what is absent or empty, so that an entry which is added later changes no digest."""
+    return {
+        key: value
+        for key, value in entries.items()
+        if value not in (None, "", [], {}) and value is not False
+    }
+
+
+class _Saver:
+    def __init__(self, sorts: bool) -> None:
+        self._sorts, self._write = sorts, Writer(sorts, {})
+        self._models: list[dict[str, Any]] = []
+        self._numbers: dict[Definition, int] = {}
+
+    def whole(self, model: Definition, resolution: float) -> dict[str, Any]:
+        top = self._model(model)
+        return {"resolution": resolution, "model": top, "subsystems": self._models}
+
+    def _model(self, model: Definition) -> dict[str, Any]:
+        codes: dict[int, list[str]] = {}
+        children = {name: self._child(name, child, codes) for name, child in model.children.items()}
+        metrics = {
+            name: self._write.expression(metric.value) for name, metric in model.metrics.items()
+        }
+        return {"name": model.kind} | _given(
+            **self._equations(model, self._write), blocks=children, metrics=metrics
+        )
+
+    def _equations(self, definition: Definition, write: Writer) -> dict[str, Any]:
+        def table(equations: Any) -> dict[str, Any]:
+            return {each.target: write.expression(each.value) for each in equations}
+
+        def rule(each: Rule) -> dict[str, Any]:
+            return _given(
+                event=each.event,
+                when=write.trigger(each.trigger),
+                set=table(each.updates),
+                stop=each.stops,
+            )
+
+        return _given(
+            ports={name: _port(port, write) for name, port in definition.ports.items()},
+            equations=table(definition.equations.values()),
+            derivatives=table(definition.derivatives.values()),
+            rules=[rule(each) for each in definition.rules],
+            requirements={
+                check.message: write.expression(check.condition) for check in definition.checks
+            },
+        )
+
+    def _child(self, name: str, child: Child, codes: dict[int, list[str]]) -> dict[str, Any]:
+        inner, write = child.definition, self._write
+        if inner.kernel:
+            content = self._device(name, inner, inner.kernel, codes)
+        elif inner.owner is None:
+            content = {
+                "block": inner.kind,
+                **_order(inner),
+                **self._equations(inner, Writer(self._sorts, inner.symbols)),
+            }
+        else:
+            if inner not in self._numbers:
+                self._models.append(self._model(inner))
+                self._numbers[inner] = len(self._models) - 1
+            content = {"subsystem": self._numbers[inner]}
+        return content | _given(
+            params={key: write.expression(value) for key, value in child.values.items()},
+            trigger=write.trigger(child.trigger),
+            enable=write.expression(child.enable),
+            reset=child.reset,
+        )
+
+    def _device(
+        self, name: str, definition: Definition, spec: KernelSpec, codes: dict[int, list[str]]
+    ) -> dict[str, Any]:
+        if spec.component:
+            return self._component(definition, spec)
+        write, arguments = self._write, dict(sorted(spec.arguments.items()))
+        content = {
+            "device": definition.kind,
+            "arguments": {k: write.value(v) for k, v in arguments.items()},
+        }
+        function = spec.policy or (spec.tasks[0].code if spec.network and spec.tasks else None)
+        if function and not function.given[0].module:
+            content["code"] = self._code(function)
+        if network := spec.network:
+            nodes = {
+                path: _given(
+                    settings=[*map(write.expression, settings)],
+                    position=[*map(write.expression, position)],
+                )
+                for path, _, settings, position in network.members.values()
+            }
+            return content | _given(
+                nodes=nodes, payload=network.payload and payload_as_json(network.payload)
+            )
+        if spec.role != "kernel":
+            return content
+        objects = {
+            key: {"kind": kind}
+            | {
+                k: payload_as_json(v) if k == "payload" else write.value(v)
+                for k, v in options.items()
+            }
+            for key, (kind, _, options) in spec.objects.items()
+        }
+        tasks = {}
+        for task in spec.tasks:
+            first = codes.setdefault(id(task.code), [name, task.name])
+            tasks[task.name] = self._task(task, definition) | (
+                {"code": self._code(task.code)} if first == [name, task.name] else {"like": first}
+            )
+        outputs = {key: write.expression(definition.ports[key].value) for key in spec.channels}
+        return content | _given(outputs=outputs, objects=objects, tasks=tasks)
+
+    def _task(self, task: TaskSpec, kernel: Definition) -> dict[str, Any]:
+        write = self._write
+        settings = {
+            key: write.expression(value)
+            for key in TASK_SETTINGS
+            if (value := getattr(task, key)) is not sp.oo
+        }
+        triggers = [rule.trigger for rule in kernel.rules if rule.updates[0].target == task.trigger]
+        return _given(
+            **settings,
+            releases=[write.expression(time) for time in task.releases],
+            on=write.value(triggers[0] if triggers else task.listens),
+            on_miss=write.value(task.on_miss),
+            on_overrun=write.value(task.on_overrun),
+            cpu=task.cpu or None,
+            server=task.server,
+            handler=task.is_handler,
+            uninterrupted=not task.preemptible,
+        )
+
+    def _code(self, code: Code) -> dict[str, Any]:
+        write = self._write
+        taken = [
+            {
+                text: write.value(value)
+                for text, value in table.items()
+                if not (self._sorts and isinstance(value, Unkept))
+            }
+            for table in code.taken
+        ]
+        content = {
+            "functions": [list(function) for function in code.given],
+            "sources": code.sources,
+            "takes": taken,
+        }
+        state = {
+            key: write.value(freeze_argument(field.initial)) for key, field in code.state.items()
+        }
+        return (
+            content
+            | _given(args=code.args, segments=code.is_segmented)
+            | ({"state": state} if code.has_state else {})
+        )
+
+    def _component(self, definition: Definition, spec: KernelSpec) -> dict[str, Any]:
+        assert spec.component
+        write, fields = Writer(self._sorts, definition.symbols), {}
+        for member in spec.component.members:
+            port = definition.ports.get(member.name) or Port(
+                Role.STATE, freeze_argument(member.initial), spec.tasks[0].line
+            )
+            if isinstance(port.value, np.ndarray):
+                port = port._replace(value=Numbers(port.value))
+            fields[member.name] = _port(port._replace(role=member.role, dtype=member.dtype), write)
+            fields[member.name] |= _given(
+                event=member.role is Role.OUTPUT and member.mark is not None
+            )
+        timing = dict(
+            zip(("offset", "period"), map(write.expression, spec.component.timing), strict=False)
+        )
+        content = {
+            "component": definition.kind,
+            "fields": fields,
+            "code": self._code(spec.tasks[0].code),
+        }
+        return content | timing | _given(index=spec.component.rank)
+
+
+def _port(port: Port, write: Writer) -> dict[str, Any]:
+    return {port.role.value: write.expression(port.value)} | _given(
+        size=port.size,
+        dtype=None if port.dtype is float else port.dtype.__name__,
+        record=port.record and payload_as_json(port.record),
+    )
+
+
+def _order(block: Definition) -> dict[str, Any]:
+    """sympy puts like terms in the order in which their symbols were made, and so must we again."""
+    made = list(
+        dict.fromkeys(block.symbols[s] for s in sorted(block.symbols, key=lambda s: -s.dummy_index))
+    )[::-1]
+    made = [name for name in made if name in block.ports]
+    return {} if made in ([], list(block.ports)) else {"order": made}

@@ -1,0 +1,98 @@
+"""The model as users meet it: a diagram that can also be read and compiled."""
+
+import os
+from typing import TYPE_CHECKING, Any, Self
+
+from symsim.api.file.reading import load_model
+from symsim.api.file.writing import save_model
+from symsim.api.simulator import Simulator
+from symsim.blocks.foreign import as_block
+from symsim.compiler import pipeline
+from symsim.compiler.display.equations import Equations
+from symsim.errors import unknown
+from symsim.model.definition import Definition
+from symsim.model.diagram import Diagram, Handle, path_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Model(Diagram):
+    """A graph of blocks. The order of adding and connecting changes nothing.
+
+    Parameters
+    ----------
+    resolution
+        The length of the ticks that clocks count, in seconds. There is room for 9.2e18 of them.
+        A subsystem uses that of the outermost model.
+    """
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r}, {len(self._definition.children)} blocks)"
+
+    def _repr_svg_(self) -> str:
+        from symsim.plot.diagram.drawing import svg
+
+        return svg(self._definition)
+
+    def plot_diagram(
+        self, subsystem: Handle | str | None = None, *, ax: "Axes | None" = None
+    ) -> "Axes":
+        """Draw the block diagram, as a notebook shows it. ``ax.figure.savefig`` puts it in a file.
+
+        Parameters
+        ----------
+        subsystem
+            Draw the inside of this one, given by its handle or path.
+        """
+        import matplotlib.pyplot as plt
+
+        from symsim.plot.diagram.drawing import draw
+
+        path = path_of(subsystem, self._owner) if isinstance(subsystem, Handle) else subsystem
+        shown = self._definition
+        for name in [] if path is None else str(path).split("."):
+            inner = {k: c.definition for k, c in shown.children.items() if c.definition.owner}
+            if name not in inner:
+                raise unknown("subsystem", name, inner, f" in {shown.kind!r}")
+            shown = inner[name]
+        return draw(shown, ax, plt.figure)
+
+    def equations(self) -> Equations:
+        """The simplified equations."""
+        with pipeline.running():
+            return Equations(pipeline.derive(self._snapshot(), self.resolution))
+
+    def compile(self, solver: str = "auto", *, jit: bool = True) -> Simulator:
+        """Check the model and generate its code. Machine code is made when it is first used.
+
+        Parameters
+        ----------
+        solver
+            ``"auto"`` advances linear parts exactly and the rest adaptively, and changes to the
+            stiff solver when that pays. Or name one: ``"dopri5"``, ``"dop853"``, the stiff
+            ``"rodas5p"``, or the fixed-step ``"euler"`` and ``"rk4"``.
+        jit
+            False runs the same code as plain Python, for a debugger.
+        """
+        return Simulator(self._snapshot(), self.resolution, solver, jit)
+
+    def save(self, path: "str | os.PathLike[str]") -> None:
+        """Write it as JSON. Of task functions and components that holds the names, and no code."""
+        save_model(self._snapshot(), self.resolution, path)
+
+    @classmethod
+    def load(cls, path: "str | os.PathLike[str]", code: Any = ()) -> Self:
+        """The model that `save` wrote.
+
+        Parameters
+        ----------
+        code
+            Its task functions and component classes: a list, a module, or a dictionary such as
+            ``globals()``. What they took from around them comes from the file.
+        """
+        model: Self = load_model(cls, path, code)
+        return model
+
+    def _describe(self, block: Any, name: str) -> Definition:
+        return super()._describe(as_block(block), name)

@@ -1,0 +1,1 @@
+"""Equations as users read them."""

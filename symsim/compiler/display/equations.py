@@ -1,0 +1,237 @@
+"""The simplified equations of a model, for people to read and for sympy to work on."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import sympy as sp
+
+from codegen.symbolic.terms import Value, Variable, resolved
+from symsim.compiler.display import notation
+from symsim.compiler.display.readable import Reader, condition
+from symsim.compiler.elements import element_names
+from symsim.compiler.graph import Graph, Source
+from symsim.errors import unknown
+from symsim.model.handles import Operand
+
+MOST_LINES_SHOWN = 60
+LARGEST_DENSE_JACOBIAN = 200
+
+
+class _Table(Mapping[str, Any]):
+    """Expressions by name, each worked out when it is first asked for."""
+
+    def __init__(self, kind: str, items: Mapping[str, Any], convert: Callable[[Any], Any]) -> None:
+        self._kind, self._items, self._convert = kind, items, convert
+
+    def __getitem__(self, key: Any) -> Any:
+        name = str(key._sympy_()) if isinstance(key, Operand) else key
+        if name not in self._items:
+            raise unknown(self._kind, name, self._items)
+        return self._convert(self._items[name])
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._items
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._items)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def __repr__(self) -> str:
+        shown = [f"{name!r}: {self[name]}" for name in itertools.islice(self, MOST_LINES_SHOWN)]
+        return "{" + ", ".join(shown + ["..."] * (len(self) > len(shown))) + "}"
+
+
+class _Line(NamedTuple):
+    left: sp.Symbol
+    mark: str  # "'" for a derivative, "+" for an update.
+    right: sp.Expr
+    trigger: sp.Expr = sp.S.Zero
+
+
+class Equations:
+    """What `Model.equations` returns. The symbols are those of the model's handles.
+
+    ``eqs["name"]`` gives any signal, also one that simplification removed.
+
+    Attributes
+    ----------
+    states : dict
+        The symbol of each continuous state, then of each held one.
+    parameters : dict
+        The default of each parameter.
+    initial, derivatives : Mapping
+        An expression for each state, and for each continuous state.
+    updates : Mapping
+        The new value of each state or output that a trigger sets.
+    outputs : Mapping
+        Each output of a block or of the model, in states, parameters and time.
+    """
+
+    def __init__(self, graph: Graph, rewrite: Callable[[sp.Expr], sp.Expr] = lambda e: e) -> None:
+        self._graph, self._reader, self._rewrite = graph, Reader(graph), functools.cache(rewrite)
+        self._continuous = [state for state in graph.derivatives if state not in graph.integrals]
+        hidden = {*graph.derivatives, *graph.memories, graph.stopped}
+        devices = {v.source.block for v in graph.realtime.anchors} if graph.realtime else ()
+        held = [v for v in graph.initial if v not in hidden and v.source.kind != "event"]
+        held = [v for v in held if v.source.block not in devices]
+        states = [*self._continuous, *held]
+        self.states = {state.name: self._reader.symbol(state) for state in states}
+        self.parameters = {parameter.name: value for parameter, value in graph.parameters.items()}
+        self.initial = _Table("state", {v.name: graph.initial[v] for v in states}, self._read)
+        rates = {state.name: graph.derivatives[state] for state in self._continuous}
+        self.derivatives = _Table("continuous state", rates, self._read)
+        self._updated = {state.name: state for state in states if state in graph.updates}
+        self.updates = _Table("updated state", self._updated, self._update)
+        self.outputs = _Table("output", {v.name: v for v in graph.outputs}, self._read)
+
+    def __getitem__(self, key: Any) -> Any:
+        name = str(key._sympy_()) if isinstance(key, Operand) else key
+        if name not in self._graph.signals:
+            return self._read(self._find(name))
+        values, shape, _ = self._graph.signals[name]
+        exprs = [self._read(value) for value in values]
+        return sp.Matrix(*(*shape, 1)[:2], exprs) if shape else exprs[0]
+
+    @functools.cached_property
+    def jacobian(self) -> sp.MatrixBase:
+        """The derivatives of `derivatives` (rows) by the continuous states (columns)."""
+        reader, n = self._reader, len(self._continuous)
+        columns = {state: j for j, state in enumerate(self._continuous)}
+        entries = {
+            (i, columns[state]): self._rewrite(reader.familiar(reader.without_solutions(slope)))
+            for i, row in enumerate(self._continuous)
+            for state, slope in reader.gradient(self._graph.derivatives[row]).items()
+        }
+        matrix = sp.ImmutableSparseMatrix(n, n, entries)
+        return sp.ImmutableMatrix(matrix) if n <= LARGEST_DENSE_JACOBIAN else matrix
+
+    @functools.cached_property
+    def intermediates(self) -> dict[str, sp.Expr]:
+        """The signals that keep their names in the equations: large, delayed or implicit ones."""
+        lines = list(self._lines())
+        used = {s for line in lines for s in sp.Tuple(line.right, line.trigger).free_symbols}
+        return {line.left.name: line.right for line in lines if not line.mark and line.left in used}
+
+    def origin(self, name: str) -> Source:
+        """The block, its kind and the line of your code behind a state, signal or parameter."""
+        source: Source = self._find(name).source
+        return source
+
+    def simplify(self) -> "Equations":
+        """The same equations after ``sympy.simplify``, which can take very long."""
+        return Equations(self._graph, sp.simplify)
+
+    def latex(self) -> str:
+        """All equations, as an ``aligned`` environment."""
+        return self._latex(None)
+
+    def __str__(self) -> str:
+        return self._text(None)
+
+    def __repr__(self) -> str:
+        return self._text(MOST_LINES_SHOWN)
+
+    def _repr_latex_(self) -> str:
+        return f"$$\n{self._latex(MOST_LINES_SHOWN)}\n$$"
+
+    def __eq__(self, other: object) -> bool:
+        """Equal in names and numbers, whichever models they come from."""
+        return isinstance(other, Equations) and self._content() == other._content()
+
+    def _content(self) -> list[Any]:
+        exprs = [sp.Tuple(line.left, line.right, line.trigger) for line in self._lines()]
+        exprs += self.initial.values()
+        plain = [e.xreplace({s: sp.Symbol(s.name) for s in e.free_symbols}) for e in exprs]
+        return [list(self.states), self.parameters, plain]
+
+    def _read(self, value: Value) -> sp.Expr:
+        return self._rewrite(self._reader.read(value))
+
+    def _find(self, name: str) -> Variable:
+        known: dict[str, Variable] = {v.name: v for v in self._graph.parameters}
+        for path, (values, shape, _) in self._graph.signals.items():
+            known |= zip(element_names(path, shape), values, strict=True)  # type: ignore[arg-type]
+            known.setdefault(path, values[0])  # type: ignore[arg-type]
+        if name not in known:
+            raise unknown("signal or parameter", name, known)
+        return known[name]
+
+    def _trigger(self, fired: Variable) -> sp.Expr:
+        graph = self._graph
+        if fired in graph.clocks:
+            period, offset = map(self._read, graph.clocks[fired])
+            return sp.Function("every")(*((period, offset) if offset != 0 else (period,)))
+        if fired in graph.edges:
+            guard = self._read(graph.edges[fired].guard)
+            test = condition(guard)
+            return sp.Function(graph.edges[fired].kind)(guard if isinstance(test, sp.Ne) else test)
+        expr = self._reader.read(fired)
+        inner = [v for v in self._reader.used_in(expr) if v in graph.clocks or v in graph.edges]
+        return expr.xreplace({self._reader.symbol(v): self._trigger(v) for v in inner})
+
+    def _update(self, state: Variable) -> sp.Expr:
+        updates = self._graph.updates[state]
+        if len(updates) == 1:
+            return self._read(updates[0].value)
+        pieces = [(self._read(value), self._trigger(fired) > 0) for fired, value in updates]
+        return sp.Piecewise(*pieces[::-1], (self._reader.symbol(state), True), evaluate=False)
+
+    def _lines(self) -> Iterator[_Line]:
+        graph, reader = self._graph, self._reader
+        done: set[Variable] = set()
+
+        def with_its_names(line: _Line) -> Iterator[_Line]:
+            waiting = [line]
+            while waiting:
+                yield (line := waiting.pop())
+                for variable in reader.used_in(sp.Tuple(line.right, line.trigger)):
+                    if variable not in done and (meaning := reader.meaning(variable)) is not None:
+                        done.add(variable)
+                        waiting.append(_Line(reader.symbol(variable), "", self._rewrite(meaning)))
+
+        for state in self._continuous:
+            yield from with_its_names(
+                _Line(reader.symbol(state), "'", self.derivatives[state.name])
+            )
+        for state in self._updated.values():
+            for fired, value in graph.updates[state]:
+                line = _Line(reader.symbol(state), "+", self._read(value), self._trigger(fired))
+                # A constant guard, such as that of an infinite limit, never crosses.
+                if line.trigger.args not in ((sp.true,), (sp.false,)):
+                    yield from with_its_names(line)
+        for output in graph.outputs:
+            same = resolved(output, graph.definitions)
+            output = same if isinstance(same, Variable) and same.name == output.name else output
+            if output not in done and (meaning := reader.meaning(output)) is not None:
+                done.add(output)
+                yield from with_its_names(_Line(reader.symbol(output), "", self._rewrite(meaning)))
+
+    def _shown(self, most: int | None) -> tuple[list[_Line], bool]:
+        lines = list(itertools.islice(self._lines(), most and most + 1))
+        return lines[:most], most is not None and len(lines) > most
+
+    def _text(self, most: int | None) -> str:
+        lines, is_cut = self._shown(most)
+        rows = [
+            f"{left.name}{mark} = {notation.text(right)}"
+            + (f"   at {notation.text(trigger)}" if trigger != 0 else "")
+            for left, mark, right, trigger in lines
+        ]
+        return "\n".join(rows + ["... (print() shows them all)"] * is_cut)
+
+    def _latex(self, most: int | None) -> str:
+        lines, is_cut = self._shown(most)
+        rows = []
+        for left, mark, right, trigger in lines:
+            sign = "^{+}" if mark == "+" else mark
+            row = f"{notation.latex(left)}{sign} &= {notation.latex(right)}"
+            rows.append(
+                row + (rf" && \text{{at }} {notation.latex(trigger)}" if trigger != 0 else "")
+            )
+        return (
+            "\\begin{aligned}\n" + " \\\\\n".join(rows + [r"&\vdots"] * is_cut) + "\n\\end{aligned}"
+        )

@@ -1,0 +1,1 @@
+"""The stage that gives kernels, networks and components their places in memory."""

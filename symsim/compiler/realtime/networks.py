@@ -1,0 +1,135 @@
+"""Lays out the networks of a model: a hub, the nodes, and the ports that each medium asks for."""
+
+from collections.abc import Sequence
+
+from symsim import codes
+from symsim.codes import NOBODY
+from symsim.compiler.hierarchy import Scope
+from symsim.compiler.realtime.layout import Layout, NetworkInfo, Place, spec_of, stream
+from symsim.errors import mistake
+from symsim.model import payloads
+from symsim.realtime.network import Member, MisfitError, NetworkSpec
+
+ONLY_NETWORK = "network"  # What the task of a block that sends or receives calls it.
+
+
+def lay_out(layout: Layout, scopes: Sequence[Scope]) -> None:
+    by_path = {scope.source.block: scope for scope in scopes}
+    for scope in scopes:
+        if spec := spec_of(scope).network:
+            _add_network(layout, scope, spec, by_path)
+    for path, scope in by_path.items():
+        if spec_of(scope).role == "node" and (path, ONLY_NETWORK) not in layout.places:
+            what = f"{scope.source.kind} {path!r} is not attached to a network"
+            raise mistake(what, f"Write network.attach({path}).", scope.source.line)
+    if layout.result.networks:
+        layout.result.transit_timer = layout.timer(": transit", codes.TRANSIT_TIMER, NOBODY)
+
+
+def _add_network(
+    layout: Layout, scope: Scope, spec: NetworkSpec, by_path: dict[str, Scope]
+) -> None:
+    assert scope.parent
+    result, (path, kind, line), declared = layout.result, scope.source, spec.network
+    nodes = [scope.parent.prefix + member for member in spec.members]
+    try:
+        own, ports = declared._arrange(spec.symbols, nodes)
+    except MisfitError as error:
+        raise mistake(f"{kind} {path!r} {error.args[0]}", error.args[1], line) from None
+    info = NetworkInfo(path, kind, line, nodes, ports, spec.payload or payloads.NUMBER, [])
+    common = [spec.symbols[key] for key in ("bitrate", "min_frame_bits", "loss", "burst")]
+    function = layout.places.get((path, "function"))
+    number = layout.add(
+        "networks",
+        hub=len(layout.records["stations"]),
+        nodes=len(nodes),
+        stations=1 + len(nodes) + len(ports),
+        words=info.payload.words,
+        capacity=declared._capacity,
+        by_priority=declared._by_priority,
+        has_radios=declared._has_radios,
+        slot_sign=declared._slot_sign,
+        function=function.number if function else NOBODY,
+        settings=layout.settings(common, scope, line),
+        own=layout.settings(own, scope, line),
+    )
+    result.networks.append(info)
+    if declared._is_rigid:
+        record = layout.records["networks"][number]
+        result.rigid_words |= {record["settings"], *range(record["own"], record["own"] + len(own))}
+    layout.records["kernels"][layout.kernel(scope)]["network"] = number
+    result.media += [declared._medium] * (declared._medium not in result.media)
+    for node, name in enumerate(["", *nodes, *ports]):
+        layout.add(
+            "stations",
+            network=number,
+            node=node,
+            medium=(codes.EXPIRE + 1) * result.media.index(declared._medium),
+            timer=layout.timer(
+                f"{path}: station {node}", codes.STATION_TIMER, len(layout.records["stations"])
+            ),
+            stream=stream(path, name),
+            **dict.fromkeys(("kernel", "next_of_kernel", "first_listener"), NOBODY),
+        )
+        layout.add("radios")
+    hub = layout.records["networks"][number]["hub"]
+    for k, member in enumerate(spec.members.values()):
+        _attach(layout, scope, info, member, by_path[nodes[k]], hub + 1 + k)
+        if declared._has_radios:
+            _add_radio(layout, scope, info, member, hub + 1 + k)
+
+
+def _attach(
+    layout: Layout, scope: Scope, network: NetworkInfo, member: Member, node: Scope, at: int
+) -> None:
+    path, spec, payload = node.source.block, spec_of(node), network.payload
+    kernel = layout.records["kernels"][layout.kernel(node)]
+    layout.records["stations"][at] |= {
+        "kernel": layout.kernel(node),
+        "next_of_kernel": kernel["first_station"],
+        "gate": layout.gate(f"{network.name}.{path}", codes.NETWORK),
+        "settings": layout.settings(member.settings, scope, member.line),
+    }
+    kernel["first_station"], name = at, network.name.rpartition(".")[2]
+    if spec.role == "node":
+        # A block has a record's numbers as one vector.
+        size, name = len(layout.signal(node, spec.payload_port)), ONLY_NETWORK
+        if (path, name) in layout.places:
+            what = f"{node.source.kind} {path!r} is attached to two networks"
+            raise mistake(what, "Give each a block of its own.", member.line)
+        if size != payload.words:
+            what = f"{path!r} has a signal of size {size}, and {network.name!r} carries {payload}"
+            mend = "Make the sent signal, and size= of attach and of Receive blocks, agree."
+            raise mistake(what, mend, node.source.line)
+        payload = payloads.plain((size,) if size > 1 else ())
+    place = layout.places[path, (network.name, "")] = Place("network", at, payload)
+    layout.places.setdefault((path, name), place)
+    layout.result.referents[place.code] = network.name, payload
+
+
+def _add_radio(layout: Layout, scope: Scope, network: NetworkInfo, member: Member, at: int) -> None:
+    """Its port is the inbox for the frames that it gives up on."""
+    result, record = layout.result, layout.records["networks"][-1]
+    name, path = f"position {at - record['hub']}", network.nodes[at - record["hub"] - 1]
+    if is_signal := name in scope.definition.ports:
+        values = list(layout.signal(scope, name))
+    else:
+        values = [float(each) for each in member.position]
+    if len(values) not in (2, 3):
+        what = f"The position of {path!r} has {len(values)} elements"
+        raise mistake(what, "Give (x, y) or (x, y, z).", member.line)
+    network.positions.append(scope.prefix + name if is_signal else tuple(values))
+    values += [0.0] * (3 - len(values))
+    if layout.is_fixed(values):
+        coordinates = layout.store(values, scope, member.line)
+    else:
+        coordinates, record["moves"] = ~layout.input(values, scope, member.line), True
+    layout.records["radios"][at] |= {"coordinates": coordinates, "row": result.receptions}
+    result.receptions += len(network.nodes)
+    port = at + len(network.nodes)
+    layout.records["stations"][port]["gate"] = layout.gate(
+        f"{network.name}.{path}, returned", codes.NETWORK
+    )
+    place = Place("network", port, network.payload)
+    layout.places[path, (network.name, "returned")] = place
+    layout.places.setdefault((path, f"{network.name.rpartition('.')[2]}.returned"), place)

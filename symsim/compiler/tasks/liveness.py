@@ -1,0 +1,91 @@
+"""Which locals hold a value, and which are still needed, at each point of a flattened body."""
+
+import ast
+
+from symsim.taskcode.syntax import expression, is_yield, names, statements
+
+
+def _reads(node: ast.AST) -> set[str]:
+    inner = [each.target for each in ast.walk(node) if isinstance(each, ast.comprehension)]
+    updated = names([node.target], ast.Store) if isinstance(node, ast.AugAssign) else set()
+    return (names([node], ast.Load) | updated) - names(inner, ast.Store)
+
+
+def _writes(node: ast.AST) -> set[str]:
+    return names(node.targets, ast.Store) if isinstance(node, ast.Assign) else set()
+
+
+def live_at_yields(body: list[ast.stmt]) -> dict[ast.stmt, set[str]]:
+    """For each yield, the locals that may be read after it before they are assigned."""
+    found: dict[ast.stmt, set[str]] = {}
+    own = names(body, ast.Store)
+
+    def before(block: list[ast.stmt], live: set[str], loop: tuple[set[str], set[str]]) -> set[str]:
+        """`loop` has what is live after a break and after a continue."""
+        for node in reversed(block):
+            if is_yield(node):
+                found[node] = live & own
+            elif isinstance(node, ast.Break | ast.Continue):
+                live = loop[isinstance(node, ast.Continue)]
+            elif isinstance(node, ast.If):
+                live = before(node.body, live, loop) | before(node.orelse, live, loop)
+                live = live | _reads(node.test)
+            elif isinstance(node, ast.While | ast.For):
+                live = around(node, live, before(node.orelse, live, loop))
+            else:
+                live = _reads(node) | (
+                    set() if isinstance(node, ast.Return) else live - _writes(node)
+                )
+        return live
+
+    def around(node: ast.While | ast.For, after: set[str], otherwise: set[str]) -> set[str]:
+        head = node.iter if isinstance(node, ast.For) else node.test
+        bound = names([node.target], ast.Store) if isinstance(node, ast.For) else set()
+        top = _reads(head) | (set() if isinstance(head, ast.Constant) else otherwise)
+        while not (inside := before(node.body, top, (after, top)) - bound) <= top:
+            top = top | inside
+        return top
+
+    before(body, set(), (set(), set()))
+    return found
+
+
+def lasting_locals(body: list[ast.stmt]) -> list[str]:
+    return sorted(set().union(*live_at_yields(body).values()))
+
+
+def with_unbound_checks(body: list[ast.stmt]) -> list[ast.stmt]:
+    """Numba reads zero from a local that was never assigned, so doubtful ones get a flag."""
+    doubtful = _needed_at_start(body)
+
+    class Checker(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            is_doubtful = node.id in doubtful and isinstance(node.ctx, ast.Load)
+            return expression(f"api.assigned(_has_{node.id}, {node.id})") if is_doubtful else node
+
+        def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
+            return node
+
+        def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.AST]:
+            reads = [ast.Expr(expression(name)) for name in sorted(names([node.target], ast.Store))]
+            return [self.generic_visit(each) for each in (*reads, node)]
+
+        def visit_Assign(self, node: ast.Assign) -> list[ast.AST]:
+            return [self.generic_visit(node), *flags(_writes(node), True)]
+
+        def visit_For(self, node: ast.For) -> ast.AST:
+            self.generic_visit(node)
+            node.body[:0] = flags(names([node.target], ast.Store), True)
+            return node
+
+    def flags(assigned: set[str], value: bool) -> list[ast.stmt]:
+        return statements(
+            "\n".join(f"_has_{name} = {value}" for name in sorted(assigned & doubtful))
+        )
+
+    return flags(doubtful, False) + Checker().visit(ast.Module(body, [])).body if doubtful else body
+
+
+def _needed_at_start(body: list[ast.stmt]) -> set[str]:
+    (start,) = statements("yield")
+    return live_at_yields([start, *body])[start]

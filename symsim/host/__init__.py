@@ -1,0 +1,1 @@
+"""Gives the engine its code, its memory, its settings and its parameters."""

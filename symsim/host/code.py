@@ -1,0 +1,133 @@
+"""Finds or compiles the machine code that a run needs: parts of the engine, and the model's own."""
+
+import functools
+import importlib
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from codegen.native import library
+from codegen.native.module import import_source
+from symsim.compiler.tasks.programs import Program
+from symsim.host.tasks import LoweredTask, PlainTask, compile_task
+from symsim.runtime import engine, exchange, groups, reports, resuming
+from symsim.runtime.components import dispatch, events
+from symsim.runtime.events import clocks, history, instants, scan
+from symsim.runtime.kernel import changes, following, lifetime, scheduler, services
+from symsim.runtime.network import traffic
+from symsim.runtime.solvers import explicit, linear, rosenbrock
+
+PARTS: dict[str, Sequence[Any]] = {
+    "main loop": [engine.advance],
+    "explicit solvers": [explicit.explicit_step, explicit.explicit_interpolant],
+    "exact linear solver": [linear.linear_step],
+    "stiff solver": [rosenbrock.stiff_step],
+    "clocks and events": [instants.instant, clocks.start_clocks],
+    "search for crossings and peaks": [scan.scan, scan.before_instant, scan.after_instant],
+    "transport delays": [
+        history.start_history,
+        history.make_room,
+        history.look_back,
+        history.extend_history,
+        history.pass_jumps,
+        history.note_jumps,
+    ],
+    "real-time kernel": [
+        lifetime.start_world,
+        scheduler.run_world,
+        lifetime.end_world,
+        services.serve,
+    ],
+    "networks": [traffic.start_networks, traffic.serve_network, traffic.pass_frames],
+    "link to the kernels": [
+        exchange.start_worlds,
+        exchange.take_writes,
+        exchange.run_worlds,
+        exchange.end_worlds,
+    ],
+    "components": [
+        *(dispatch.start_components, dispatch.watch_inputs, dispatch.run_components),
+        *(events.serve_component, dispatch.publish_components, dispatch.end_components),
+    ],
+    "sharing of schedules": [following.lead, following.follow],
+    "groups of runs": [groups.form_groups, groups.hold_back, groups.part_ways],
+    "resuming of runs": [resuming.resume],
+    "changing of settings": [changes.apply_parameters],
+    "recording of signals": [reports.report, reports.report_now, reports.report_jump],
+}
+LONG_SOURCE = 400  # Lines. Compiling more takes long enough to deserve a word.
+
+_loaded_parts: dict[tuple[str, int], list[library.Entry]] = {}
+
+
+def _runtime_digest() -> str:
+    return library.folder_digest(Path(engine.__file__).parent)
+
+
+def _say(what: str) -> None:
+    print(f"symsim: compiling {what}", file=sys.stderr, flush=True)
+
+
+class Code:
+    """The functions of one model and of the engine, compiled or, without `jit`, as they are."""
+
+    def __init__(self, name: str, source: str, jit: bool) -> None:
+        self._name, self._source, self.jit = name, source, jit
+        self.module = import_source(source)
+        self._tasks: list[Any] = []
+        self._resumable: list[Any] = []
+        self._loaded: dict[tuple[str, int], library.Entry] = {}
+
+    def medium(self, name: str) -> list[Any]:
+        module = importlib.import_module(f"symsim.runtime.network.{name}")
+        functions = [module.start, module.offer, module.expire]
+        return list(self._load(f"medium {name!r}", functions, 1).values())
+
+    def part(self, part: str, width: int) -> dict[str, Any]:
+        return self._load(part, PARTS[part], width)
+
+    def _load(self, part: str, functions: Sequence[Any], width: int) -> dict[str, Any]:
+        names = [function.__name__ for function in functions]
+        if self.jit and (part, width) not in _loaded_parts:
+            use = "" if width == 1 else f" for {width} lanes"
+            _loaded_parts[part, width] = library.load(
+                functions, width, _runtime_digest(), lambda: _say(f"the {part}{use}, once")
+            )
+        return dict(zip(names, _loaded_parts[part, width] if self.jit else functions, strict=True))
+
+    def tasks(self, programs: Sequence[Program]) -> list[Any]:
+        for program in programs[len(self._tasks) :]:
+            content = _runtime_digest() + library.folder_digest(
+                Path(__file__).parents[1] / "compiler" / "tasks"
+            )
+            announce = functools.partial(
+                _say, re.sub("^(Task|The) ", lambda m: m[0].lower(), program.code.whose)
+            )
+            self._tasks.append(
+                compile_task(program, content, announce) if self.jit else PlainTask(program)
+            )
+        return self._tasks
+
+    def resumable_tasks(self, programs: Sequence[Program]) -> list[Any]:
+        """A generator cannot be copied, so even without `jit` these are lowered."""
+        if not self.jit and not self._resumable:
+            self._resumable = [LoweredTask(program) for program in programs]
+        return self._resumable or self.tasks(programs)
+
+    def model(self, names: Sequence[str], width: int) -> dict[str, Any]:
+        if not self.jit:
+            return {name: getattr(self.module, name) for name in names}
+        if missing := [name for name in names if (name, width) not in self._loaded]:
+            is_long = self._source.count("\n") > LONG_SOURCE
+            entries = library.load(
+                [getattr(self.module, name) for name in missing],
+                width,
+                _runtime_digest() + self._source,
+                (lambda: _say(f"the model {self._name!r}")) if is_long else None,
+            )
+            self._loaded |= {
+                (name, width): entry for name, entry in zip(missing, entries, strict=True)
+            }
+        return {name: self._loaded[name, width] for name in names}

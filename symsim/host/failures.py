@@ -1,0 +1,77 @@
+"""Turns the status of a failed run into words, in the user's own names."""
+
+from codegen.symbolic.terms import Variable
+from symsim.compiler.plan import Plan
+from symsim.host import task_failures
+from symsim.runtime import status
+from symsim.runtime.state import Run
+
+
+def failure_time(run: Run) -> float:
+    if run.culprit < 0:
+        return task_failures.failure_time(run.link.worlds[0])
+    return float(run.watch.last_progress if run.status == status.ZENO else run.t)
+
+
+def explain(plan: Plan, run: Run) -> str:
+    code, index, when = int(run.status), int(run.culprit), f"t = {failure_time(run):.10g}"
+    if index < 0 and plan.graph.realtime:
+        return task_failures.explain(plan.graph.realtime, run.link.worlds[0])
+    if code == status.INVALID_PARAMETER:
+        holds, message = plan.requirements[index]
+        return f"These parameters do not suit {holds.source}. {message}"
+    if code == status.PERIOD_TOO_SHORT:
+        period, resolution = run.setup[2 * index + 1], plan.graph.resolution
+        return (
+            f"The period of {plan.clocks[index].period.source} is {period:g} s, below the "
+            f"resolution of {resolution:g} s. Lengthen it, or set Model(resolution=...)."
+        )
+    if code == status.ZENO:
+        guard = plan.hybrid.guards[index]
+        if guard.edge:
+            return (
+                f"Zeno behaviour at {when}: {guard.value.source} fires again and again while no "
+                "time passes. Bring the model to rest there, or end the run with stop=True."
+            )
+        return (
+            f"Chatter (Zeno behaviour) at {when}: {_switch(guard.value)} in {guard.value.source} "
+            "flips back and forth while no time passes. Give it hysteresis or a narrow linear "
+            "band, such as tanh(x / 1e-6) for sign(x), or sample it."
+        )
+    if not plan.states and code == status.DIVERGED and run.h <= 1e-14 * run.t + 1e-299:
+        return f"The input of a delay changes too fast to be followed at {when}. Filter it."
+    variable = [*plan.states, *plan.held, *plan.graph.memories][index]
+    if code == status.EVENT_LOOP:
+        return (
+            f"Events set one another off for ever at {when}, among them one in "
+            f"{variable.source}. Put a clock or a delay between them."
+        )
+    return _not_finite(plan, run, variable, when)
+
+
+def _switch(guard: Variable) -> str:
+    return f"a switch in the equation for {guard.name.rpartition(' switch')[0]!r}"
+
+
+def _not_finite(plan: Plan, run: Run, variable: Variable, when: str) -> str:
+    graph = plan.graph
+    remembered = graph.memories.get(variable)
+    if remembered in graph.implicit or (
+        variable in graph.samples and graph.samples[variable].new in graph.implicit
+    ):
+        return (
+            f"The algebraic loop through {variable.source} has no solution that can be found at "
+            f"{when}. Check its equations, or put a state or a delay in the loop."
+        )
+    name = f"{(remembered or variable).name!r} in {variable.source}"
+    if run.status == status.DIVERGED:
+        mend = "Check the signs and gains around it, and look for a division by zero."
+        if run.fixed_step:
+            mend += " A fixed step may also be too long."
+        return f"The run diverged at {when}: {name} grows without bound. {mend}"
+    loops = ", or an algebraic loop with no solution" * bool(graph.implicit)
+    return (
+        f"The equation of {name} gives no number at {when}. Look for a root or logarithm of a "
+        f"negative number, or a division by zero{loops}. The solver looks a little past a limit, "
+        "so write sqrt(Max(x, 0)) for a state that can reach zero."
+    )

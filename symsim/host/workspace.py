@@ -1,0 +1,380 @@
+"""The memory of a batch of runs, wired to the code that it needs. One for each thread."""
+
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from codegen.native.memory import Pointers, Rows, block
+from symsim.compiler.plan import Plan
+from symsim.compiler.source import Program
+from symsim.host import solvers, worlds
+from symsim.host.code import Code
+from symsim.host.options import STIFF, Settings, check_memory, memory_limit
+from symsim.runtime import state, status
+from symsim.runtime.events import history
+from symsim.runtime.solvers import linear, rosenbrock
+from symsim.runtime.solvers.tableaux import EXPLICIT
+from symsim.runtime.ticks import Clock
+
+FIRST_HISTORY = 512
+CALL_SECONDS = 0.05
+_DIRECTIONS = {"rises": 1, "falls": -1, "crosses": 2}
+
+
+def rows_per_lane(plan: Plan, program: Program) -> int:
+    """Roughly, for choosing the number of lanes."""
+    delays = FIRST_HISTORY * history.PIECE_ROWS * len(plan.graph.delays)
+    return 50 * len(plan.states) + program.work_rows + 3 * len(plan.held) + delays
+
+
+class Workspace:
+    def __init__(self, plan: Plan, program: Program, code: Code, solver: str, width: int) -> None:
+        self.plan, self.program, self.code, self.width = plan, program, code, width
+        self._origin: Callable[[Workspace], None] | None = None
+        self._budget, self._tableau, self._reports = 64, "", False
+        n, graph = len(plan.states), plan.graph
+        self.linear_count = plan.linear_count if solver == "auto" else 0
+        powers = 1 + (linear.MOST_TERMS if self.linear_count else solvers.LARGEST_DEGREE)
+        self._slopes = self._rows(solvers.MOST_STAGES * n)
+        first_setting = 2 * (len(plan.clocks) + len(graph.delays))
+        setup = (
+            first_setting
+            + len(graph.realtime.bound if graph.realtime else ())
+            + len(plan.requirements)
+        )
+        timeline = self._timeline()
+        link = worlds.make_link(plan, code, width, timeline.ticks_per_second, first_setting)
+        self._printers = [worlds.Printer(graph.realtime) for _ in link.worlds if graph.realtime]
+        self.run = state.Run(
+            width,
+            frame=self._frame(),
+            model=state.Equations(width),
+            parts=state.Parts(width),
+            watch=self._watch(),
+            history=self._history(),
+            timeline=timeline,
+            link=link,
+            output=self._output(),
+            cases=state.Cases(width, in_lane=self._lanes()),
+            linear_count=self.linear_count,
+            has_instants=plan.has_instants,
+            has_live_corners=bool(graph.implicit) and n > 0,
+            check_count=len(plan.requirements),
+            starts_stiff=solver == STIFF and n > 0,
+            setup=self._rows(setup),
+            dense=self._rows(powers * n),
+            new_memory=self._rows(len(graph.memories)),
+            f=block(self._slopes, 0, n),
+            **{name: self._rows(n) for name in ("x", "x_end", "stage", "errors")},
+        )
+        self._advance = code.part("main loop", width)["advance"]
+        if not code.jit:
+            # Like machine code, it must compute on through infinities and NaN.
+            self._advance = np.errstate(all="ignore")(self._advance)
+        needs = {
+            "explicit solvers": self.linear_count < n and solver != STIFF,
+            "exact linear solver": self.linear_count,
+            "clocks and events": plan.has_instants,
+            "search for crossings and peaks": plan.watched,
+            "transport delays": graph.delays,
+            "link to the kernels": graph.realtime,
+            "groups of runs": link.may_share,
+        }
+        self._use_parts(*(part for part, needed in needs.items() if needed))
+        self._may_turn_stiff = solver == "auto" and n > 0
+        if self.run.starts_stiff:
+            self._add_stiff_solver()
+
+    def _rows(self, count: int) -> Rows:
+        return Rows.zeros(count, self.width)
+
+    def _lanes(self) -> np.ndarray:
+        # Padded, so that no other thread's array shares its cache line.
+        return Rows.zeros(1, self.width).values[0].view(np.int64)
+
+    def _frame(self) -> state.Frame:
+        plan, program, graph = self.plan, self.program, self.plan.graph
+        counts = {
+            "parameters": program.parameter_rows,
+            "held": len(plan.held),
+            "new_held": len(plan.held),
+            "memory": len(graph.memories),
+            "fired": len(plan.clocks),
+            "delayed": 3 * len(graph.delays),
+            "peaks": len(graph.peaks) + len(graph.figures),
+            "noise": len(plan.states),
+            "new_x": len(plan.states),
+            "arrived": len(plan.hybrid.guards),
+            "before": 3 * len(plan.watched),
+            "work": program.work_rows,
+        }
+        rows = {name: self._rows(count) for name, count in counts.items()}
+        return state.Frame(self.width, numbers=program.numbers, indices=program.indices, **rows)
+
+    def _watch(self) -> state.Watch:
+        guards, count = self.plan.hybrid.guards, len(self.plan.watched)
+        return state.Watch(
+            self.width,
+            guards=len(guards),
+            peaks=len(self.plan.graph.peaks),
+            count=count,
+            rate=self._rows(len(self.plan.states)),
+            rebounds=np.array(
+                [_DIRECTIONS[guard.edge] if guard.rebounds else 0 for guard in guards], np.int64
+            ),
+            **{name: self._rows(3 * count) for name in ("left", "middle", "right", "probe")},
+            **{
+                k: self._rows(len(guards))
+                for k in ("origin", "pending", "crossed", "excursion", "stalls")
+            },
+        )
+
+    def _history(self) -> state.History:
+        delays = len(self.plan.graph.delays)
+        capacity = FIRST_HISTORY if delays else 0
+        return state.History(
+            self.width,
+            delays=delays,
+            capacity=capacity,
+            lags=self._rows(delays),
+            spans=self._rows(2 * capacity),
+            pieces=self._rows(history.PIECE_ROWS * delays * capacity),
+            taps=state.Tap.zeros(delays * self.width),
+            **{name: self._lanes() for name in ("oldest", "newest", "step_start")},
+        )
+
+    def _timeline(self) -> state.Timeline:
+        plan, graph = self.plan, self.plan.graph
+        rate = 1 / graph.resolution
+        return state.Timeline(
+            self.width,
+            ticks_per_second=round(rate) if abs(rate - round(rate)) < 1e-15 * rate else rate,
+            slack=0.5 * graph.resolution if plan.counts_ticks else 0.0,
+            clock_count=len(plan.clocks),
+            clocks=Clock.zeros(len(plan.clocks) * self.width),
+            next_tick=self._lanes(),
+            tick_time=self._rows(1),
+            alarms=self._rows(len(plan.hybrid.alarms)),
+            settles=plan.settles,
+            stop_row=plan.held.index(graph.stopped) if graph.stopped else -1,
+        )
+
+    def _output(self) -> state.Output:
+        return state.Output(
+            self.width,
+            next_time=self._rows(1),
+            reported=self._lanes(),
+            signals=self._rows(len(self.plan.signal_rows)),
+            metric_rows=self._rows(len(self.plan.graph.metrics)),
+            event_rows=np.zeros(0, np.int64),
+            events=state.Occurrence.zeros(0),
+            jumps=np.zeros(0),
+        )
+
+    def _use_parts(self, *parts: str) -> None:
+        for part in parts:
+            for name, function in self.code.part(part, self.width).items():
+                setattr(self.run.parts, name, function)
+
+    def _use_functions(self, names: set[str] | frozenset[str]) -> None:
+        for name, function in self.code.model(sorted(names), self.width).items():
+            setattr(self.run.model, name, function)
+
+    def prepare(
+        self,
+        settings: Settings,
+        parameters: np.ndarray,
+        times: np.ndarray,
+        selected: np.ndarray,
+        logs: bool,
+        infers_misses: bool,
+    ) -> None:
+        """Set what all the runs to come have in common."""
+        run = self.run
+        if not self._tableau or (len(times) and not self._reports):
+            unused = {
+                "tangent",
+                *["signals"] * (not len(times)),
+                *["linear"] * (not self.linear_count),
+            }
+            self._use_functions(self.program.functions - unused)
+            self._use_parts(*["recording of signals"] * (len(times) > 0))
+            self._reports = len(times) > 0
+        if settings.tableau != self._tableau:
+            self._tableau, tableau = settings.tableau, EXPLICIT[settings.tableau]
+            run.method = solvers.explicit(tableau, self._slopes, self.width)
+            run.f_end = block(self._slopes, run.method.stages - 1, len(run.x))
+            run.degree = run.linear_degree = max(run.method.degree, rosenbrock.DEGREE)
+            run.error_exponent = -1 / tableau.error_order
+        run.stop, run.rtol, run.frame.atol = settings.stop, settings.rtol, settings.atol
+        run.fixed_step, run.max_step = settings.step, settings.max_step
+        run.detects_stiffness = self._may_turn_stiff
+        run.frame.parameters.values[: len(parameters)] = parameters[:, None]
+        run.output.times, run.output.selected = times, selected
+        needed = not infers_misses and np.isin(self.plan.miss_rows, selected).any()
+        for world in run.link.worlds:
+            world.keeps_log, world.times_misses = logs, bool(needed or self.plan.reads_misses)
+            world.is_lazy = self.plan.only_reports_read
+
+    def load(
+        self,
+        rows: np.ndarray,
+        values: np.ndarray,
+        seeds: np.ndarray,
+        results: tuple[np.ndarray, ...],
+    ) -> None:
+        """Queue runs. `results` are their statuses, metrics and traces, which get filled in."""
+        cases, output = self.run.cases, self.run.output
+        cases.rows, cases.values, cases.seeds = rows, values.reshape(-1), seeds
+        cases.count, cases.first, cases.loaded, cases.stiff_count = len(seeds), 0, 0, 0
+        cases.followers, cases.order = 0, np.zeros(0, np.int64)
+        if self.run.link.may_share:
+            # Runs that may have one schedule become neighbours.
+            keys = list(values.reshape(len(seeds), -1).T[np.isin(rows, self.plan.timing_rows)])
+            keys += [seeds] * self.run.link.draws
+            cases.order = np.lexsort(keys) if keys else cases.order
+            self.run.link.batches_apart = self.run.link.partings = 0
+        output.statuses, output.metrics, output.traces = (each.reshape(-1) for each in results)
+
+        self._clear_logs()
+
+    def go_on_from(self, origin: "Callable[[Workspace], None] | None") -> None:
+        """`origin` is called for each batch, once that has been set up as for time 0."""
+        run, realtime, self._origin = self.run, self.plan.graph.realtime, origin
+        run.has_origin, run.resumes, run.pauses = origin is not None, 0, 0
+        if origin:
+            self._use_parts("resuming of runs")
+        if realtime and not self.code.jit:
+            tasks = self.code.resumable_tasks if origin else self.code.tasks
+            run.link.worlds[0].programs = Pointers(tasks(realtime.programs))
+
+    def _load_origin(self) -> None:
+        assert self._origin
+        self._origin(self)
+        if self.run.words("is_stiff").any() and not self.run.has_stiff_solver:
+            self._add_stiff_solver()
+        if self.run.resumes == status.NEW_PARAMETERS and self.run.link.worlds:
+            self.run.link.apply_parameters = self.code.part("changing of settings", 1)[
+                "apply_parameters"
+            ]
+
+    def silence(self, until: int) -> None:
+        """Print only what comes after this tick, and after what is in the log now."""
+        for world, printer in zip(self.run.link.worlds, self._printers, strict=True):
+            printer.silent_until, printer.printed = until, world.log_used
+
+    def release(self) -> None:
+        """Let go of the results, so that they live no longer than the user keeps them."""
+        output, nothing = self.run.output, np.zeros(0)
+        if self._origin:
+            self.go_on_from(None)
+            self.silence(-1)
+        for world in self.run.link.worlds:
+            world.halts_when_idle = 0
+        output.statuses = np.zeros(0, np.int64)
+        output.metrics = output.traces = output.jumps = self.run.cases.values = nothing
+
+    def keep_logs(self, jumps: bool) -> None:
+        """For a single run: log its events, and both sides of each instant if `jumps`."""
+        output, events = self.run.output, self.plan.graph.events
+        rows = {variable: row for row, variable in enumerate(self.plan.held)}
+        output.event_rows = np.array([rows[count] for count in events.values()], np.int64)
+        output.event_counts = np.zeros(len(events))
+        output.keeps_jumps = jumps
+        for world in self.run.link.worlds:
+            world.is_lazy &= not jumps
+
+    def restart(self, parameters: np.ndarray) -> None:
+        """Queue a single run again, with other parameters."""
+        run = self.run
+        run.frame.parameters.values[: len(parameters), 0] = parameters
+        run.cases.first = 0
+        if self.plan.has_instants:
+            run.output.events_used = run.output.jumps_used = 0
+            run.output.event_counts[:] = 0
+            self._clear_logs()
+
+    def _clear_logs(self) -> None:
+        for world, printer in zip(self.run.link.worlds, self._printers, strict=True):
+            world.log_used = world.messages_used = printer.printed = 0
+
+    def finish(self, pause: Callable[[], None]) -> None:
+        """Do the queued runs. `pause` is called several times a second, and may raise."""
+        run = self.run
+        while True:
+            run.budget, started = self._budget, time.perf_counter()
+            self._advance(run)
+            request = run.request
+            if self._printers:
+                self._print()
+            if run.link.lacks_room and request == status.PAUSED:
+                self._enlarge_worlds()
+            if request in (status.FINISHED, status.PAUSED):
+                return
+            if request == status.NOTHING:
+                seconds = time.perf_counter() - started + 1e-9
+                self._budget = int(1 + self._budget * min(8, CALL_SECONDS / seconds))
+            else:
+                _SERVICES[request](self)
+            pause()
+
+    def _add_stiff_solver(self) -> None:
+        order, below, above = self.plan.band
+        size = len(order) * (3 * below + above + 1) * self.width
+        if self._may_turn_stiff and 8 * size > memory_limit():
+            warnings.warn(
+                "The model is stiff, but its Jacobian is too large to factorise. "
+                "The explicit solver goes on, slowly.",
+                stacklevel=2,
+            )
+            self._may_turn_stiff = self.run.detects_stiffness = self.run.is_stiff = False
+            return
+        check_memory(size, "Use an explicit solver.", "The stiff solver's matrix")
+        self.run.stiff = solvers.stiff(order, below, above, self.width)
+        self._use_parts("stiff solver")
+        self._use_functions({"tangent"})
+        self.run.has_stiff_solver = True
+
+    def lengthen_history(self) -> None:
+        """With the ring twice over, every piece is also at its place in a ring twice as long."""
+        ring = self.run.history
+        mend = "Shorten the delay, or loosen the tolerance."
+        check_memory(2 * ring.pieces.values.size, mend, "The history of the delays")
+        ring.capacity *= 2
+        ring.spans = Rows(np.tile(ring.spans.values, (2, 1)))
+        ring.pieces = Rows(np.tile(ring.pieces.values, (2, 1)))
+
+    def _print(self) -> None:
+        for world, printer in zip(self.run.link.worlds, self._printers, strict=True):
+            if world.log_used > printer.printed:
+                printer.drain(world)
+
+    def _enlarge_worlds(self) -> None:
+        worlds.enlarge(self.run.link.worlds)
+        self.run.link.lacks_room = 0
+
+    def _lengthen_logs(self) -> None:
+        output = self.run.output
+        events: Any = output.events
+        room = len(output.event_rows) + 256
+        if output.events_used + room > len(events):
+            check_memory(
+                6 * len(events), "Stop sooner, or count them in a sweep.", "The log of events"
+            )
+            output.events = np.resize(events, 2 * len(events) + room)
+        room = 256 * (len(output.selected) + 1)
+        if output.keeps_jumps and output.jumps_used + room > len(output.jumps):
+            check_memory(2 * len(output.jumps), "Leave jumps= off, or record= fewer signals.")
+            output.jumps = np.resize(output.jumps, 2 * len(output.jumps) + room)
+
+
+_SERVICES = {
+    status.STIFF_SOLVER: Workspace._add_stiff_solver,
+    status.LONGER_HISTORY: Workspace.lengthen_history,
+    status.LARGER_WORLDS: Workspace._enlarge_worlds,
+    status.ORIGIN: Workspace._load_origin,
+    status.LONGER_LOG: Workspace._lengthen_logs,
+}

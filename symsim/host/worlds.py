@@ -1,0 +1,250 @@
+"""The memory of the kernels, for each lane of a workspace."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from codegen.native.memory import Pointers, Rows
+from symsim import codes
+from symsim.compiler.plan import Plan
+from symsim.compiler.realtime.layout import Realtime
+from symsim.host.code import Code
+from symsim.host.options import check_memory
+from symsim.runtime import state as engine
+from symsim.runtime.components.events import LARGEST_BURST, MOST_TAGS
+from symsim.runtime.components.state import Component, Event, Port, Tag
+from symsim.runtime.kernel import state
+from symsim.runtime.network.state import Frame, Network, Radio, Reception, Station
+
+LONGEST_TAPE = 1024
+ALLOWANCE = 2048
+ALLOWANCE_PER_STATION = 8  # For what a broadcast sets off.
+_RECORDS: dict[str, Any] = {
+    "kernels": state.Kernel,
+    "cpus": state.Cpu,
+    "tasks": state.Task,
+    "servers": state.Server,
+    "gates": state.Gate,
+    "timers": state.Timer,
+    "networks": Network,
+    "stations": Station,
+    "radios": Radio,
+    "components": Component,
+    "ports": Port,
+}
+
+
+def _filled(kind: Any, rows: list[dict[str, Any]]) -> Any:
+    array = kind.zeros(len(rows))
+    for name in {name for row in rows for name in row}:
+        array[name] = [row.get(name, 0) for row in rows]
+    return array
+
+
+def make_link(
+    plan: Plan, code: Code, width: int, ticks_per_second: float, first_setting: int
+) -> engine.Link:
+    realtime = plan.graph.realtime
+    if realtime is None:
+        return engine.Link(width, worlds=Pointers(), figures=engine.Figure.zeros(0))
+    kernel = code.part("real-time kernel", 1)
+    records = {
+        name: _filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()
+    }
+    triggered = np.flatnonzero(records["tasks"]["trigger"] != codes.NOBODY)
+    supplied = np.flatnonzero(records["kernels"]["supply"] != codes.NOBODY)
+    watched = np.array(plan.watched_ports, np.int64)
+    records["ports"]["wakes"][watched] = 1
+    shared: dict[str, Any] = {
+        "programs": Pointers(code.tasks(realtime.programs)),
+        "serve": kernel["serve"],
+        "image": np.array(realtime.image),
+        "users": np.array(realtime.users, np.int64),
+        "references": np.array(realtime.references, np.int64),
+        "triggered": triggered,
+        "ticks_per_second": ticks_per_second,
+        "supplied": supplied,
+        "watched_ports": watched,
+        "in_step": len(triggered) + len(watched) + len(supplied) > 0
+        or plan.graph.stopped is not None,
+        "allowance": ALLOWANCE + ALLOWANCE_PER_STATION * len(records["stations"]),
+    }
+    shared |= code.part("components", 1) if len(records["components"]) else {}
+    if realtime.networks:
+        shared |= code.part("networks", 1) | {
+            "media": Pointers(
+                function for name in realtime.media for function in code.medium(name)
+            ),
+            "payload_words": records["networks"]["words"].max(),
+            "transit_timer": realtime.transit_timer,
+        }
+    may_share = width > 1 and realtime.may_share and not shared["in_step"]
+    shared |= code.part("sharing of schedules", 1) if may_share else {}
+    lanes = Pointers(_world(realtime, records, shared) for _ in range(width))
+    for world in lanes if may_share else ():
+        world.lanes, world.tape = lanes, state.Call.zeros(LONGEST_TAPE)
+    rows = {variable: row for row, variable in enumerate(plan.held)}
+    figures = [
+        {"kernel": realtime.anchors[anchor], "task": task, "which": which}
+        for anchor, task, which in plan.graph.figures.values()
+    ]
+    return engine.Link(
+        width,
+        worlds=lanes,
+        **{name: kernel[name] for name in ("start_world", "run_world", "end_world")},
+        first_setting=first_setting,
+        bound=np.array(list(realtime.bound), np.int64),
+        output_rows=np.array([rows[variable] for variable in realtime.outputs], np.int64),
+        inputs=Rows.zeros(len(realtime.inputs), width),
+        times=Rows.zeros(1, width),
+        figures=_filled(engine.Figure, figures),
+        moves_switches=plan.writes_decide,
+        may_share=may_share,
+        timing_settings=np.array(realtime.timing_settings, np.int64),
+        draws=realtime.draws,
+        live_settings=np.flatnonzero(
+            [word not in realtime.initial_words for word in realtime.bound]
+        ),
+    )
+
+
+def _padded(count: int, dtype: type) -> np.ndarray:
+    return Rows.zeros(count, 1).values.reshape(-1).view(dtype)
+
+
+def _world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) -> state.World:
+    own = {name: _RECORDS[name].zeros(len(array)) for name, array in records.items()}
+    for name, array in records.items():
+        own[name][:] = array
+    stack, room = np.zeros(realtime.stack_words), 6 * shared["allowance"]
+    frames, components = room if realtime.networks else 0, len(own["components"])
+    memory = _padded(len(realtime.image), np.float64)
+    return state.World(
+        1,
+        **own,
+        **shared,
+        jobs=state.Job.zeros(room),
+        log=state.Entry.zeros(room),
+        agenda=_padded(len(own["timers"]), np.int64),
+        ready=_padded(realtime.ready_words, np.int64),
+        receptions=Reception.zeros(realtime.receptions),
+        strengths=np.zeros(realtime.receptions),
+        arguments=_padded(9, np.float64),
+        frames=Frame.zeros(frames),
+        messages=Frame.zeros(frames),
+        payloads=np.zeros(frames * shared.get("payload_words", 0)),
+        transit=np.zeros(frames, np.int64),
+        order=_padded(len(own["stations"]), np.int64),
+        memory=memory,
+        memory_words=memory.view(np.int64),
+        tags=Tag.zeros(MOST_TAGS * components),
+        # The system gives a page of it only when that is first used.
+        events=Event.zeros(LARGEST_BURST + room + 3 * components if components else 0),
+        stack=stack,
+        stack_words=stack.view(np.int64),
+        inputs=_padded(len(realtime.inputs), np.float64),
+        outputs=_padded(len(realtime.outputs), np.float64),
+    )
+
+
+class Printer:
+    """Writes what tasks have printed. A line can be half queued, so one is kept for each world."""
+
+    def __init__(self, realtime: Realtime) -> None:
+        self._realtime, self._values = realtime, list[float]()
+        self._has_texts = any(task.code.texts for task in realtime.tasks)
+        self.printed = 0
+        self.silent_until = -1  # A tick. What comes up to it has been printed before.
+
+    def drain(self, world: state.World) -> None:
+        if self._has_texts:
+            self._write(world)
+        if not world.keeps_log:
+            world.log_used = 0
+        self.printed = world.log_used
+
+    def _write(self, world: state.World) -> None:
+        log: Any = world.log
+        entries = log[self.printed : world.log_used]
+        is_new = (entries["what"] >= codes.TEXT_VALUE) & (entries["tick"] > self.silent_until)
+        for _, what, task, value in entries[is_new].tolist():
+            if what == codes.TEXT_VALUE:
+                self._values.append(value)
+                continue
+            texts = self._realtime.tasks[task].code.texts[int(value)]
+            print(
+                "".join(
+                    format(self._next(), spec) if text is None else text for text, spec in texts
+                ),
+                end="",
+            )
+
+    def _next(self) -> Any:
+        kind = int(self._values.pop(0))
+        if kind >= 0:
+            return (float, int, bool)[kind](self._values.pop(0))
+        shape = [int(self._values.pop(0)) for _ in range(-kind)]
+        return np.reshape([self._next() for _ in range(np.prod(shape))], shape)
+
+
+# For each pool and log: its count, the arrays that grow with it, its name, and a way to save room.
+_POOLS = {
+    "jobs": (
+        "jobs_in_use",
+        (),
+        "The queued jobs",
+        "Jobs arrive faster than they finish. Kill late ones.",
+    ),
+    "log": ("log_used", (), "The log of the schedule", "Stop sooner, or pass logs=False."),
+    "frames": ("frames_in_use", ("payloads", "transit"), "The queued messages", "Lower capacity=."),
+    "messages": ("messages_used", (), "The log of messages", "Stop sooner, or pass logs=False."),
+}
+
+
+def enlarge(worlds: Sequence[state.World]) -> None:
+    """All alike, since a follower has its payloads at the places of its leader's frames."""
+    for world in worlds:
+        if len(world.events):
+            _make_room_for_events(world)
+    for name, (count, *_) in _POOLS.items():
+        reserve(worlds, name, max(getattr(world, count) for world in worlds))
+
+
+def reserve(worlds: Sequence[state.World], name: str, used: int) -> None:
+    """Make a pool or a log large enough to go on with that many in it."""
+    (_, companions, what, mend), size = _POOLS[name], len(getattr(worlds[0], name))
+    if not size or size - used >= 3 * worlds[0].allowance:
+        return
+    keys, factor = (name, *companions), 1 + -(-used // size)
+    size_now = len(worlds) * sum(getattr(worlds[0], key).nbytes for key in keys)
+    check_memory(factor * size_now / 2, mend, what)
+    for world, key in itertools.product(worlds, keys):
+        array = getattr(world, key)
+        larger = np.zeros(factor * len(array), array.dtype)
+        larger.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
+        setattr(world, key, larger)
+
+
+def reserve_events(world: state.World, count: int) -> None:
+    """Those that it has are lost."""
+    if len(world.events) - count < (room := LARGEST_BURST + 3 * world.allowance):
+        check_memory(12 * count, "More are scheduled than happen.", "The pending events")
+        world.events = Event.zeros(2 * count + 2 * room - LARGEST_BURST)
+
+
+def _make_room_for_events(world: state.World) -> None:
+    """Cancelled events go. The rest are sorted, which makes a heap of them."""
+    room = LARGEST_BURST + 3 * world.allowance
+    if len(world.events) - world.event_count >= room:
+        return
+    events, tags = np.asarray(world.events)[: world.event_count], np.asarray(world.tags)
+    is_live = (events["tag"] < 0) | (
+        events["serial"] > tags["cancelled"][np.maximum(events["tag"], 0)]
+    )
+    if not is_live.all():
+        events = events[is_live]
+        events = events[np.lexsort((events["component"], events["tick"]))]
+    reserve_events(world, max(len(events), world.event_count // 2))
+    np.asarray(world.events)[: len(events)], world.event_count = events, len(events)

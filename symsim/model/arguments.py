@@ -1,0 +1,117 @@
+"""What a declaration was given, in a form that holds on to nothing else and can be saved."""
+
+import dataclasses
+import enum
+import math
+import types
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import sympy as sp
+
+from symsim.model import payloads
+from symsim.model.expressions import Signal, is_real
+from symsim.model.handles import Operand
+from symsim.model.objects import Controller, KernelObject, Task
+from symsim.model.triggers import Trigger
+from symsim.taskcode import introspection
+
+LONGEST_LIST = 1000
+
+
+class Unkept(NamedTuple):
+    """Something that is of use only for what is in it, which is kept where the code names it."""
+
+    kind: str
+
+
+class Function(NamedTuple):
+    module: str  # Empty for one of the user's.
+    name: str
+
+
+class RecordClass(NamedTuple):
+    payload: payloads.Payload
+    defaults: dict[str, Any]
+
+
+class Record(NamedTuple):
+    kind: RecordClass
+    values: tuple[Any, ...]
+
+
+def freeze_argument(value: Any) -> Any:
+    """A handle becomes the symbol with its path."""
+    if isinstance(value, enum.Enum) and isinstance(value, int | float | str):
+        return value.value
+    if isinstance(value, Unkept | Function):
+        return value
+    if (
+        value is None
+        or isinstance(value, str | complex | np.generic | sp.Basic | Trigger)
+        or is_real(value)
+    ):
+        return value
+    if isinstance(value, Operand):
+        return _signal(value)
+    if isinstance(value, KernelObject):
+        return dataclasses.replace(value, function=None) if isinstance(value, Task) else value
+    if isinstance(value, Controller):
+        return Controller(*map(freeze_argument, value))
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
+        return value.copy()
+    if payloads.is_record_class(value) or payloads.is_record_class(type(value)):
+        return _record(value)
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return _sequence(value)
+    if (
+        isinstance(value, dict)
+        and len(value) <= LONGEST_LIST
+        and all(isinstance(k, str) for k in value)
+    ):
+        return {key: freeze_argument(item) for key, item in value.items()}
+    return _function(value) or Unkept(type(value).__name__)
+
+
+def _signal(handle: Any) -> Any:
+    if not hasattr(type(handle), "_result"):
+        return Unkept("field")
+    has_signal = not hasattr(handle._item, "results") or len(handle._item.results()) == 1
+    return handle._sympy_() if has_signal else Signal(handle._path, handle._owner)
+
+
+def _sequence(value: Any) -> Any:
+    if len(value) <= LONGEST_LIST:
+        return (tuple if isinstance(value, tuple) else list)(map(freeze_argument, value))
+    is_numeric = all(is_real(item) for item in np.asarray(value, object).flat)
+    return np.array(value) if is_numeric else Unkept(type(value).__name__)
+
+
+def _record(value: Any) -> Any:
+    kind: Any = value if isinstance(value, type) else type(value)
+    try:
+        kept = RecordClass(payloads.of_record(kind), freeze_argument(dict(kind._field_defaults)))
+    except ValueError:
+        return Unkept(kind.__name__)
+    return kept if value is kind else Record(kept, tuple(map(freeze_argument, value)))
+
+
+def _function(value: Any) -> Function | None:
+    name = getattr(value, "__name__", "") if callable(value) else ""
+    for module in (np, math) if isinstance(value, np.ufunc | types.BuiltinFunctionType) else ():
+        if vars(module).get(name) is value:
+            return Function(module.__name__, name)
+    if function := introspection.plain_function(value):
+        is_ours = function.__module__.startswith(introspection.TASK_LIBRARY)
+        return Function(function.__module__ * is_ours, function.__name__)
+    return None
+
+
+@dataclasses.dataclass
+class Recalled:
+    """Given in place of a function, it has that take its surroundings from a file."""
+
+    function: Any
+    values: list[Mapping[str, Any]]  # For each function that is reached, by the text of the code.
+    find: Any  # Gives the function that a `Function` stands for.

@@ -1,0 +1,1 @@
+"""Kernels, components and networks, as users declare them."""

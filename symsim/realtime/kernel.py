@@ -1,0 +1,452 @@
+"""Real-time kernels, as users declare them."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import sympy as sp
+from numpy.typing import ArrayLike
+
+from symsim.codes import FIGURES, POLICIES
+from symsim.errors import mistake, unknown, users_line
+from symsim.model import payloads
+from symsim.model.arguments import Recalled, freeze_argument
+from symsim.model.definition import LOAD, Check, Definition, Equation, Port, Role, Rule
+from symsim.model.diagram import Device, Diagram, Handle
+from symsim.model.expressions import Expression, is_whole, resolution
+from symsim.model.metrics import Figure
+from symsim.model.objects import (
+    Controller,
+    KernelObject,
+    KernelSpec,
+    ObjectSpec,
+    Task,
+    TaskSpec,
+)
+from symsim.model.triggers import Trigger, crosses
+from symsim.taskcode import capture
+
+FINISHED = -math.inf
+MOST_CPUS = 1024
+LARGEST_MAILBOX = 10_000_000  # Numbers.
+
+
+class Kernel(Device):
+    """A computer that schedules tasks. Add it to a model, and declare tasks on its handle.
+
+    Parameters
+    ----------
+    policy
+        ``"fp"`` (fixed priority), ``"rm"``, ``"dm"``, ``"edf"``, a parameter with one of those
+        values, or a function of a job that returns a number. The lowest runs.
+    cpus
+        Each has its own ready queue. A task runs on the one that its ``cpu=`` names.
+    switch_time
+        The CPU time that it takes to go from one task to another.
+    speed
+        Execution times are divided by it.
+    drift, clock_offset
+        Local time is ``(1 + drift) * t + clock_offset``. It governs periods, deadlines, timers
+        and sleeps.
+    power, idle_power
+        What each CPU draws while it is busy and while it is not. The sum is the signal `power`.
+    battery
+        The handle of a `blocks.Battery`. The kernel drains it by `power`, which then includes
+        what its radios send with, and stands still while it is empty.
+    """
+
+    def __init__(
+        self,
+        policy: Any = "fp",
+        *,
+        cpus: int = 1,
+        switch_time: Expression = 0.0,
+        speed: Expression = 1.0,
+        drift: Expression = 0.0,
+        clock_offset: Expression = 0.0,
+        power: Expression = 0.0,
+        idle_power: Expression = 0.0,
+        battery: Handle | None = None,
+    ) -> None:
+        if isinstance(policy, str) and policy not in POLICIES:
+            raise unknown("policy", policy, POLICIES)
+        is_parameter = isinstance(policy, Handle) and getattr(policy._item, "dtype", None) is str
+        if not (
+            isinstance(policy, str)
+            or is_parameter
+            or callable(policy)
+            or isinstance(policy, Recalled)
+        ):
+            raise mistake(
+                f"The policy is {policy!r:.60}",
+                'Give a name, m.param("policy", "fp") or a function.',
+            )
+        self._policy, self._cpus = policy, whole_number("cpus", cpus, 1, MOST_CPUS)
+        self._settings = drift, clock_offset, speed, switch_time, power, idle_power
+        self._battery = battery
+
+    def _install(self, diagram: Diagram, name: str) -> "KernelHandle":
+        handle = KernelHandle(diagram, name, _describe(self, name, diagram))
+        handle._plug_into(self._battery)
+        return handle
+
+
+def hidden_kernel(diagram: Diagram, name: str, kind: str, role: str) -> "KernelHandle":
+    """One that does the work of something else, and whose tasks no result shows."""
+    handle = Kernel()._install(diagram, name)
+    handle._definition.kind, handle._spec.role = kind, role
+    # Under names that no field or output can have.
+    handle._spec.counters = (" misses", " power")
+    ports = handle._definition.ports
+    ports |= {f" {name}": ports.pop(name) for name in ("misses", "power")}
+    return handle
+
+
+def whole_number(what: str, value: Any, least: int, most: int) -> int:
+    if not is_whole(value) or not least <= value <= most:
+        raise mistake(f"{what} is {value!r:.60}", f"Give a whole number from {least} to {most:,}.")
+    return int(value)
+
+
+def _describe(kernel: Kernel, name: str, diagram: Diagram) -> Definition:
+    policy, code = kernel._policy, None
+    if isinstance(policy, str):
+        policy = POLICIES.index(policy)
+    elif not isinstance(policy, Handle):
+        policy, code = (
+            len(POLICIES),
+            capture.policy(policy, f"The policy of {name!r}", diagram._own),
+        )
+    settings = tuple(
+        diagram._own(value, f"A setting of {name!r}") for value in (policy, *kernel._settings)
+    )
+    definition = Definition("Kernel", kernel=KernelSpec(kernel._cpus, settings, code))
+    for signal in ("misses", "power"):
+        definition.ports[signal] = Port(Role.STATE, sp.S.Zero, users_line())
+    _, drift, _, speed, switch_time, *_ = settings
+    require(definition, name, drift > -1, "drift must be above -1")
+    require(definition, name, speed > 0, "speed must be positive")
+    require(definition, name, switch_time >= 0, "switch_time must not be negative")
+    return definition
+
+
+def require(definition: Definition, name: str, condition: Any, message: str) -> None:
+    if condition is sp.false:
+        raise mistake(f"{definition.kind} {name!r} is not valid", f"Its {message}.")
+    if condition is not sp.true:
+        definition.checks.append(Check(condition, message))
+
+
+class KernelHandle(Handle):
+    """What `Model.add` returns for a `Kernel`. It has the signals `misses` and `power`."""
+
+    def __init__(self, diagram: Diagram, path: str, definition: Definition) -> None:
+        super().__init__(diagram._owner, path, definition)
+        assert definition.kernel
+        self._diagram, self._definition, self._spec = diagram, definition, definition.kernel
+        self._names = set(definition.ports)
+
+    @property
+    def utilisation(self) -> sp.Expr:
+        """The share of the run in which its CPUs were busy, for `Model.metric`."""
+        return Figure(self._inside("misses"), -1, FIGURES.index("utilisation"))
+
+    def output(self, name: str, initial: Expression = 0.0) -> Handle:
+        """A D/A channel: a signal that tasks write, held in between. An array makes a vector."""
+        value = self._own(initial, f"The initial value of {name!r}")
+        self._claim(name)
+        self._definition.ports[name] = Port(Role.STATE, value, users_line())
+        self._spec.channels.append(name)
+        return self._inside(name)
+
+    def task(
+        self,
+        *,
+        name: str | None = None,
+        period: Expression = None,
+        offset: Expression = 0.0,
+        releases: Sequence[Expression] = (),
+        on: Trigger | Handle | KernelObject | str | None = None,
+        priority: Expression = 0.0,
+        deadline: Expression = None,
+        wcet: Expression = None,
+        budget: Expression = None,
+        on_miss: Task | str | None = None,
+        on_overrun: Task | str | None = None,
+        preemptible: bool = True,
+        cpu: int = 0,
+        server: KernelObject | None = None,
+        state: Mapping[str, Any] | None = None,
+        args: Mapping[str, Any] | None = None,
+        segments: bool = False,
+    ) -> Callable[[Any], Task]:
+        """A decorator that makes a task of a function ``(rt)``, or ``(rt, s)`` with `state`.
+
+        Given a task in place of a function, it quickly makes another with that one's code,
+        `state` and `args`. What the code asks for by name is then this kernel's.
+
+        Parameters
+        ----------
+        period, offset, releases, on
+            A job is released each period from `offset`, at each of the times `releases`, when
+            the trigger `on` fires or something arrives in the network or mailbox `on`, and when a
+            task or timer creates one.
+        priority
+            Lower is more urgent.
+        deadline
+            Counted from each release. By default the period, or else none.
+        wcet
+            The longest that a job executes at speed 1, for `symsim.analysis`. Runs ignore it.
+        budget
+            The time that a job may execute before `on_overrun` is started.
+        on_miss, on_overrun
+            A handler or task, or its name.
+        state
+            The initial values of the attributes of ``s``, which last from job to job.
+        args
+            Read-only keyword arguments, so that many tasks can share one function.
+        segments
+            The function is ``(rt, segment)`` or ``(rt, segment, s)``. It is called with 1, 2, ...
+            and returns each segment's execution time, or `symsim.FINISHED`.
+        """
+        if server is not None and self._local(server).kind != "server":
+            raise mistake(f"server= is {server!r}", "Make one with kernel.server.")
+        listens = on if isinstance(on, str | KernelObject) else capture.device(on, "network")
+
+        def declare(function: Any) -> Task:
+            label = self._label(name, function)
+            own = [
+                self._own(math.inf if value is None else value, f"A setting of task {label!r}")
+                for value in (
+                    priority,
+                    period,
+                    period if deadline is None else deadline,
+                    budget,
+                    offset,
+                    *releases,
+                )
+            ]
+            self._require(own[1] > 0, f"task {label!r} must have a positive period")
+            for what, value in zip(("deadline", "budget", "offset"), own[2:5], strict=True):
+                self._require(value >= 0, f"task {label!r} must not have a negative {what}")
+            for time in own[5:]:
+                self._require(time >= 0, f"task {label!r} must not have a negative release time")
+            if isinstance(function, Task):
+                code = self._code_of(function, is_plain=state is None and not args and not segments)
+            else:
+                code = capture.task(function, f"Task {label!r}", state, args, segments, self._own)
+            spec = TaskSpec(
+                name=label,
+                line=users_line(),
+                code=code,
+                priority=own[0],
+                period=own[1],
+                deadline=own[2],
+                budget=own[3],
+                offset=own[4],
+                releases=tuple(own[5:]),
+                cpu=whole_number("cpu", cpu, 0, self._spec.cpus - 1),
+                trigger=None if listens else self._counter(label, on),
+                listens=listens,
+                wcet=None if wcet is None else self._own(wcet, f"The wcet of task {label!r}"),
+                preemptible=bool(preemptible),
+                server=server.name if server else None,
+                on_miss=freeze_argument(on_miss),
+                on_overrun=freeze_argument(on_overrun),
+            )
+            self._claim(label)
+            self._spec.tasks.append(spec)
+            return Task(self._owner, self._path, "task", label, len(self._spec.tasks) - 1, function)
+
+        return declare
+
+    def handler(
+        self,
+        *,
+        name: str | None = None,
+        on: Trigger | Handle | KernelObject | str | None = None,
+        priority: Expression = 0.0,
+        wcet: Expression = None,
+        cpu: int = 0,
+        state: Mapping[str, Any] | None = None,
+        args: Mapping[str, Any] | None = None,
+        segments: bool = False,
+    ) -> Callable[[Any], Task]:
+        """Like `task`, for an interrupt handler. It outranks all tasks, and must not wait."""
+        as_task = self.task(
+            name=name,
+            on=on,
+            priority=priority,
+            wcet=wcet,
+            cpu=cpu,
+            state=state,
+            args=args,
+            segments=segments,
+        )
+
+        def declare(function: Any) -> Task:
+            task = as_task(function)
+            self._spec.tasks[-1] = self._spec.tasks[-1]._replace(is_handler=True)
+            return task
+
+        return declare
+
+    def timer(
+        self, name: str, target: Task | str, *, at: Expression = None, period: Expression = None
+    ) -> KernelObject:
+        """Starts a job of `target` at the local time `at`, and each `period` from then on.
+
+        With a period alone it starts at that period. With neither it waits for `rt.start_timer`.
+        """
+        first, repeat = (
+            self._own(math.inf if v is None else v, f"Timer {name!r}")
+            for v in (period if at is None else at, period)
+        )
+        self._require(repeat > 0, f"timer {name!r} must have a positive period")
+        return self._add("timer", name, target=freeze_argument(target), first=first, period=repeat)
+
+    def semaphore(self, name: str, initial: int = 0, limit: int | None = None) -> KernelObject:
+        """A counting semaphore. A give at the `limit` has no effect."""
+        most = 2**62 if limit is None else whole_number("limit", limit, 1, 2**62)
+        return self._add(
+            "semaphore", name, initial=whole_number("initial", initial, 0, most), limit=most
+        )
+
+    def mailbox(
+        self, name: str, capacity: int, size: int | None = None, message: type | None = None
+    ) -> KernelObject:
+        """A queue of up to `capacity` numbers, vectors of `size`, or records of class `message`."""
+        payload = payloads.declared(message, size, LARGEST_MAILBOX)
+        limit = whole_number("capacity", capacity, 1, LARGEST_MAILBOX // payload.words)
+        return self._add("mailbox", name, limit=limit, payload=payload)
+
+    def monitor(self, name: str) -> KernelObject:
+        """A lock whose holder inherits the priority or deadline of those that wait for it."""
+        return self._add("monitor", name)
+
+    def event(self, name: str, monitor: KernelObject | None = None) -> KernelObject:
+        """Something to wait for. With a `monitor`, a task leaves that while it waits."""
+        if monitor is not None and self._local(monitor).kind != "monitor":
+            raise mistake(f"monitor= is {monitor!r}", "Make one with kernel.monitor.")
+        return self._add("event", name, monitor=monitor)
+
+    def server(
+        self, name: str, budget: Expression, period: Expression, hard: bool = False
+    ) -> KernelObject:
+        """A constant-bandwidth server, for the policy ``"edf"``. A hard one pauses when spent."""
+        if self._spec.settings[0].is_number and self._spec.settings[0] != POLICIES.index("edf"):
+            raise mistake(f"Server {name!r} is in a kernel without deadlines", 'Use policy="edf".')
+        share, whole = (self._own(value, f"Server {name!r}") for value in (budget, period))
+        holds = (share >= resolution) & (share <= whole) & (whole < sp.oo)
+        self._require(holds, f"server {name!r} must have a budget between one tick and its period")
+        return self._add("server", name, budget=share, period=whole, hard=bool(hard))
+
+    def array(self, name: str, initial: ArrayLike) -> KernelObject:
+        """An array that all its tasks can read and change. It keeps its type and shape."""
+        values = np.array(initial)
+        if (
+            values.dtype.kind not in "biuf"
+            or not values.ndim
+            or not 0 < values.size <= LARGEST_MAILBOX
+        ):
+            mend = f"Give an array of up to {LARGEST_MAILBOX:,} numbers."
+            raise mistake(f"Array {name!r} starts as {initial!r:.60}", mend)
+        is_plain = not isinstance(initial, np.ndarray)
+        return self._add("array", name, initial=values.astype(float) if is_plain else values)
+
+    def log(self, name: str) -> KernelObject:
+        """A list of times and values that tasks add to. A run has it in ``r.logs``."""
+        return self._add("log", name)
+
+    def controller(
+        self, name: str, system: Any, params: Mapping[str, Expression] | None = None
+    ) -> Controller:
+        """Add a sampled block or subsystem to the model, which acts when a task steps it.
+
+        ``u = yield rt.step(controller, error)`` takes its inputs, gives its outputs, and takes
+        no time. Periods inside it serve only as coefficients.
+        """
+        toggle = self.output(f"{name} step", 1.0)
+        block = self._diagram.add(name, system, params=params, trigger=crosses(toggle))
+        assert isinstance(block._item, Definition)
+        inputs = []
+        for port in block._item.targets():
+            size = block._item.ports[port].size
+            inputs.append(self.output(f"{name} {port}", np.zeros(size) if size else 0.0))
+            self._diagram.connect(inputs[-1], block[port])
+        return Controller(
+            block, tuple(inputs), toggle, tuple(block[port] for port in block._item.results())
+        )
+
+    def _code_of(self, task: Task, is_plain: bool) -> capture.Code:
+        if task.owner != self._owner or not is_plain:
+            mend = "Give a task of this model, with no state=, args= or segments=."
+            raise mistake(f"{task!r} cannot be copied in this way", mend)
+        spec = self._diagram._definition.children[task.kernel].definition.kernel
+        assert spec
+        return spec.tasks[task.number].code
+
+    def _plug_into(self, battery: Handle | None) -> None:
+        if battery is None:
+            return
+        item = self._diagram._handle(battery, f"The battery of {self._path!r}")._item
+        if not isinstance(item, Definition) or LOAD not in item.ports or "." in battery._path:
+            mend = "Give the handle of a blocks.Battery of the same model."
+            raise mistake(f"The battery of {self._path!r} is {battery!r}", mend)
+        self._spec.battery = battery._path
+
+    def _declare_function(
+        self, whose: str, function: Any, args: Mapping[str, Any], given: Sequence[str] = ()
+    ) -> None:
+        code = capture.function(function, whose, args, self._own, given)
+        self._spec.tasks.append(TaskSpec("function", users_line(), code))
+
+    def _own(self, value: Expression, what: str) -> sp.Expr:
+        return self._diagram._own(value, what)
+
+    def _require(self, condition: Any, message: str) -> None:
+        require(self._definition, self._path, condition, message)
+
+    def _local(self, item: Any) -> KernelObject:
+        if not isinstance(item, KernelObject) or (item.owner, item.kernel) != (
+            self._owner,
+            self._path,
+        ):
+            raise mistake(
+                f"{item!r:.60} does not belong to kernel {self._path!r}", "Make it there."
+            )
+        return item
+
+    def _label(self, name: str | None, function: Any) -> str:
+        if isinstance(function, Task):
+            return name or function.name
+        if not (callable(function) or isinstance(function, Recalled)):
+            raise mistake(f"A task's code is {function!r:.60}", "Give a function.")
+        return name or getattr(function, "__name__", "task")
+
+    def _claim(self, name: str) -> None:
+        self._diagram._check_name(name)
+        if name in self._names:
+            raise mistake(
+                f"The name {name!r} is used twice in kernel {self._path!r}",
+                "Give another with name=.",
+            )
+        self._names.add(name)
+        self._diagram._frozen = None
+
+    def _add(self, kind: str, name: str, **options: Any) -> KernelObject:
+        self._claim(name)
+        self._spec.objects[name] = ObjectSpec(kind, users_line(), options)
+        return KernelObject(self._owner, self._path, kind, name)
+
+    def _counter(self, task: str, trigger: Any) -> str | None:
+        if trigger is None:
+            return None
+        self._diagram._check_trigger(trigger, f"task {task!r}")
+        name, line = f"{task} triggers", users_line()
+        self._definition.ports[name] = Port(Role.STATE, sp.S.Zero, line)
+        self._definition.rules.append(
+            Rule(trigger, (Equation(name, self._inside(name) + 1, line),), line)
+        )
+        return name

@@ -1,0 +1,262 @@
+"""What all networks share, as users declare them."""
+
+import copy
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import sympy as sp
+
+from symsim import codes
+from symsim.errors import Line, mistake, unknown, users_line
+from symsim.model import payloads
+from symsim.model.definition import Definition, Port, Role
+from symsim.model.diagram import Device, Diagram, Handle
+from symsim.model.expressions import Expression, Signal, is_whole
+from symsim.model.metrics import Figure
+from symsim.realtime.kernel import KernelHandle, hidden_kernel, require, whole_number
+from symsim.taskcode import capture
+
+BROADCAST = codes.BROADCAST
+DEFAULT_CAPACITY = 10_000
+_OF_NODES = ("send_delay", "receive_delay", "tx_power_dbm", "burst")
+MOST_NODES, MOST_RADIOS = 100_000, 4000
+
+
+class Member(NamedTuple):
+    path: str
+    line: Line
+    settings: tuple[sp.Expr, ...]  # The delays of its interface, and a radio's power.
+    position: tuple[sp.Expr, ...] = ()
+
+
+class Arrangement(NamedTuple):
+    """What a medium needs for a given list of nodes."""
+
+    settings: Sequence[Expression] = ()
+    ports: Sequence[str] = ()  # What each is called in the schedule.
+
+
+class MisfitError(Exception):
+    """A network's arguments do not suit its nodes. It has what is wrong, and how to mend it."""
+
+
+class Network(Device):
+    """The base of the networks. `_values` are the arguments that may hold parameters."""
+
+    _medium: ClassVar[str]  # Its module in the runtime.
+    _slot_sign: ClassVar[int] = 0
+    _is_rigid: ClassVar[bool] = False  # Its bit rate and own settings cannot change within a run.
+    _has_radios: ClassVar[bool] = False
+    _by_priority = False
+
+    def __init__(
+        self,
+        bitrate: Expression,
+        *,
+        min_frame_bits: Expression = 0,
+        loss: Expression = 0.0,
+        send_delay: Expression = 0.0,
+        receive_delay: Expression = 0.0,
+        capacity: int = DEFAULT_CAPACITY,
+        **others: Any,
+    ) -> None:
+        if others:
+            signatures = (inspect.signature(kind) for kind in type(self).__mro__[:-2])
+            known = {
+                p.name
+                for s in signatures
+                for p in s.parameters.values()
+                if p.kind is p.KEYWORD_ONLY
+            }
+            raise unknown("argument", min(others), sorted(known), f" of {type(self).__name__}")
+        self._capacity = whole_number("capacity", capacity, 1, 10**9)
+        self._values: dict[str, Expression] = {
+            "bitrate": bitrate,
+            "min_frame_bits": min_frame_bits,
+            "loss": loss,
+            "burst": 0.0,
+            "send_delay": send_delay,
+            "receive_delay": receive_delay,
+        }
+
+    def _requirements(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Conditions on the arguments, each under the words that state it."""
+        return {}
+
+    def _arrange(self, values: Mapping[str, Any], nodes: Sequence[str]) -> Arrangement:
+        return Arrangement()
+
+    def _function(self) -> tuple[Any, ...] | None:
+        """Code that the medium calls, its `args`, and perhaps source for what it is given."""
+        return None
+
+    def _install(self, diagram: Diagram, name: str) -> "NetworkHandle":
+        kernel = hidden_kernel(diagram, name, type(self).__name__, "network")
+        values = {k: diagram._own(v, f"{k} of {name!r}") for k, v in self._values.items()}
+        # Its numbers are constants like a block's, which a run can name.
+        named = {
+            key: value
+            for key, value in values.items()
+            if value.is_Number and key not in _OF_NODES and "[" not in key
+        }
+        for key, value in named.items():
+            kernel._definition.ports[key] = Port(Role.CONSTANT, value, users_line())
+        symbols = values | {key: Signal(f"{name}.{key}", diagram._owner) for key in named}
+        for message, condition in self._conditions(values).items():
+            require(Definition(type(self).__name__), name, condition, message)
+        for message, condition in self._conditions(symbols).items():
+            require(kernel._definition, name, condition, message)
+        if function := self._function():
+            kernel._declare_function(f"The function of {name!r}", *function)
+        # Without what the user gave, which may hold on to anything.
+        declared = copy.copy(self)
+        vars(declared).update(_values={}, _code=None)
+        kernel._spec.network = NetworkSpec(declared, values, symbols)
+        return self._handle(kernel)
+
+    def _conditions(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        bits, loss = values["min_frame_bits"], values["loss"]
+        return {
+            "bitrate must be positive": values["bitrate"] > 0,
+            "min_frame_bits must be finite, and not negative": (bits >= 0) & (bits < sp.oo),
+            "loss must be a probability, from 0 to 1": (loss >= 0) & (loss <= 1),
+            **_delays_hold(values["send_delay"], values["receive_delay"]),
+            **self._requirements(values),
+        }
+
+    def _handle(self, kernel: KernelHandle) -> "NetworkHandle":
+        return NetworkHandle(kernel)
+
+
+def _delays_hold(*delays: sp.Expr) -> dict[str, Any]:
+    holds = sp.And(*((delay >= 0) & (delay < sp.oo) for delay in delays))
+    return {"send_delay and receive_delay must be finite, and not negative": holds}
+
+
+@dataclass
+class NetworkSpec:
+    network: Network
+    values: dict[str, sp.Expr]
+    symbols: dict[str, sp.Expr]  # The same, with its numbers by name.
+    members: dict[str, Member] = field(default_factory=dict)
+    payload: payloads.Payload | None = None
+
+    def __copy__(self) -> "NetworkSpec":
+        return NetworkSpec(
+            self.network, self.values, self.symbols, dict(self.members), self.payload
+        )
+
+
+def _figure(name: str, meaning: str) -> Any:
+    def get(self: "Traffic") -> sp.Expr:
+        return Figure(self._anchor, self._sender, codes.NETWORK_FIGURES.index(name))
+
+    return property(get, doc=meaning)
+
+
+class Traffic:
+    """Figures of the whole run, for `Model.metric`. A broadcast counts for each receiver."""
+
+    def __init__(self, anchor: Signal, sender: int) -> None:
+        self._anchor, self._sender = anchor, sender
+
+    sent = _figure("sent", "The number of sends.")
+    delivered = _figure("delivered", "The number of messages that reached their receiver.")
+    lost = _figure("lost", "Those that the medium lost.")
+    dropped = _figure("dropped", "Those for which there was no room.")
+    loss = _figure("loss", "The lost and dropped, as a share of those that are no longer queued.")
+    load = _figure("load", "The share of the network's capacity that was used.")
+    mean_latency = _figure("mean_latency", "From the send to the arrival.")
+    min_latency = _figure("min_latency", "The shortest of those times.")
+    max_latency = _figure("max_latency", "The longest of those times.")
+    jitter = _figure("jitter", "The longest less the shortest.")
+
+
+class NetworkHandle(Handle, Traffic):
+    """What `Model.add` returns for a network."""
+
+    def __init__(self, kernel: KernelHandle) -> None:
+        Handle.__init__(self, kernel._owner, kernel._path, kernel._definition)
+        Traffic.__init__(self, kernel._inside(kernel._spec.counters[0])._sympy_(), codes.NOBODY)
+        assert kernel._spec.network
+        self._kernel, self._spec = kernel, kernel._spec.network
+
+    def _inner_names(self) -> list[str]:
+        return list(codes.NETWORK_FIGURES)
+
+    def attach(
+        self,
+        *nodes: Handle,
+        message: type | None = None,
+        size: int | None = None,
+        send_delay: Expression = None,
+        receive_delay: Expression = None,
+    ) -> None:
+        """Add kernels, or blocks that send or receive. They are numbered in order, from 1.
+
+        Parameters
+        ----------
+        message, size
+            What every message on this network holds, if not one float: a record of this
+            `NamedTuple` class, or a vector of this size.
+        send_delay, receive_delay
+            Those of these nodes' interfaces, in place of the network's.
+        """
+        self._attach(
+            nodes, message, size, [(self._delays(send_delay, receive_delay),)] * len(nodes)
+        )
+
+    def _delays(self, send_delay: Expression, receive_delay: Expression) -> tuple[sp.Expr, ...]:
+        given = {"send_delay": send_delay, "receive_delay": receive_delay}
+        delays = tuple(
+            self._spec.values[key] if value is None else self._kernel._own(value, key)
+            for key, value in given.items()
+        )
+        if send_delay is not None or receive_delay is not None:
+            for words, condition in _delays_hold(*delays).items():
+                self._kernel._require(condition, words)
+        return delays
+
+    def _attach(
+        self, nodes: Sequence[Any], message: Any, size: Any, details: Sequence[tuple[Any, ...]]
+    ) -> None:
+        spec, new = self._spec, {}
+        payload = None if message is None and size is None else payloads.declared(message, size)
+        if payload and spec.payload and payload != spec.payload:
+            what = f"{self._path!r} carries {spec.payload}, and is now to carry {payload}"
+            raise mistake(what, "A network has one kind of message. Give it a field for the kind.")
+        for node, own in zip(nodes, details, strict=True):
+            path = self._path_of(node)
+            if path in spec.members or path in new:
+                raise mistake(f"{path!r} is attached to {self._path!r} twice", "Attach it once.")
+            new[path] = Member(path, users_line(), *own)
+        if len(spec.members) + len(new) > (
+            most := MOST_RADIOS if spec.network._has_radios else MOST_NODES
+        ):
+            raise mistake(f"{self._path!r} has too many nodes", f"The limit is {most:,}.")
+        spec.members |= new
+        spec.payload = payload or spec.payload
+        self._kernel._diagram._frozen = None
+
+    def _path_of(self, node: Any) -> str:
+        if not capture.device(node, "kernel", "node"):
+            mend = "Give the handles of kernels, or of Send and Receive blocks, one by one."
+            raise mistake(f"{node!r:.60} cannot be a node of {self._path!r}", mend)
+        return self._kernel._diagram._handle(node, f"A node of {self._path!r}")._path
+
+    def node(self, node: Handle) -> int:
+        """The number of an attached kernel or block."""
+        if (path := self._path_of(node)) not in self._spec.members:
+            mend = f"Write {self._path}.attach({path}) first."
+            raise mistake(f"{path!r} is not attached to {self._path!r}", mend)
+        return list(self._spec.members).index(path) + 1
+
+    def sent_by(self, node: Handle | int) -> Traffic:
+        """The same figures as the network has, for what one node sends."""
+        if isinstance(node, Handle):
+            return Traffic(self._anchor, self.node(node))
+        if not is_whole(node) or not 1 <= node <= len(self._spec.members):
+            raise mistake(f"{self._path!r} has no node {node!r:.60}", "Attach it first.")
+        return Traffic(self._anchor, int(node))

@@ -1,0 +1,1 @@
+"""What runs and sweeps give, as plain data."""

@@ -1,0 +1,88 @@
+"""What the networks of one run carried, as tables."""
+
+import functools
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symsim import codes
+from symsim.compiler.realtime.layout import Realtime
+from symsim.host.options import refusal
+from symsim.runtime.events.clocks import NEVER
+from symsim.runtime.kernel.state import World
+from symsim.runtime.network.figures import network_figure
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_OUTCOMES = {
+    codes.QUEUED: ("queued", ""),
+    codes.DELIVERED: ("delivered", ""),
+    **{codes.RANDOM_LOSS + i: ("lost", reason) for i, reason in enumerate(codes.LOSSES)},
+    **{codes.SEND_QUEUE_FULL + i: ("dropped", reason) for i, reason in enumerate(codes.DROPS)},
+}
+
+
+def copied(records: Any, count: int | None = None) -> np.ndarray:
+    """numpy copies records field by field, which takes many times longer."""
+    part = np.asarray(records)[:count]
+    return np.frombuffer(np.frombuffer(part, np.uint8).copy(), part.dtype)
+
+
+class Messages:
+    def __init__(self, realtime: Realtime, world: World, last_tick: float) -> None:
+        self._names = np.array([network.name for network in realtime.networks], object)
+        self._last_tick, self._keeps_log = last_tick, world.keeps_log
+        self._ended = copied(world.messages, world.messages_used)
+        self._pool = copied(world.frames, world.frames_made if world.keeps_log else 0)
+        self._world: Any = SimpleNamespace(
+            networks=copied(world.networks),
+            stations=copied(world.stations),
+            now=world.now,
+            ticks_per_second=world.ticks_per_second,
+        )
+
+    @functools.cached_property
+    def table(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        if not self._keeps_log:
+            raise refusal("This run kept no log", "Leave logs= out.")
+        rows = np.concatenate([self._ended, self._pool[self._pool["outcome"] == codes.QUEUED]])
+        # A world that is ahead of a plant that failed has logged what never happened.
+        rows = rows[rows["sent"] <= self._last_tick]
+        rows = rows[np.lexsort((rows["dst"], rows["message"]))]
+        outcomes = np.where(rows["key"] <= self._last_tick, rows["outcome"], codes.QUEUED)
+        words = np.array([_OUTCOMES.get(k, ("", "")) for k in range(max(_OUTCOMES) + 1)], object)
+        senders, rate = self._world.stations[rows["source"]], self._world.ticks_per_second
+        columns = {
+            "network": self._names[senders["network"]],
+            "src": senders["node"],
+            "dst": rows["dst"],
+            "bits": rows["bits"],
+            "sent": rows["sent"] / rate,
+            "arrived": np.where(outcomes == codes.DELIVERED, rows["key"] / rate, np.nan),
+            "status": words[outcomes, 0],
+            "reason": words[outcomes, 1],
+            "message": rows["message"],
+            "priority": rows["priority"],
+            "started": np.where(rows["started"] == NEVER, np.nan, rows["started"] / rate),
+            "tries": rows["tries"],
+        }
+        if self._world.networks["has_radios"].any():
+            columns["strength"] = rows["strength"]
+        return pd.DataFrame(columns)
+
+    @functools.cached_property
+    def summary(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        figures = {
+            name: [
+                network_figure(self._world, k, codes.NOBODY, which) for k in range(len(self._names))
+            ]
+            for which, name in enumerate(codes.NETWORK_FIGURES)
+        }
+        counts = dict.fromkeys(("sent", "delivered", "lost", "dropped"), int)
+        return pd.DataFrame(figures, pd.Index(self._names, name="network")).astype(counts)

@@ -1,0 +1,201 @@
+"""Statistics over the runs of a sweep, in which every failed run is counted."""
+
+import numbers
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symsim.errors import listing, unknown
+from symsim.host.options import check_memory, number, refusal
+from symsim.model.diagram import Handle
+
+if TYPE_CHECKING:
+    import xarray
+
+
+def summarise(
+    study: "xarray.Dataset",
+    name: Any = None,
+    *,
+    over: str | Sequence[str] | None = None,
+    quantiles: Sequence[float] = (0.05, 0.5, 0.95),
+    confidence: float = 0.95,
+    failed: str | float = "nan",
+    also_failed: "xarray.DataArray | None" = None,
+) -> "xarray.Dataset":
+    """The share of runs that failed, and the mean and quantiles of a metric, with intervals.
+
+    Parameters
+    ----------
+    study
+        What `Simulator.sweep` returned, or a selection from it.
+    name
+        A metric or a recorded signal. Without it there are only the shares.
+    over
+        The dimensions whose runs are the sample. By default ``replica``, or else ``case``.
+    failed
+        What a failed run does to the figures of `name`. With ``"nan"`` they are NaN. With
+        ``"omit"`` they are those of the other runs. A number, such as ``np.inf``, stands in
+        for the run's value.
+    also_failed
+        More runs to count as failed, as in ``ds["overshoot"] > 1``.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``runs`` counts those that were done, and ``failed`` and ``diverged`` are shares of them.
+        ``mean``, ``std`` and ``quantiles`` describe `name`. All but ``runs`` and ``std`` have a
+        confidence interval, as in ``mean_low`` and ``mean_high``: Student's for the mean, Clopper
+        and Pearson's for a share, and order statistics for a quantile. That one is infinite
+        where the runs are too few to bound it.
+    """
+    import xarray
+
+    done, lost = outcomes(study, also_failed)
+    dims, tail = _sample_dims(done, over), (1 - _share("confidence", confidence)) / 2
+    runs = done.sum(dims)
+    found = {"runs": runs}
+    for key, hits in (("failed", lost), ("diverged", study["status"] == "diverged")):
+        parts = _share_with_interval(hits.sum(dims).values, runs.values, tail)
+        found |= _triple(key, [runs.copy(data=part) for part in parts])
+    if name is not None:
+        levels = [_share("A quantile", q, may_end=True) for q in np.ravel(quantiles).tolist()]
+        values, counted = _counted(variable(study, name), done, lost, failed)
+        found |= _describe(values, counted, dims, np.array(levels), tail)
+    result = xarray.Dataset(found, attrs={"confidence": confidence})
+    return result.drop_vars([key for key in result.coords if set(result[key].dims) & set(dims)])
+
+
+def outcomes(study: Any, also_failed: Any = None) -> tuple[Any, Any]:
+    """Which runs were done, and which of those failed."""
+    if not hasattr(study, "data_vars") or "status" not in study:
+        what = f"The study is a {type(study).__name__} without the runs' status"
+        raise refusal(what, "Give the whole dataset that sweep returned, and a metric's name.")
+    status = study["status"]
+    if not status.size:
+        raise refusal("The study has no runs", "Select more of it.")
+    if status.isnull().any():
+        mend = "Select with sel or isel in place of where, or mark runs with also_failed=."
+        raise refusal("Some runs of the study have lost their status", mend)
+    done = (status != "not run") & (status != "")  # The second is how xarray reads it in a store.
+    lost = done & (status != "ok")
+    if also_failed is None:
+        return done, lost
+    sizes = getattr(also_failed, "sizes", None)
+    if sizes is None or also_failed.dtype != bool or not sizes.items() <= status.sizes.items():
+        mend = 'Give a condition on this study\'s metrics, such as ds["peak"] > 10.'
+        raise refusal("The condition on the runs is not true or false for each", mend)
+    return done, lost | (done & also_failed)
+
+
+def variable(study: Any, name: Any) -> Any:
+    name = repr(name) if isinstance(name, Handle) else name
+    known = [key for key, each in study.data_vars.items() if each.dtype.kind in "biuf"]
+    if not isinstance(name, str) or name not in known:
+        raise unknown("metric or recorded signal", name, known)
+    check_memory(6 * study[name].size, "Select a part of the study.", f"Working on {name!r}")
+    return study[name]
+
+
+def default_sample(status: Any) -> list[str]:
+    """A table's dimension is called ``case``, with underscores if that name was taken."""
+    cases = [dim for dim in status.dims if dim.rstrip("_") == "case" and dim not in status.coords]
+    return ["replica"] if "replica" in status.dims else cases
+
+
+def _sample_dims(status: Any, over: Any) -> list[str]:
+    dims = default_sample(status) if over is None else np.ravel(over).tolist()
+    if not dims:
+        mend = f"Sweep with replicas=, or give over= one of {listing(status.dims) or 'its own'}."
+        raise refusal("The study has no replicas", mend)
+    for dim in dims:
+        if dim not in status.dims:
+            raise unknown("dimension", dim, status.dims)
+    return dims
+
+
+def _share(name: str, value: Any, may_end: bool = False) -> float:
+    share = number(name, value, may_equal=may_end)
+    if share > 1 or (share == 1 and not may_end):
+        raise refusal(f"{name} is {value!r}", "Give a share, such as 0.95.")
+    return share
+
+
+def _triple(name: str, parts: Sequence[Any]) -> dict[str, Any]:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), parts, strict=True))
+
+
+def _share_with_interval(hits: np.ndarray, runs: np.ndarray, tail: float) -> list[np.ndarray]:
+    from scipy.special import betaincinv
+
+    low = np.where(hits > 0, betaincinv(np.maximum(hits, 1), runs - hits + 1, tail), 0.0)
+    high = np.where(hits < runs, betaincinv(hits + 1, np.maximum(runs - hits, 1), 1 - tail), 1.0)
+    return [hits / np.where(runs > 0, runs, np.nan), low, high]
+
+
+def _counted(values: Any, done: Any, lost: Any, failed: Any) -> tuple[Any, Any]:
+    """The values, and which of them belong to the sample."""
+    is_number = isinstance(failed, numbers.Real) and not isinstance(failed, bool)
+    if not is_number and not (isinstance(failed, str) and failed in ("nan", "omit")):
+        raise refusal(f"failed= is {failed!r:.60}", 'Give "nan", "omit" or a number.')
+    values = values.astype(float).where(~lost, failed if is_number else np.nan)
+    return values, (done & ~lost if failed == "omit" else done).broadcast_like(values)
+
+
+def _describe(
+    values: Any, counted: Any, dims: list[str], levels: np.ndarray, tail: float
+) -> dict[str, Any]:
+    import xarray
+
+    def figures(x: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, ...]:
+        x, used = (each.reshape(*each.shape[: -len(dims)], -1) for each in (x, used))
+        with np.errstate(all="ignore"):
+            return *_moments(x, used, tail), *_quantiles(x, used, levels, tail)
+
+    along = "quantile"
+    while along in values.coords or along in values.dims:
+        along += "_"
+    *mean, std, middle, low, high = xarray.apply_ufunc(
+        figures,
+        values,
+        counted,
+        input_core_dims=[dims, dims],
+        output_core_dims=[[]] * 4 + [[along]] * 3,
+    )
+    ranks = [each.assign_coords({along: levels}) for each in (middle, low, high)]
+    return {**_triple("mean", mean), "std": std, **_triple("quantiles", ranks)}
+
+
+def _moments(x: np.ndarray, used: np.ndarray, tail: float) -> list[np.ndarray]:
+    from scipy.special import stdtrit
+
+    count = used.sum(axis=-1)
+    mean = np.where(used, x, 0).sum(axis=-1) / count
+    squares = np.where(used, (x - mean[..., None]) ** 2, 0).sum(axis=-1)
+    std = np.sqrt(squares / np.where(count > 1, count - 1, np.nan))
+    margin = stdtrit(count - 1, 1 - tail) * std / np.sqrt(count)
+    return [mean, mean - margin, mean + margin, std]
+
+
+def _quantiles(x: np.ndarray, used: np.ndarray, levels: np.ndarray, tail: float) -> list[Any]:
+    """Linear between the ordered values, as numpy's are, but they may be infinite."""
+    from scipy.stats import binom
+
+    count = used.sum(axis=-1, keepdims=True)
+    unknowable = (np.isnan(x) & used).any(axis=-1, keepdims=True) | (count == 0)
+    ordered = np.sort(np.where(used, x, np.nan), axis=-1)
+
+    def ranked(rank: np.ndarray) -> np.ndarray:
+        places = np.clip(rank, 0, x.shape[-1] - 1).astype(int)
+        inside = np.take_along_axis(ordered, places, axis=-1)
+        return np.select([unknowable, rank < 0, rank >= count], [np.nan, -np.inf, np.inf], inside)
+
+    place = levels * (count - 1)
+    below, above, weight = ranked(np.floor(place)), ranked(np.ceil(place)), place % 1
+    middle = np.where(below == above, below, (1 - weight) * below + weight * above)
+    sizes, which = np.unique(count, return_inverse=True)
+    which = which.reshape(count.shape[:-1])
+    low = binom.ppf(tail, sizes[:, None], levels)[which] - 1
+    high = sizes[:, None] - binom.ppf(tail, sizes[:, None], 1 - levels)
+    return [middle, ranked(low), ranked(high[which])]

@@ -1,0 +1,1 @@
+"""A paused run as a file. docs/formats.md describes it."""

@@ -1,0 +1,1 @@
+"""Clocks, crossings, peaks and delays, and the instants at which they act."""

@@ -1,0 +1,150 @@
+"""What happens at an instant: clocks tick, switches change and events act."""
+
+from codegen.native.lanes import Mask, any_lane, inf, minimum, pick, spread, where
+from codegen.native.memory import Rows, block
+from codegen.native.routine import compiled
+from symsim.runtime import status
+from symsim.runtime.common import copy_where, fail, fail_unless_finite, fill, set_time, slack
+from symsim.runtime.events.clocks import fire_clocks
+from symsim.runtime.state import Run
+
+MOST_ROUNDS = 1000
+
+
+@compiled
+def _adopt(run: Run, acting: Mask, new: Rows, old: Rows, first_culprit: int) -> Mask:
+    """Take over the new values, and say in which lanes one differs."""
+    changed = spread(False, run.t)
+    for i in range(len(old)):
+        value = new[i]
+        differs = acting & (value != old[i]) & ((value == value) | (old[i] == old[i]))
+        if any_lane(differs):
+            changed |= differs
+            run.culprit = where(differs & run.running, first_culprit + i, run.culprit)
+            old[i] = where(differs, value, old[i])
+            if any_lane(differs & ~(abs(value) < inf)):
+                fail_unless_finite(run, differs, block(new, i, 1), first_culprit + i)
+    return changed
+
+
+@compiled
+def _round(run: Run, acting: Mask) -> Mask:
+    """Evaluate the model once with its switches live. Says which lanes need another round."""
+    frame, timeline = run.frame, run.timeline
+    for i in range(len(run.x)):
+        frame.new_x[i] = run.x[i]
+    for i in range(len(frame.held)):
+        frame.new_held[i] = frame.held[i]
+    run.model.instant(frame, run.x, timeline.alarms)
+    fill(frame.fired, 0.0)
+    changed = _adopt(run, acting, frame.new_x, run.x, 0)
+    changed |= _adopt(run, acting & run.running, frame.new_held, frame.held, len(run.x))
+
+    earliest = spread(inf, run.t)
+    for i in range(len(timeline.alarms)):
+        alarm = timeline.alarms[i]
+        earliest = where(alarm > frame.horizon, minimum(alarm, earliest), earliest)
+    run.next_of_blocks = where(acting, earliest, run.next_of_blocks)
+    return changed & run.running
+
+
+@compiled
+def _log_events(run: Run) -> None:
+    output = run.output
+    for event in range(len(output.event_rows)):
+        count = run.frame.held[output.event_rows[event], 0]
+        if count > output.event_counts[event]:
+            entry = output.events[output.events_used]
+            entry.t, entry.event = pick(run.t, 0), event
+            entry.count = int(count - output.event_counts[event])
+            output.event_counts[event] = count
+            output.events_used += 1
+
+
+@compiled
+def _settle(run: Run, acting: Mask) -> None:
+    rounds = 0
+    while any_lane(acting):
+        acting = _round(run, acting) & (run.timeline.settles != 0)
+        rounds += 1
+        if rounds == MOST_ROUNDS + len(run.frame.held):
+            fail(run, acting, status.EVENT_LOOP, run.culprit)
+            break
+
+
+@compiled
+def _has_room(run: Run) -> bool:
+    output = run.output
+    log_room = len(output.events) - output.events_used - len(output.event_rows)
+    jump_room = len(output.jumps) - output.jumps_used - 2 * (len(output.selected) + 1)
+    if log_room < 0 or (output.keeps_jumps and jump_room < 0):
+        run.request = status.LONGER_LOG
+    elif run.link.lacks_room:
+        run.request = status.LARGER_WORLDS
+    return run.request == status.NOTHING
+
+
+@compiled
+def plan_next(run: Run) -> None:
+    """A time within the slack of a tick is that tick."""
+    timeline, earliest = run.timeline, run.next_of_blocks
+    tick = timeline.tick_time[0]
+    if len(run.link.worlds):
+        tick = minimum(tick, run.link.times[0])
+    earliest = where((tick < inf) & (tick <= earliest + slack(run, tick)), tick, earliest)
+    run.next_instant = where(run.due, earliest, run.next_instant)
+    run.due &= run.running & (earliest <= run.frame.horizon)
+    run.running &= run.due | ~run.link.halted
+    if timeline.stop_row >= 0:
+        run.running &= run.due | ~(run.frame.held[timeline.stop_row] > 0.0)
+
+
+@compiled
+def _instant(run: Run) -> None:
+    """Blocks act first, then tasks. If those write, the instant is entered again."""
+    frame, timeline, output, parts = run.frame, run.timeline, run.output, run.parts
+    if not _has_room(run):
+        return
+    logs_jump = output.keeps_jumps and pick(run.steps, 0) > 0.0
+    if logs_jump:
+        parts.report_jump(run)
+    frame.horizon = run.t + slack(run, run.t)
+    acting = run.due & (minimum(run.next_of_blocks, timeline.tick_time[0]) <= frame.horizon)
+    if run.watch.count:
+        parts.before_instant(run)
+        acting = run.due
+    if run.history.delays:
+        parts.pass_jumps(run)
+    if timeline.clock_count:
+        fire_clocks(run, frame.horizon)
+    set_time(run, run.t)
+    _settle(run, acting)
+    if len(run.link.worlds):
+        parts.take_writes(run)
+        _settle(run, run.written & (run.link.moves_switches != 0))
+        parts.run_worlds(run)
+
+    copy_where(run.due, frame.held, frame.arrived)
+    _log_events(run)
+    run.stale |= run.due
+    run.last_ideal = where(run.due, inf, run.last_ideal)
+    run.stiffness = where(run.due, 0.5 * run.stiffness, run.stiffness)
+    if run.watch.count:
+        parts.after_instant(run)
+    if run.history.delays:
+        parts.note_jumps(run)
+    if logs_jump:
+        parts.report_jump(run)
+    plan_next(run)
+
+
+@compiled
+def instant(run: Run) -> None:
+    link = run.link
+    if link.is_shared:
+        run.parts.hold_back(run)
+        run.due &= ~link.waiting
+    if any_lane(run.due) and not (link.is_shared and link.has_parted):
+        _instant(run)
+    if link.is_shared:
+        run.due |= link.waiting

@@ -1,0 +1,1 @@
+"""The methods that advance the continuous states, and the control of their steps."""

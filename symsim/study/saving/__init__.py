@@ -1,1 +1,0 @@
-"""Models, runs and results as files. docs/formats.md describes them."""

@@ -1,0 +1,99 @@
+"""What the runs of a sweep have in common, and how a chunk of them is computed."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from codegen.native import cpu
+from symsim.host.build import Build
+from symsim.host.options import Settings
+from symsim.host.workspace import Workspace, rows_per_lane
+from symsim.results.schedule import Schedule
+from symsim.runs.paused import Origin
+from symsim.runtime import status
+
+FEWEST_RUNS_ON_LANES = 4
+MOST_ROWS_ON_LANES = 400_000  # Beyond this a batch no longer fits any cache.
+MOST_VALUES_ON_LANES = 2_000_000  # Recorded by one run.
+NOT_RUN = len(status.NAMES)
+STATUS_NAMES = np.array([*status.NAMES, "not run"], object)
+
+
+class Outcome(NamedTuple):
+    """Of some runs. Each array has a row for each of them."""
+
+    statuses: np.ndarray
+    metrics: np.ndarray
+    traces: np.ndarray
+    jobs: np.ndarray  # Without columns, unless logs are kept.
+
+
+@dataclass(frozen=True)
+class Job:
+    """It holds plain data, so that it can travel. Each process has its own `Build`."""
+
+    settings: Settings
+    values: np.ndarray  # Of all parameters.
+    swept: np.ndarray  # The rows of those that each run sets.
+    times: np.ndarray
+    recorded: np.ndarray  # Rows of signals.
+    metrics: int
+    logs: bool
+    runs: int
+    origin: Origin | None
+
+    @property
+    def values_per_run(self) -> int:
+        return 1 + self.metrics + len(self.recorded) * len(self.times)
+
+    def path(self, build: Build) -> tuple[int, str]:
+        """The number of lanes on this CPU, and the reason for it."""
+        if not build.code.jit:
+            return 1, "the model was compiled with jit=False"
+        if self.logs:
+            return 1, "each run keeps its log"
+        if self.runs < FEWEST_RUNS_ON_LANES:
+            return 1, "there are too few runs to fill the lanes"
+        if rows_per_lane(build.plan, build.program) > MOST_ROWS_ON_LANES:
+            return 1, "the model is too large for several runs of it to share a CPU's cache"
+        if self.values_per_run > MOST_VALUES_ON_LANES:
+            return 1, "each run records too much for many to be held at once"
+        reason = "every run has a lane, with its own time and step size"
+        if build.program.lane_by_lane:
+            reason += f"; {', '.join(build.program.lane_by_lane)} must be computed lane by lane"
+        return cpu.sweep_width(), reason
+
+    def blank(self, count: int) -> Outcome:
+        return Outcome(
+            np.full(count, NOT_RUN, np.int64),
+            np.full((count, self.metrics), np.nan),
+            np.full((count, len(self.recorded), len(self.times)), np.nan),
+            np.empty((count, int(self.logs)), object),
+        )
+
+    def workspace(self, build: Build, width: int) -> Workspace:
+        """This compiles what is needed. Give it back to `build` afterwards."""
+        workspace = build.borrow(width, logs=False)
+        workspace.prepare(
+            self.settings, self.values, self.times, self.recorded, self.logs, infers_misses=False
+        )
+        workspace.go_on_from(self.origin)
+        return workspace
+
+    def compute(
+        self,
+        workspace: Workspace,
+        values: np.ndarray,
+        seeds: np.ndarray,
+        outcome: Outcome,
+        pause: Callable[[], None],
+    ) -> int:
+        """Fill `outcome`, and return how many runs turned stiff. With logs it is one run."""
+        workspace.load(self.swept, values, seeds, outcome[:3])
+        workspace.finish(pause)
+        run, realtime = workspace.run, workspace.plan.graph.realtime
+        if self.logs and realtime:
+            outcome.jobs[0, 0] = Schedule(realtime, run.link.worlds[0], float(run.t)).jobs
+        return int(run.cases.stiff_count)

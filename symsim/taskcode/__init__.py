@@ -1,0 +1,1 @@
+"""Reads and checks the functions that users give as tasks and components."""

@@ -1,0 +1,354 @@
+"""Rewrites the names, calls and yields in the code of a task. See `capture`."""
+
+import ast
+import inspect
+import types
+from typing import Any
+
+import numpy as np
+
+from symsim.errors import suggestion
+from symsim.model import payloads
+from symsim.model.definition import Role
+from symsim.model.expressions import is_real
+from symsim.model.objects import Controller
+from symsim.taskcode import calls, introspection
+from symsim.taskcode.capture import Member, NameOf, Self, StateField, Token, device
+from symsim.taskcode.statements import StatementRewriter, has_yield, local_name
+from symsim.taskcode.statics import DYNAMIC, parsed
+
+_CONDITIONAL = (ast.BoolOp, ast.IfExp, ast.ListComp)
+_METHODS = {Token.RT: calls.METHODS, Token.CTX: calls.CONTEXT}
+
+
+class Rewriter(StatementRewriter):
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        if isinstance(
+            node,
+            ast.Lambda
+            | ast.Dict
+            | ast.DictComp
+            | ast.Set
+            | ast.SetComp
+            | ast.JoinedStr
+            | ast.Await
+            | ast.NamedExpr,
+        ):
+            raise self._statics.refusal(
+                node,
+                f"uses {ast.unparse(node)}, which cannot be compiled",
+                "Use numbers, arrays and tuples.",
+            )
+        if isinstance(node, _CONDITIONAL) and has_yield(node):
+            raise self._statics.refusal(
+                node, "yields inside an expression that may skip it", "Give the yield its own line."
+            )
+        return super().generic_visit(node)
+
+    def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
+        return self.generic_visit(ast.copy_location(ast.ListComp(node.elt, node.generators), node))
+
+    def visit_Name(self, node: ast.Name) -> ast.AST:
+        value = self._statics.value(node)
+        return (
+            ast.Name(local_name(node.id), node.ctx)
+            if value is DYNAMIC
+            else self._statics.expression(value, node)
+        )
+
+    def visit_Subscript(self, node: ast.Subscript | ast.Attribute) -> ast.AST:
+        base = self._statics.value(node.value)
+        if not isinstance(node.ctx, ast.Load) and isinstance(base, np.ndarray | list):
+            mend = "What a task takes from around it is read-only. Put it in state=."
+            raise self._statics.refusal(node, f"changes {ast.unparse(node.value)}", mend)
+        value, root = self._statics.value(node), node
+        while self._statics.value(root) is DYNAMIC and isinstance(
+            root.value, ast.Subscript | ast.Attribute
+        ):
+            root = root.value
+        if not isinstance(node.ctx, ast.Load) and isinstance(
+            member := self._statics.value(root), Member
+        ):
+            self._note_write(member, node, is_whole=root is node)
+        if isinstance(value, Member) and value.record:
+            return self._record_member(value, node)
+        return (
+            self.generic_visit(node) if value is DYNAMIC else self._statics.expression(value, node)
+        )
+
+    def _note_write(self, member: Member, node: ast.expr, is_whole: bool) -> None:
+        if member.role in (Role.INPUT, Role.CONSTANT):
+            kind = "input" if member.role is Role.INPUT else "parameter"
+            what = f"changes its {kind} {member.name!r}"
+            raise self._statics.refusal(node, what, "Only states and outputs can be set.")
+        if member.record and not is_whole:
+            mend = f"Assign a whole {member.record.name} to it."
+            raise self._statics.refusal(node, f"changes a part of {member.name!r}", mend)
+        if member.mark:
+            self._afterwards.append(parsed(f"{self._code.slot(member.mark, member.mark)} = 1.0"))
+
+    def _record_member(self, member: Member, node: ast.Subscript | ast.Attribute) -> ast.expr:
+        assert member.record
+        key, at = member.record.key, self._code.slot(member, member)
+        if isinstance(node.ctx, ast.Load):
+            return parsed(f"_get_{key}(rt, {at})")
+        self._afterwards.append(ast.Expr(parsed(f"_put_{key}(rt, _new{at}, {at})")))
+        return ast.Name(f"_new{at}", ast.Store())
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        base = self._statics.value(node.value)
+        if not isinstance(base, Token) or base is Token.STATE:
+            return self.visit_Subscript(node)
+        if node.attr == "now":
+            return parsed("api.now(rt)")
+        if base is Token.JOB and node.attr in calls.ATTRIBUTES:
+            return parsed(calls.METHODS[node.attr].template, Task=parsed("api.Reference(-1)"))
+        if node.attr == "random":
+            mend = f"Call it in one piece, as in {ast.unparse(node)}.normal()."
+            raise self._statics.refusal(node, f"uses {ast.unparse(node)} by itself", mend)
+        known = calls.ATTRIBUTES if base is Token.JOB else _METHODS[base]
+        if node.attr in known:
+            raise self._statics.refusal(
+                node, f"does not call {ast.unparse(node)}", "Add its parentheses."
+            )
+        raise self._unknown(node, ["now", *known])
+
+    def _unknown(self, node: ast.Attribute, known: list[str]) -> Exception:
+        hint = suggestion(node.attr, known)
+        return self._statics.refusal(node, f"uses {ast.unparse(node)}, which does not exist", hint)
+
+    def _method_of(self, node: ast.AST | None) -> str | None:
+        if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute)):
+            return None
+        return node.func.attr if self._statics.value(node.func.value) is Token.RT else None
+
+    def _bind(self, signature: inspect.Signature, call: ast.Call) -> dict[str, Any]:
+        try:
+            bound = signature.bind(
+                *call.args, **{str(keyword.arg): keyword.value for keyword in call.keywords}
+            )
+        except TypeError as error:
+            mend = f"Its parameters are {', '.join(signature.parameters)}."
+            raise self._statics.refusal(
+                call, f"calls {ast.unparse(call.func)} wrongly: {error}", mend
+            ) from None
+        return dict(bound.arguments)
+
+    def _arguments(self, method: calls.Method, call: ast.Call) -> dict[str, ast.expr]:
+        given, parts = self._bind(method.signature, call), {}
+        for name, parameter in method.signature.parameters.items():
+            if name not in given:
+                parts[name.capitalize()] = parsed(parameter.default)
+                continue
+            node = given[name]
+            known = (
+                self._statics.evaluated(node)
+                if name == "signal" or isinstance(node, ast.Constant)
+                else self._statics.value(node)
+            )
+            if isinstance(known, str) and name in calls.OBJECTS:
+                known = NameOf(known, self._statics.line(node))
+            if name in calls.DEVICES:
+                known = device(known, "node", "component") or known
+                known = NameOf(known, self._statics.line(node)) if isinstance(known, str) else known
+            if name in ("data", "item") and (known is None or isinstance(known, str | bytes)):
+                mend = "A message holds a number, a vector or a record of numbers."
+                raise self._statics.refusal(node, f"gives {ast.unparse(node)} as data", mend)
+            if name == "tag" and isinstance(known, str):
+                parts["Tag"] = parsed(repr(calls.tag_number(known)))
+                continue
+            if name == "port":
+                if not (isinstance(known, Member) and known.role is Role.INPUT):
+                    what = f"asks whether {ast.unparse(node)} has changed"
+                    raise self._statics.refusal(node, what, "Give one of its inputs.")
+                known = known.mark
+            is_known = (known is not DYNAMIC and not isinstance(node, ast.Constant)) or isinstance(
+                known, NameOf
+            )
+            parts[name.capitalize()] = (
+                self._statics.expression(known, node) if is_known else self.visit(node)
+            )
+        return parts
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        function: Any = node.func
+        if name := self._method_of(node):
+            assert isinstance(function, ast.Attribute)
+            if name != "step" and name not in calls.METHODS:
+                raise self._unknown(function, [*calls.METHODS, "step"])
+            if self._role == "function":
+                raise self._statics.refusal(
+                    node, f"calls rt.{name}", "It has only rt.now and rt.random."
+                )
+            if name == "step" or (
+                calls.METHODS[name].waits and (self._role != "segment" or name == "execute")
+            ):
+                mend = (
+                    f"Write yield {ast.unparse(node)}."
+                    if self._role == "task"
+                    else "Return the time."
+                )
+                raise self._statics.refusal(node, f"calls rt.{name} without yield", mend)
+            parts = self._arguments(calls.METHODS[name], node)
+            self._reads |= name == "read"
+            self._has_read |= name == "read"
+            return parsed(calls.METHODS[name].template, **parts)
+        if isinstance(function, ast.Attribute) and self._statics.value(function.value) is Token.CTX:
+            if function.attr not in calls.CONTEXT:
+                raise self._unknown(function, list(calls.CONTEXT))
+            method = calls.CONTEXT[function.attr]
+            return parsed(method.template, **self._arguments(method, node))
+        stream = function.value if isinstance(function, ast.Attribute) else None
+        if (
+            isinstance(stream, ast.Attribute)
+            and stream.attr == "random"
+            and any(self._statics.value(stream.value) is token for token in _METHODS)
+        ):
+            options = [
+                ast.keyword(keyword.arg, self.visit(keyword.value)) for keyword in node.keywords
+            ]
+            args = [parsed("rt"), *map(self.visit, node.args)]
+            return ast.copy_location(
+                ast.Call(parsed(f"draws.{function.attr}"), args, options), node
+            )
+        if helper := introspection.plain_function(self._statics.value(function)):
+            if inspect.isgeneratorfunction(helper):
+                mend = f"Write yield from {ast.unparse(node)}."
+                raise self._statics.refusal(node, f"calls {helper.__name__}, which yields", mend)
+            return self._call_helper(helper, node)
+        if bound := self._statics.method(self._statics.value(function)):
+            return self._call_helper(bound[0], node, bound[1])
+        if payloads.is_record_class(record := self._statics.value(function)):
+            return self._make_record(record, node)
+        return self.generic_visit(node)
+
+    def _make_record(self, record: Any, call: ast.Call) -> ast.expr:
+        given = self._bind(inspect.signature(record), call)
+        fields = [
+            self.visit(given[name])
+            if name in given
+            else self._statics.expression(record._field_defaults[name], call, (record, name))
+            for name in record._fields
+        ]
+        return self._statics.record(record, fields)
+
+    def _call_helper(
+        self, helper: types.FunctionType, call: ast.Call, this: Self | None = None
+    ) -> ast.expr:
+        """Numbers and arrays are passed. All else that is known goes into a copy of it."""
+        signature, code = inspect.signature(helper), self._code
+        bindings: dict[str, Any] = {}
+        if this and signature.parameters:
+            first, *others = signature.parameters.values()
+            signature, bindings[first.name] = signature.replace(parameters=others), this
+        given, args = self._bind(signature, call), [parsed("rt")]
+        for name, parameter in signature.parameters.items():
+            node = given.get(name)
+            if isinstance(node, tuple | dict):
+                raise self._statics.refusal(
+                    call, f"calls {helper.__name__}, which has * or **", "Name each parameter."
+                )
+            known = (
+                self._statics.default(call, name, parameter.default)
+                if node is None
+                else node.value
+                if isinstance(node, ast.Constant)
+                else self._statics.value(node)
+            )
+            is_scalar_state = isinstance(known, StateField) and (
+                isinstance(known, Member) or not np.ndim(known.initial)
+            )
+            if (
+                known is DYNAMIC
+                or is_scalar_state
+                or is_real(known)
+                or isinstance(known, np.ndarray)
+            ):
+                args.append(
+                    self.visit(node)
+                    if node
+                    else self._statics.expression(known, call, (helper, name))
+                )
+            else:
+                bindings[name] = known
+        key = (helper, *((name, id(value)) for name, value in bindings.items()))
+        if key not in code.helpers:
+            code.helpers[key] = None
+            code.kept.append(bindings)
+            code.helpers[key] = Rewriter(code, helper, bindings, self._role, is_helper=True).add()
+        if (name := code.helpers[key] or "") == "":
+            raise self._statics.refusal(
+                call, f"calls {helper.__name__} from within itself", "Use a loop."
+            )
+        is_plain_reader = name in code.reading and not inspect.isgeneratorfunction(helper)
+        self._reads |= is_plain_reader
+        self._has_read |= is_plain_reader
+        return ast.Call(parsed(name), args, [])
+
+    def visit_YieldFrom(self, node: ast.YieldFrom) -> ast.AST:
+        call = node.value
+        helper = (
+            introspection.plain_function(self._statics.value(call.func))
+            if isinstance(call, ast.Call)
+            else None
+        )
+        if not (self._may_yield and helper and inspect.isgeneratorfunction(helper)):
+            mend = "`yield from` takes a call of a function that yields, outside segments."
+            raise self._statics.refusal(node, f"has {ast.unparse(node)}", mend)
+        assert isinstance(call, ast.Call)
+        return self._kept(ast.YieldFrom(self._call_helper(helper, call)))
+
+    def visit_Yield(self, node: ast.Yield) -> ast.AST:
+        name, call = self._method_of(node.value), node.value
+        if not (self._may_yield and name and isinstance(call, ast.Call)):
+            mend = "Yield a call of rt, such as rt.execute(seconds). A helper needs `yield from`."
+            mend = (
+                "A component takes no time: use ctx.schedule."
+                if self._role == "component"
+                else mend
+            )
+            raise self._statics.refusal(node, f"has {ast.unparse(node)}", mend)
+        if name == "step":
+            return self._step(call)
+        if name == "receive":
+            network = self._arguments(calls.METHODS[name], call)["Network"]
+            network = network if isinstance(network, ast.Name) else self._kept(network)
+            self._emit(parsed(calls.AWAIT_MESSAGE, Network=network))
+            return self._kept(parsed(calls.METHODS[name].template, Network=network))
+        if name not in calls.METHODS or not calls.METHODS[name].waits:
+            return self.visit_Call(call)
+        method = calls.METHODS[name]
+        parts = self._arguments(method, call)
+        if method.result:
+            parts = {
+                key: value if isinstance(value, ast.Name) else self._kept(value)
+                for key, value in parts.items()
+            }
+        self._emit(parsed(method.template, **parts))
+        self._emit(ast.Yield(None))
+        return self._kept(parsed(method.result, **parts)) if method.result else ast.Constant(None)
+
+    def _step(self, call: ast.Call) -> ast.expr:
+        controller = self._statics.value(call.args[0]) if call.args else None
+        if not isinstance(controller, Controller) or len(call.args) != 1 + len(controller.inputs):
+            mend = "Give it what kernel.controller returned, and a value for each input."
+            raise self._statics.refusal(call, f"has {ast.unparse(call)}", mend)
+
+        def channel(*origin: Any) -> ast.expr:
+            return self._statics.expression(origin[-1], call, (id(controller), *origin[:-1]))
+
+        for i, value in enumerate([self._kept(self.visit(argument)) for argument in call.args[1:]]):
+            self._emit(
+                parsed(
+                    "api.write(rt, TO, VALUE)",
+                    TO=channel("in", i, controller.inputs[i]),
+                    VALUE=value,
+                )
+            )
+        self._emit(parsed("api.toggle(rt, TO)", TO=channel("toggle", controller.toggle)))
+        results = [
+            parsed("api.read(rt, FROM)", FROM=channel("out", i, output))
+            for i, output in enumerate(controller.outputs)
+        ]
+        self._reads = True
+        return self._kept(results[0] if len(results) == 1 else ast.Tuple(results, ast.Load()))

@@ -1,0 +1,221 @@
+"""The parts of task code that are known when the task is declared."""
+
+import ast
+import builtins
+import contextlib
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from symsim.errors import Line, ModelError, SymsimError, suggestion
+from symsim.model import payloads
+from symsim.model.arguments import Function, Unkept, freeze_argument
+from symsim.model.expressions import is_real
+from symsim.model.objects import KernelObject
+from symsim.taskcode import introspection
+from symsim.taskcode.capture import Code, Member, Self, StateField, Token
+
+DYNAMIC: Any = object()
+LONGEST_TUPLE = 1000
+
+
+def parsed(template: str, **parts: ast.expr) -> Any:
+    """Our own statement or expression, with trees in place of some of its names."""
+
+    class Filler(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            return parts.get(node.id, node)
+
+    tree = ast.parse(template).body[0]
+    for node in ast.walk(tree):
+        for attribute in node._attributes:
+            delattr(node, attribute)
+    tree = Filler().visit(tree)
+    return tree.value if isinstance(tree, ast.Expr) else tree
+
+
+def _is_super(node: ast.expr) -> bool:
+    return isinstance(node, ast.Call) and ast.unparse(node) == "super()"
+
+
+def _plain(value: Any) -> Any:
+    return value.component if isinstance(value, Self) else value
+
+
+class Statics:
+    def __init__(
+        self,
+        code: Code,
+        function: types.FunctionType,
+        tree: ast.FunctionDef,
+        bindings: Mapping[str, Any],
+    ) -> None:
+        self._code, self._file = code, function.__code__.co_filename
+        self.stored = {
+            n.id
+            for n in ast.walk(tree)
+            if isinstance(n, ast.Name) and not isinstance(n.ctx, ast.Load)
+        }
+        self.parameters = [
+            a.arg
+            for a in (*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs)
+            if a.arg not in bindings
+        ]
+        if changed := self.stored & bindings.keys():
+            raise self.refusal(
+                tree, f"assigns to {min(changed)!r}, which is read-only", "Use another name."
+            )
+        self.locals = self.stored | set(self.parameters)
+        self._names = {**introspection.visible_names(function), **bindings}
+        self._this = next((each for each in bindings.values() if isinstance(each, Self)), None)
+
+        recalled = code.recalled.values[len(code.taken) :][:1] if code.recalled else []
+        self._recalled = recalled[0] if recalled else {}
+        self._taken = {text: freeze_argument(value) for text, value in self._recalled.items()}
+        code.taken.append(self._taken)
+        code.sources.append(introspection.digest(tree))
+
+    def line(self, node: Any) -> Line:
+        return Line(self._file, node.lineno)
+
+    def refusal(self, node: Any, what: str, mend: str) -> ModelError:
+        return self._code.refusal(what, mend, self.line(node))
+
+    def value(self, node: ast.expr) -> Any:
+        """Of a name from outside, or of attributes and items of one. Otherwise DYNAMIC."""
+        is_named = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
+        return self._noted(node, self._value) if is_named else DYNAMIC
+
+    def default(self, call: ast.Call, name: str, value: Any) -> Any:
+        """Of a parameter that a call leaves out."""
+        return self._noted(ast.Name(f"{ast.unparse(call.func)}({name}=)"), lambda node: value)
+
+    def _noted(self, node: ast.expr, look_up: Callable[[ast.expr], Any]) -> Any:
+        """A file has the say on data. Functions and modules are found where they were before."""
+        text = ast.unparse(node)
+        value = kept = self._recalled.get(text, DYNAMIC)
+        if kept is DYNAMIC:
+            value = look_up(node)
+        elif isinstance(kept, Function | Unkept):
+            with contextlib.suppress(ModelError):
+                value = look_up(node)
+            if isinstance(kept, Function) and not callable(value) and self._code.recalled:
+                value = self._code.recalled.find(kept)
+        is_ours = isinstance(value, Token | StateField | Self | types.ModuleType | types.MethodType)
+        is_of_python = (
+            callable(value) and not payloads.is_record_class(value) and self._is_public(node)
+        )
+        if value is not DYNAMIC and not (is_ours or is_of_python) and text not in self._taken:
+            self._taken[text] = value if isinstance(value, Unkept) else freeze_argument(value)
+        return value
+
+    def _is_public(self, node: ast.expr) -> bool:
+        """Whether it is reached through a module, or is built in."""
+        if isinstance(node, ast.Attribute):
+            return isinstance(self.value(node.value), types.ModuleType)
+        return isinstance(node, ast.Name) and self._names.get(node.id, node) is vars(builtins).get(
+            node.id
+        )
+
+    def _value(self, node: ast.expr) -> Any:
+        if isinstance(node, ast.Name) and node.id not in self.locals:
+            if node.id not in self._names:
+                mend = f'Define it before the task. A later task goes by its name: "{node.id}".'
+                raise self.refusal(node, f"uses {node.id!r}, which is not defined yet", mend)
+            return self._names[node.id]
+        base = (
+            self.value(node.value) if isinstance(node, ast.Attribute | ast.Subscript) else DYNAMIC
+        )
+        if base is Token.STATE and isinstance(node, ast.Attribute):
+            if node.attr not in self._code.state:
+                hint = suggestion(node.attr, self._code.state)
+                raise self.refusal(
+                    node, f"has no state {node.attr!r}", f"{hint} Declare it in state=."
+                )
+            return self._code.state[node.attr]
+        if isinstance(node, ast.Attribute) and (isinstance(base, Self) or _is_super(node.value)):
+            return self._of_self(node)
+        if base is DYNAMIC or isinstance(base, Token | StateField | np.ndarray) or is_real(base):
+            return DYNAMIC
+        if isinstance(base, KernelObject) and base.kind == "array":
+            return DYNAMIC
+        return self._evaluated(node)
+
+    def _of_self(self, node: ast.Attribute) -> Any:
+        """A field, a method, or a read-only attribute of the component."""
+        if self._this is None:
+            return DYNAMIC
+        component, members = self._this.component, self._this.members
+        if node.attr in members:
+            return members[node.attr]
+        if not isinstance(node.ctx, ast.Load):
+            mend = f"Only fields can change. Declare it in the class: {node.attr} = ss.State(0)."
+            raise self.refusal(node, f"changes {ast.unparse(node)}", mend)
+        if isinstance(getattr(type(component), node.attr, None), property):
+            raise self.refusal(node, f"uses the property {node.attr!r}", "Make it a method.")
+        owner = super(self._names["__class__"], component) if _is_super(node.value) else component
+        if not hasattr(owner, node.attr):
+            raise self.refusal(node, f"has no field {node.attr!r}", suggestion(node.attr, members))
+        return getattr(owner, node.attr)
+
+    def method(self, value: Any) -> tuple[types.FunctionType, Self] | None:
+        if isinstance(value, types.MethodType) and self._this:
+            function = introspection.plain_function(value.__func__)
+            return (
+                (function, self._this)
+                if function and value.__self__ is self._this.component
+                else None
+            )
+        return None
+
+    def evaluated(self, node: ast.expr) -> Any:
+        """Of any expression in which nothing changes while the task runs. Otherwise DYNAMIC."""
+        return node.value if isinstance(node, ast.Constant) else self._noted(node, self._evaluated)
+
+    def _evaluated(self, node: ast.expr) -> Any:
+        names = [inner for inner in ast.walk(node) if isinstance(inner, ast.Name)]
+        if any(n.id in self.locals or isinstance(self.value(n), Token | StateField) for n in names):
+            return DYNAMIC
+        if self._this and any(
+            isinstance(inner, ast.Attribute)
+            and inner is not node
+            and isinstance(self.value(inner), Member)
+            for inner in ast.walk(node)
+        ):
+            return DYNAMIC
+        if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+            mend = "What a task takes from around it is read-only. Put it in state=."
+            raise self.refusal(node, f"changes {ast.unparse(node)}", mend)
+        values = {n.id: _plain(self.value(n)) for n in names}
+        try:
+            # The user's own expression, which Python would have evaluated a moment later.
+            return eval(compile(ast.Expression(node), self._file, "eval"), values)
+        except (SymsimError, AttributeError, LookupError, TypeError) as error:
+            raise self.refusal(node, f"cannot evaluate {ast.unparse(node)}", str(error)) from None
+
+    def expression(self, value: Any, node: ast.expr, origin: tuple[Any, ...] = ()) -> ast.expr:
+        """What stands for a known value in the code."""
+        code, written = self._code, ast.unparse(node)
+        origin = origin or (self, written)
+        if value is None or isinstance(value, str):
+            return ast.Constant(value)
+        if (frozen := code.frozen(value, written, self.line(node))) is not None:
+            name = code.slot(frozen, frozen if isinstance(frozen, StateField) else origin)
+            return ast.Name(name, getattr(node, "ctx", ast.Load()))
+        if isinstance(value, tuple | list) and len(value) <= LONGEST_TUPLE:
+            items = [self.expression(item, node, (*origin, i)) for i, item in enumerate(value)]
+            is_record = payloads.is_record_class(type(value))
+            return self.record(type(value), items) if is_record else ast.Tuple(items, ast.Load())
+        if spelling := introspection.library_name(value, written.rpartition(".")[2]):
+            return parsed(spelling)
+        mend = "Tasks can use numbers, arrays, tuples, handles, numpy, math and plain functions."
+        if "random" in f"{written} {getattr(value, '__module__', '')}":
+            mend = "Use rt.random, so that runs can be repeated."
+        raise self.refusal(node, f"uses {written}, which cannot be compiled", mend)
+
+    def record(self, kind: Any, fields: list[ast.expr]) -> ast.expr:
+        payload = payloads.of_record(kind)
+        self._code.records[payload] = None
+        return ast.Call(parsed(f"_make_{payload.key}"), [parsed("rt"), *fields], [])
