@@ -21,7 +21,7 @@ from benchmarks import (
     studies,
     wireless,
 )
-from codegen.native import cpu
+from codegen.native.target import this_machine
 
 BENCHMARKS = {
     "sweeps": smooth.sweeps,
@@ -50,9 +50,9 @@ BENCHMARKS = {
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - set(BENCHMARKS):
         sys.exit(f"No benchmark named {', '.join(unknown)}. There are: {', '.join(BENCHMARKS)}.")
-    name = cpu.name_and_features()[0]
+    name = this_machine().cpu
     print(
-        f"{name}, {os.cpu_count()} cores, {cpu.sweep_width()} lanes, "
+        f"{name}, {os.cpu_count()} cores, {this_machine().sweep_width} lanes, "
         f"Python {platform.python_version()}"
     )
     for key in sys.argv[1:] or BENCHMARKS:

@@ -19,16 +19,16 @@ from symsim.model.block import Block, Input, Output, Parameter, State
 from symsim.model.expressions import der, t
 from symsim.model.metrics import final, integral, maximum, mean, minimum
 from symsim.model.triggers import crosses, every, falls, rises
-from symsim.plot.studies import plot_band, plot_heatmap, plot_stability
 from symsim.realtime.component import Component
 from symsim.realtime.kernel import FINISHED, Kernel
 from symsim.realtime.network import BROADCAST
+from symsim.results.plots import plot_band, plot_heatmap, plot_stability
 from symsim.results.result import Result
 from symsim.results.statistics import summarise
 from symsim.runs.paused import Run
 from symsim.sweeps.sampling import sample
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "BROADCAST",

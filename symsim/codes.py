@@ -13,23 +13,12 @@ KINDS = (
 )
 TASK, TIMER, SEMAPHORE, MAILBOX, MONITOR, EVENT, LOG, NETWORK, KERNEL, COMPONENT = range(10)
 
-# What a task yields.
-RAISED, FINISH, SYNC, EXECUTE, SLEEP, SLEEP_UNTIL, TAKE, POST, FETCH, ENTER, WAIT = range(11)
-LISTEN, SETTLE = 11, 12
-MOVE = 19  # On a tape.
-# What it asks for without a pause.
-GIVE, TRY_POST, TRY_FETCH, COUNT, EXIT, NOTIFY, NOTIFY_ALL = range(20, 27)
-START_TIMER, STOP_TIMER, WRITE_LOG, PRINT_VALUE, PRINT, SET_SPEED, SET_POWER = range(30, 37)
-# From here on the reference is to a task.
-CREATE_JOB, KILL, SET_PRIORITY, SET_PERIOD, SET_DEADLINE, SET_ABSOLUTE_DEADLINE = range(40, 46)
-SET_BUDGET, SET_CPU = range(46, 48)
-PRIORITY, PERIOD, DEADLINE, ABSOLUTE_DEADLINE, RELEASE, BUDGET, EXECUTED = range(50, 57)
-# And from here on to a network.
-SEND, RECEIVE, PENDING, NODE, TRANSMIT_POWER, SET_TRANSMIT_POWER, LOSE_POWER = range(60, 67)
-# What a component asks for.
-SCHEDULE, CANCEL, DUE = range(70, 73)
+# How a step of a task ends. Any higher number is a request, from `taskcode.calls.REQUESTS`.
+RAISED, FINISH, SYNC, EXECUTE = range(4)
+MOVE = -1  # On a tape, in place of a request.
 
 # The states of a task, which are also entries of the log; then the log's other entries.
+STATES = ("idle", "ready", "running", "blocked")
 IDLE, READY, RUNNING, BLOCKED = range(4)
 RELEASED, STARTED, FINISHED, KILLED, NEW_DEADLINE, LOGGED, STATION_STATE = range(4, 11)
 RADIO_POWER, TEXT_VALUE, TEXT = range(11, 14)
@@ -61,14 +50,18 @@ FIGURES = (
     "jitter",
     "utilisation",
 )
+JOBS, MISSES, MEAN_RESPONSE, MIN_RESPONSE, MAX_RESPONSE, JITTER, UTILISATION = range(7)
+
 NETWORK_FIGURES = (
     *("sent", "delivered", "lost", "dropped", "loss", "load"),
     *("mean_latency", "min_latency", "max_latency", "jitter"),
 )
+MEAN_LATENCY = NETWORK_FIGURES.index("mean_latency")  # This and those after it are times.
 
 BROADCAST = 0
 DYNAMIC_SLOT = -1
 # The functions of a medium.
+MEDIUM_FUNCTIONS = ("start", "offer", "expire")
 START, OFFER, EXPIRE = range(3)
 # What has become of a frame. One that is sent again in every cycle is REPEATED.
 GONE, QUEUED, REPEATED, DELIVERED = range(4)

@@ -1,5 +1,6 @@
 """What all our files share: JSON with a kind, a version and a checksum, written atomically."""
 
+import collections
 import contextlib
 import hashlib
 import importlib.metadata
@@ -8,20 +9,20 @@ import math
 import os
 import platform
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from codegen.atomic import write_atomically
+from symsim.checks import memory_limit
+from symsim.codes import NOBODY
 from symsim.errors import FileError, SymsimError, users_line
-from symsim.host.options import memory_limit
 
-VERSIONS = {"model": 1, "run": 1, "result": 1}
+VERSIONS = {"model": 2, "run": 2, "result": 1}
 _OPENERS = {"model": "ss.Model.load", "run": "sim.restore", "result": "ss.Result.load"}
 BYTES_IN_MEMORY = 12  # For each byte of JSON, roughly.
-LINE_LENGTH = 100
 
 
 def failure(path: Any, what: str, mend: str) -> FileError:
@@ -67,31 +68,44 @@ def require(holds: Any, what: str) -> None:
         raise ValueError(what)
 
 
-def _laid_out(content: Any, indent: str) -> str:
-    """What is short, or is a list of plain values, stays on one line."""
-    items = content.values() if isinstance(content, dict) else content
-    if not isinstance(content, dict | list) or not (
-        isinstance(content, dict) or any(isinstance(item, dict | list) for item in items)
-    ):
-        return json.dumps(content, allow_nan=False)
-    inner = indent + " "
-    parts = [_laid_out(item, inner) for item in items]
-    if isinstance(content, dict):
-        parts = [f"{json.dumps(key)}: {part}" for key, part in zip(content, parts, strict=True)]
-    start, end = "{}" if isinstance(content, dict) else "[]"
-    if sum(map(len, parts)) < LINE_LENGTH and not any("\n" in part for part in parts):
-        return start + ", ".join(parts) + end
-    return f"{start}\n{inner}" + f",\n{inner}".join(parts) + f"\n{indent}{end}"
+class Names(list[str]):
+    """A name that occurs again gets a number. None stands for NOBODY."""
+
+    def __init__(self, names: Iterable[str]) -> None:
+        counts: collections.Counter[str] = collections.Counter()
+        for name in names:
+            counts[name] += 1
+            self.append(name if counts[name] == 1 else f"{name}[#{counts[name]}]")
+        self._numbers = {name: number for number, name in enumerate(self)}
+
+    def of(self, number: int) -> str | None:
+        return None if number == NOBODY else self[number]
+
+    def number(self, name: str | None) -> int:
+        require(name is None or name in self._numbers, f"the model has no {name!r}")
+        return NOBODY if name is None else self._numbers[name]
+
+    def each(self, names: Sequence[str]) -> list[int]:
+        require(None not in names and len(set(names)) == len(names), "a list repeats a name")
+        return [self.number(name) for name in names]
+
+    def entries(self, saved: Mapping[str, Any]) -> list[Any]:
+        require(
+            len(saved) == len(self),
+            f"it has {min(saved.keys() ^ set(self), default='')!r}, or lacks it",
+        )
+        return [saved[name] for name in self]
 
 
-def text_of(kind: str, content: dict[str, Any]) -> bytes:
+def text_of(kind: str, content: dict[str, Any], indent: int | None = None) -> bytes:
     document = {
         "format": f"symsim {kind}",
         "version": VERSIONS[kind],
         "made with": versions(),
         **content,
     }
-    return (_laid_out(document | {"checksum": digest(document)}, "") + "\n").encode()
+    sealed = {"checksum": digest(document)}
+    return f"{json.dumps(document | sealed, indent=indent)}\n".encode()
 
 
 def _checked(path: Any) -> Path:
@@ -141,7 +155,8 @@ def parse(path: Any, kind: str, text: bytes) -> dict[str, Any]:
         )
         raise failure(path, what, "Upgrade symsim.")
     with reading(path):
-        if document.pop("checksum", None) != digest(document) or version != VERSIONS[kind]:
+        is_known = version in range(1, VERSIONS[kind] + 1)
+        if document.pop("checksum", None) != digest(document) or not is_known:
             raise failure(
                 path, "has been edited or damaged since it was saved", "Use another copy."
             )
@@ -161,6 +176,7 @@ def reading(path: Any) -> Iterator[None]:
         ArithmeticError,
         AttributeError,
         LookupError,
+        MemoryError,
         RecursionError,
         TypeError,
         ValueError,

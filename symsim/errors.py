@@ -7,7 +7,9 @@ import sys
 import traceback
 from collections.abc import Iterable
 from types import FrameType
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+V = TypeVar("V")
 
 _NOT_USERS = ("symsim", "sympy", "contextlib", "functools")
 
@@ -98,6 +100,11 @@ def mistake(what: str, mend: str, line: Line | None = None) -> ModelError:
     return ModelError(f"{what} ({line or users_line()}). {mend}".rstrip())
 
 
+def refusal(what: str, mend: str) -> OptionError:
+    """The same for an option of a run, a sweep or an analysis."""
+    return OptionError(f"{what} ({users_line()}). {mend}")
+
+
 def fault(what: str, mend: str) -> FileError:
     """The same for a file that is at fault."""
     return FileError(f"{what} ({users_line()}). {mend}")
@@ -120,3 +127,17 @@ def unknown(kind: str, name: object, known: Iterable[str], where: str = "") -> U
 def listing(names: Iterable[str], most: int = 8) -> str:
     quoted = [repr(name) for name in names]
     return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if quoted[most:] else "")
+
+
+class ByName(dict[str, V]):
+    """A dictionary that suggests the nearest name."""
+
+    def __init__(self, kind: str, items: Any) -> None:
+        super().__init__(items)
+        self._kind = kind
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._kind, dict(self))
+
+    def __missing__(self, name: str) -> V:
+        raise unknown(self._kind, name, self)

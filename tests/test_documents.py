@@ -3,7 +3,6 @@
 import inspect
 import re
 import runpy
-from pathlib import Path
 
 import matplotlib.pyplot as plt
 import nbformat
@@ -11,8 +10,8 @@ import pytest
 from nbclient import NotebookClient
 
 import symsim as ss
+from tests import ROOT
 
-ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

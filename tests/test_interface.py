@@ -5,7 +5,6 @@ A line may gain an optional argument, and may never go.
 """
 
 import inspect
-from pathlib import Path
 
 import symsim as ss
 from symsim.analysis import fitting, linear, loops, rest, sensitivity, steps, tuning
@@ -14,8 +13,9 @@ from symsim.model import diagram, objects
 from symsim.networks import nodes, wireless
 from symsim.realtime import kernel, network
 from symsim.taskcode import calls
+from tests import REFERENCE
 
-LIST = Path(__file__).parent / "reference" / "interface.txt"
+LIST = REFERENCE / "interface.txt"
 # Users get these from functions, and never make them.
 RETURNED = (
     ss.Equations,

@@ -3,10 +3,11 @@
 import contextlib
 import hashlib
 import os
-import tempfile
 from pathlib import Path
 
 import platformdirs
+
+from codegen.atomic import write_atomically
 
 SIZE_LIMIT = 500 * 2**20
 DIGEST_SIZE = hashlib.sha256().digest_size
@@ -35,13 +36,7 @@ def write(key: str, code: bytes) -> None:
     """Store an entry whole or not at all. A folder that cannot be written is no error."""
     with contextlib.suppress(OSError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        handle, draft = tempfile.mkstemp(dir=folder(), suffix=".draft")
-        try:
-            with os.fdopen(handle, "wb") as file:
-                file.write(_seal(key, code) + code)
-            os.replace(draft, folder() / f"{key}.code")
-        finally:
-            Path(draft).unlink(missing_ok=True)
+        write_atomically(folder() / f"{key}.code", _seal(key, code), code, durable=False)
         _evict()
 
 

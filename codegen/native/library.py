@@ -14,7 +14,8 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from codegen.garbage import uncollected
-from codegen.native import cache, cpu
+from codegen.native import cache
+from codegen.native.target import checks_bounds, this_machine
 
 _lock = threading.RLock()
 
@@ -22,8 +23,8 @@ _lock = threading.RLock()
 class Entry:
     """A routine in machine code. Python can call one that takes a single struct."""
 
-    def __init__(self, address: int, engine: llvm.ExecutionEngine) -> None:
-        self.address = address
+    def __init__(self, address: int, engine: llvm.ExecutionEngine, notes: Any) -> None:
+        self.address, self.notes = address, notes
         self._engine = engine  # Owns the code.
         self._call = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(address)
 
@@ -63,16 +64,18 @@ def load(
             with uncollected():
                 from codegen.native.backend import linker
 
-                imports, code = linker.object_code(routines, width)
-            stored = json.dumps(imports).encode() + b"\n" + code
+                imports, code = linker.object_code(routines, width, this_machine())
+            notes = [routine.notes for routine in routines]
+            stored = json.dumps([imports, notes]).encode() + b"\n" + code
             cache.write(key, stored)
         header, _, code = stored.partition(b"\n")
-        _provide(json.loads(header))
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), cpu.target_machine())
+        imports, notes = json.loads(header)
+        _provide(imports)
+        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), this_machine().machine())
         engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         engine.finalize_object()
         addresses = [engine.get_function_address(f"entry_{i}") for i in range(len(routines))]
-    return [Entry(address, engine) for address in addresses]
+    return [Entry(address, engine, own) for address, own in zip(addresses, notes, strict=True)]
 
 
 @functools.cache
@@ -80,10 +83,9 @@ def _toolchain() -> tuple[object, ...]:
     return (
         [importlib.metadata.version(package) for package in ("numba", "llvmlite")],
         sys.version,
-        llvm.get_process_triple(),
-        cpu.name_and_features(),
-        cpu.checks_bounds(),
-        folder_digest(Path(__file__).parent),
+        this_machine(),
+        checks_bounds(),
+        folder_digest(Path(__file__).parents[1]),
     )
 
 

@@ -7,11 +7,11 @@ reference counted: the Python objects here keep the memory alive.
 import collections.abc
 import functools
 import typing
-from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeAlias, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Self, TypeAlias, TypeVar
 
 import numpy as np
 
-from codegen.native.lanes import Lanes, Mask
+from codegen.native.lanes import Lanes
 from codegen.native.routine import primitive
 
 Floats: TypeAlias = Annotated[np.ndarray, np.dtype(np.float64)]
@@ -116,6 +116,24 @@ class Record:
         )
 
 
+class _OverlayClass(type):
+    """Lets the backend tell such a class from any other."""
+
+
+class Overlay(Record, metaclass=_OverlayClass):
+    """Gives names to consecutive words of a memory: ``Kind(memory, start).name``."""
+
+    def __new__(cls, memory: Floats, start: int) -> Self:
+        return typing.cast(Self, np.ndarray((1,), cls.dtype(), memory, 8 * start)[0])
+
+    def __init__(self, memory: Floats, start: int) -> None:
+        """Never runs, since what `__new__` gives is numpy's."""
+
+    @classmethod
+    def names(cls) -> tuple[str, ...]:
+        return cls.dtype().names or ()
+
+
 class Records(Generic[R], typing.Protocol):
     """A numpy array of records. An element is a view, so its fields can be assigned."""
 
@@ -133,15 +151,18 @@ class Field(NamedTuple):
 
 
 def classify(annotation: Any) -> Field:
+    """What an annotation says beyond the type is for others to read."""
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if annotation in (int, float):
         return Field(annotation.__name__)
-    if annotation in (Lanes, Mask):
-        return Field(arguments[1])
+    if origin is Annotated and arguments[0] is Any:
+        return Field(arguments[1])  # Lanes or a mask.
     if annotation is Rows:
         return Field("rows")
     if origin is Annotated:
-        return Field("array", arguments[1])
+        return (
+            Field("array", arguments[1]) if arguments[0] is np.ndarray else classify(arguments[0])
+        )
     if origin is Records:
         return Field("array", arguments[0].dtype())
     if origin is Pointers:
@@ -153,11 +174,16 @@ def classify(annotation: Any) -> Field:
     raise TypeError(f"compiled code cannot hold a {annotation}")
 
 
+def annotations(kind: type) -> dict[str, Any]:
+    """Of the fields of a struct or record."""
+    hints = typing.get_type_hints(kind, include_extras=True)
+    return {name: hint for name, hint in hints.items() if typing.get_origin(hint) is not ClassVar}
+
+
 @functools.cache
 def layout(struct: Any, width: int) -> tuple[dict[str, Field], int]:
     """The fields of a struct, each at its 8-byte word, and the number of words."""
-    hints = typing.get_type_hints(struct, include_extras=True)
-    fields = {name: classify(hint) for name, hint in hints.items() if name != "address"}
+    fields = {name: classify(hint) for name, hint in annotations(struct).items()}
     words = {"lanes": width, "mask": width, "rows": 2, "array": 2, "pointers": 2}
     placed, word = {}, 0
     # Lanes come first, where they are aligned.
@@ -194,6 +220,9 @@ class Struct:
     """
 
     address: ClassVar[int]
+    _fields: ClassVar[dict[str, Field]]
+    _ints: ClassVar[memoryview]
+    _floats: ClassVar[np.ndarray]
 
     def __init__(self, width: int, **values: Any) -> None:
         fields, size = layout(typing.cast(Any, type(self)), width)
@@ -240,3 +269,9 @@ class Struct:
     # Hidden from the type checker, which would otherwise allow any name.
     if not typing.TYPE_CHECKING:
         __setattr__ = _assign
+
+
+def copied(records: Any, count: int | None = None) -> np.ndarray:
+    """The first `count` of an array, or all. numpy copies records by field, which is slow."""
+    part = np.asarray(records)[:count]
+    return np.frombuffer(np.frombuffer(part, np.uint8).copy(), part.dtype)

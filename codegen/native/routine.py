@@ -10,6 +10,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 class Routine:
     """A Python function that is compiled along with the compiled code that calls it."""
 
+    notes: Any = None  # What compiling it found out. The cache keeps this as JSON.
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         functools.update_wrapper(self, function)

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symsim.analysis.subject import Subject
-from symsim.errors import unknown
-from symsim.host.options import refusal
+from symsim.errors import refusal, unknown
 
 
 class Measured(NamedTuple):

@@ -14,9 +14,10 @@ from symsim.analysis.display import Table, Tabulated, axes
 from symsim.analysis.errors import no_answer
 from symsim.analysis.search import Search, with_starts
 from symsim.analysis.subject import Subject
-from symsim.errors import listing, unknown
-from symsim.host.options import DEFAULT_RTOL, refusal, whole
-from symsim.results.result import ByName, Result
+from symsim.checks import whole
+from symsim.errors import ByName, listing, refusal, unknown
+from symsim.host.options import DEFAULT_RTOL
+from symsim.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

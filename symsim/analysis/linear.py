@@ -13,10 +13,10 @@ from symsim.analysis.errors import no_answer
 from symsim.analysis.operating import AT_A_POINT, OperatingPoint, Pieces
 from symsim.analysis.subject import Subject
 from symsim.analysis.system import System
+from symsim.checks import whole
 from symsim.compiler.display import notation
 from symsim.compiler.display.readable import Reader
-from symsim.errors import listing
-from symsim.host.options import refusal, whole
+from symsim.errors import listing, refusal
 
 HIGHEST_PADE_ORDER = 10
 MOST_SHOWN, LARGEST_SHOWN = 10, 80

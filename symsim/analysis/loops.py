@@ -17,8 +17,8 @@ from symsim.analysis.points import Point
 from symsim.analysis.subject import Subject
 from symsim.analysis.system import System
 from symsim.analysis.transfer import linked
-from symsim.errors import unknown
-from symsim.host.options import number, refusal
+from symsim.checks import number
+from symsim.errors import refusal, unknown
 
 MOST_IN_FLIGHT = 1000  # Numbers.
 MOST_STATES_UNDER_LOSS = 60

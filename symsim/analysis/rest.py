@@ -14,9 +14,8 @@ from symsim.analysis.errors import no_answer
 from symsim.analysis.points import Point
 from symsim.analysis.subject import Subject, elements
 from symsim.analysis.system import System
-from symsim.host.options import refusal
+from symsim.errors import ByName, refusal
 from symsim.model.expressions import is_real
-from symsim.results.result import ByName
 
 MOST_TRIES, MOST_EVALUATIONS, MOST_NEWTON_STEPS = 6, 100, 60
 

@@ -10,8 +10,7 @@ import numpy as np
 from symsim.analysis.derivatives.gradients import Response
 from symsim.analysis.errors import NoDerivativeError
 from symsim.analysis.subject import Subject
-from symsim.errors import SimulationError, unknown
-from symsim.host.options import refusal
+from symsim.errors import SimulationError, refusal, unknown
 from symsim.model.expressions import is_real
 
 

@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 from symsim.analysis.derivatives.gradients import Response
 from symsim.analysis.display import Table, Tabulated
 from symsim.analysis.subject import Subject, simulator
-from symsim.errors import listing
-from symsim.host.options import number, refusal, report_times
-from symsim.results.result import ByName, Result
+from symsim.api.simulator import compiled_of
+from symsim.checks import number
+from symsim.errors import ByName, listing, refusal
+from symsim.host.options import report_times
+from symsim.results.result import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -121,7 +123,7 @@ def sensitivities(
     array([0., 1., 2.])
     """
     subject = Subject.of(model)
-    graph = simulator(subject)._plain.plan.graph
+    graph = compiled_of(simulator(subject)).plain.plan.graph
     signals = list(graph.signals) if record is None else subject.names(record)
     if not signals and not graph.metrics:
         raise refusal("There is nothing to differentiate", "Record a signal, or add a metric.")

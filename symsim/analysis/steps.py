@@ -7,8 +7,8 @@ import numpy as np
 import sympy as sp
 
 from symsim.analysis.display import Table, Tabulated, axes
-from symsim.errors import mistake
-from symsim.host.options import number, refusal
+from symsim.checks import number
+from symsim.errors import mistake, refusal
 from symsim.model.expressions import Expression, as_real, constant, expression, t
 from symsim.model.metrics import final, maximum, minimum
 from symsim.results.result import Result

@@ -4,14 +4,13 @@ import functools
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from symsim.api.simulator import Simulator
-from symsim.compiler.elements import element_names
+from symsim.api.simulator import Simulator, compiled_of
 from symsim.compiler.graph import Named
-from symsim.errors import unknown
-from symsim.host.options import refusal
+from symsim.errors import refusal, unknown
 from symsim.model.definition import Definition
-from symsim.model.diagram import Diagram, Handle, path_of
-from symsim.model.expressions import Select, Signal
+from symsim.model.diagram import Diagram, draft_of
+from symsim.model.expressions import Select, Signal, element_names
+from symsim.model.handles import Handle, path_of
 
 
 class Subject(NamedTuple):
@@ -23,11 +22,11 @@ class Subject(NamedTuple):
     @classmethod
     def of(cls, model: Any) -> "Subject":
         if isinstance(model, Simulator):
-            build = model._plain
-            return cls(build.model, build.resolution, build.solver, build.code.jit)
+            own = compiled_of(model)
+            return cls(own.model, own.resolution, own.solver, own.jit)
         if not isinstance(model, Diagram):
             raise refusal(f"{model!r:.60} is not a model", "Give a Model, or its Simulator, first.")
-        return cls(model._snapshot(), model.resolution)
+        return cls(draft_of(model).snapshot(), model.resolution)
 
     def name(self, key: Any) -> str:
         """The path of a name, a handle, or an element of a handle."""

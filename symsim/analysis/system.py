@@ -27,9 +27,9 @@ from symsim.compiler import pipeline
 from symsim.compiler.flatten import flatten
 from symsim.compiler.graph import Graph
 from symsim.compiler.hierarchy import Formula, Hierarchy, Node, unfold
+from symsim.compiler.realtime.kernels import lay_out
 from symsim.compiler.simplify import simplify
-from symsim.errors import listing, unknown, users_line
-from symsim.host.options import refusal
+from symsim.errors import listing, refusal, unknown, users_line
 from symsim.host.parameters import Parameters
 from symsim.model.definition import Definition, Port, Role
 from symsim.model.expressions import Signal
@@ -70,7 +70,8 @@ class System:
             aliases = {
                 node: _tap(tree, node, node in cut) for node in dict.fromkeys(nodes.values())
             }
-            graph = flatten(tree, subject.resolution, promoted)
+            graph, values = flatten(tree, subject.resolution, promoted)
+            graph = lay_out(graph, tree, values)
             self.added: dict[str, dict[str, Variable]] = {}
             self.held: dict[str, dict[str, Variable]] = {}
             for name, node in nodes.items():

@@ -13,9 +13,9 @@ from symsim.analysis.display import Table, Tabulated
 from symsim.analysis.errors import no_answer
 from symsim.analysis.search import Search, with_starts
 from symsim.analysis.subject import Subject
-from symsim.errors import SimulationError, listing
-from symsim.host.options import number, refusal, whole
-from symsim.results.result import ByName, Result
+from symsim.checks import number, whole
+from symsim.errors import ByName, SimulationError, listing, refusal
+from symsim.results.result import Result
 
 FURTHEST = 1e4  # In units of a parameter's starting value, where it has no bound.
 

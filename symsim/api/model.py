@@ -11,7 +11,8 @@ from symsim.compiler import pipeline
 from symsim.compiler.display.equations import Equations
 from symsim.errors import unknown
 from symsim.model.definition import Definition
-from symsim.model.diagram import Diagram, Handle, path_of
+from symsim.model.diagram import Diagram
+from symsim.model.handles import Handle, path_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -28,12 +29,12 @@ class Model(Diagram):
     """
 
     def __repr__(self) -> str:
-        return f"Model({self.name!r}, {len(self._definition.children)} blocks)"
+        return f"Model({self.name!r}, {len(self._draft.definition.children)} blocks)"
 
     def _repr_svg_(self) -> str:
         from symsim.plot.diagram.drawing import svg
 
-        return svg(self._definition)
+        return svg(self._draft.definition)
 
     def plot_diagram(
         self, subsystem: Handle | str | None = None, *, ax: "Axes | None" = None
@@ -49,8 +50,8 @@ class Model(Diagram):
 
         from symsim.plot.diagram.drawing import draw
 
-        path = path_of(subsystem, self._owner) if isinstance(subsystem, Handle) else subsystem
-        shown = self._definition
+        path = path_of(subsystem, self._draft.owner) if isinstance(subsystem, Handle) else subsystem
+        shown = self._draft.definition
         for name in [] if path is None else str(path).split("."):
             inner = {k: c.definition for k, c in shown.children.items() if c.definition.owner}
             if name not in inner:
@@ -61,7 +62,7 @@ class Model(Diagram):
     def equations(self) -> Equations:
         """The simplified equations."""
         with pipeline.running():
-            return Equations(pipeline.derive(self._snapshot(), self.resolution))
+            return Equations(pipeline.derive(self._draft.snapshot(), self.resolution))
 
     def compile(self, solver: str = "auto", *, jit: bool = True) -> Simulator:
         """Check the model and generate its code. Machine code is made when it is first used.
@@ -75,11 +76,11 @@ class Model(Diagram):
         jit
             False runs the same code as plain Python, for a debugger.
         """
-        return Simulator(self._snapshot(), self.resolution, solver, jit)
+        return Simulator(self._draft.snapshot(), self.resolution, solver, jit)
 
     def save(self, path: "str | os.PathLike[str]") -> None:
         """Write it as JSON. Of task functions and components that holds the names, and no code."""
-        save_model(self._snapshot(), self.resolution, path)
+        save_model(self._draft.snapshot(), self.resolution, path)
 
     @classmethod
     def load(cls, path: "str | os.PathLike[str]", code: Any = ()) -> Self:

@@ -37,12 +37,6 @@ _REDUCTIONS = (
 )
 
 
-def element_names(name: str, shape: Shape) -> list[str]:
-    if not shape:
-        return [name]
-    return [f"{name}[{', '.join(map(str, index))}]" for index in np.ndindex(shape)]
-
-
 def reduce(
     graph: Graph, operation: Callable[..., Value], parts: Sequence[Value], like: Variable
 ) -> Value:

@@ -2,21 +2,22 @@
 
 import itertools
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.terms import Value, Variable, formula, is_number, product, substitute, total
-from symsim.compiler.elements import Expander, element_names, reduce
+from symsim.compiler.elements import Expander, reduce
 from symsim.compiler.graph import Clock, Edge, Graph, Named, Requirement, Sample, Source, Update
 from symsim.compiler.hierarchy import Action, Formula, Hierarchy, Node, Scope
-from symsim.compiler.realtime.kernels import lay_out
 from symsim.compiler.shapes import tidy
 from symsim.errors import mistake
 from symsim.model import expressions as ex
 from symsim.model.definition import LOAD, Role
+from symsim.model.expressions import element_names
 from symsim.model.metrics import Measure
+from symsim.realtime.specs import kernel_spec
 
 _when = formula(lambda fired, new, old: fn.Where(fn.Less(0, fired), new, old))
 _positive = formula(lambda x: fn.Less(0, x))
@@ -27,9 +28,12 @@ _CASTS = {
 }
 
 
-def flatten(tree: Hierarchy, resolution: float, promoted: Collection[str]) -> Graph:
-    """`promoted` names the block constants that become parameters."""
-    return _Flattener(tree, resolution, promoted).graph
+def flatten(
+    tree: Hierarchy, resolution: float, promoted: Collection[str]
+) -> tuple[Graph, Mapping[Node, Sequence[Value]]]:
+    """The graph, and the values in it of each node. `promoted` constants become parameters."""
+    flattener = _Flattener(tree, resolution, promoted)
+    return flattener.graph, flattener.values
 
 
 class _Flattener:
@@ -37,7 +41,7 @@ class _Flattener:
         top = tree.scopes[0].definition
         self.graph = Graph(top.kind, top.owner or 0, resolution)
         self._promoted = promoted
-        self._values: dict[Node, Sequence[Value]] = {}
+        self.values: dict[Node, Sequence[Value]] = {}
         self._fired: dict[Action, list[Variable]] = {}
         self._enabled: dict[Scope | None, Value] = {None: 1.0}
         self._trigger: dict[Scope | None, Variable | None] = {None: None}
@@ -54,14 +58,12 @@ class _Flattener:
             self._tally(action)
         for variable, updates in self.graph.updates.items():
             self._chain(variable, updates)
-        if kernels := [scope for scope in tree.scopes if scope.definition.kernel]:
-            self.graph.realtime = lay_out(self.graph, kernels, self._values)
         for path, node in tree.by_path.items():
             if node.port.role not in (Role.PARAMETER, Role.CONSTANT) and not _is_hidden(node):
                 self._name(path, node)
 
     def _name(self, path: str, node: Node) -> None:
-        values, record = tuple(self._values[node]), node.port.record
+        values, record = tuple(self.values[node]), node.port.record
         self.graph.signals[path] = Named(values, node.shape, node.port.dtype)
         for name, dtype, shape in record.parts if record else ():
             kind = {"float64": float, "int64": int, "bool_": bool}[dtype]
@@ -69,7 +71,7 @@ class _Flattener:
             self.graph.signals[f"{path}.{name}"] = Named(values[span], tidy(shape), kind)
 
     def _expander(self, name: str, source: Source) -> Expander:
-        return Expander(self.graph, self._values, name, source)
+        return Expander(self.graph, self.values, name, source)
 
     def _scalar(self, expr: sp.Basic, scope: Scope, source: Source, what: str) -> Value:
         return self._expander(f"{source.block} {what}", source)(
@@ -86,10 +88,10 @@ class _Flattener:
     def _declare(self, node: Node) -> None:
         is_setting = node.port.role in (Role.PARAMETER, Role.CONSTANT)
         if is_setting and node.value and _is_numeric(node.value):
-            self._values[node] = self._setting(node, node.value)
+            self.values[node] = self._setting(node, node.value)
         else:
             source = self._source(node)
-            self._values[node] = [
+            self.values[node] = [
                 source.variable(name) for name in element_names(node.shown, node.shape)
             ]
 
@@ -201,7 +203,7 @@ class _Flattener:
         graph, role, source = self.graph, node.port.role, self._source(node)
         if role in (Role.PARAMETER, Role.CONSTANT) and node.path in graph.settings:
             return
-        targets: Sequence[Variable] = self._values[node]  # type: ignore[assignment]
+        targets: Sequence[Variable] = self.values[node]  # type: ignore[assignment]
         expand, cast = self._expander(node.shown, source), _CASTS.get(node.port.dtype, _same)
         if role is Role.OUTPUT:
             graph.outputs += targets
@@ -278,7 +280,7 @@ class _Flattener:
             return
         graph, path = self.graph, action.source.block
         count, time = (
-            self._values[action.scope.nodes[f"{path}.{name}"]][0] for name in ("count", "time")
+            self.values[action.scope.nodes[f"{path}.{name}"]][0] for name in ("count", "time")
         )
         assert isinstance(count, Variable) and isinstance(time, Variable)
         fired = graph.define(
@@ -308,7 +310,7 @@ class _Flattener:
 
 
 def _is_hidden(node: Node) -> bool:
-    spec, name = node.scope.definition.kernel, node.path.rpartition(".")[2]
+    spec, name = kernel_spec(node.scope.definition), node.path.rpartition(".")[2]
     return name == LOAD or bool(spec and spec.role != "kernel" and name in spec.counters)
 
 

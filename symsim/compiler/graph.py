@@ -2,13 +2,11 @@
 
 import dataclasses
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from codegen.symbolic.terms import Value, Variable, is_number, resolved
+from symsim.compiler.world import Realtime
 from symsim.errors import Line
-
-if TYPE_CHECKING:
-    from symsim.compiler.realtime.layout import Realtime
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -101,7 +99,7 @@ class Graph:
     integrals: set[Variable] = field(default_factory=set)
     peaks: dict[Variable, Variable] = field(default_factory=dict)
     figures: dict[Variable, tuple[Variable, int, int]] = field(default_factory=dict)
-    realtime: "Realtime | None" = None
+    realtime: Realtime | None = None
     metrics: dict[str, Variable] = field(default_factory=dict)
     events: dict[str, Variable] = field(default_factory=dict)  # To their counts.
     stopped: Variable | None = None

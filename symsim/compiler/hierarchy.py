@@ -16,6 +16,7 @@ from symsim.errors import Line, ModelError, mistake
 from symsim.model import expressions as ex
 from symsim.model.definition import LOAD, Child, Definition, Port, Role, Rule
 from symsim.model.triggers import Trigger
+from symsim.realtime.specs import kernel_spec
 
 MOST_NODES = 2_000_000
 MOST_RESHAPES = 50
@@ -172,7 +173,7 @@ def _add_equations(tree: Hierarchy, scope: Scope) -> None:
         tree.by_path[scope.prefix + target].derivative = Formula.of(value, scope, line)
     loads = collections.defaultdict(list)
     for name, child in definition.children.items():
-        if (spec := child.definition.kernel) and spec.battery:
+        if (spec := kernel_spec(child.definition)) and spec.battery:
             loads[spec.battery].append(
                 ex.Signal(f"{name}.{spec.counters[1]}", definition.owner or 0)
             )

@@ -9,6 +9,7 @@ from symsim.compiler.flatten import flatten
 from symsim.compiler.graph import Graph
 from symsim.compiler.hierarchy import unfold
 from symsim.compiler.plan import Plan, make_plan
+from symsim.compiler.realtime.kernels import lay_out
 from symsim.compiler.simplify import simplify
 from symsim.compiler.source import Program, write_program
 from symsim.compiler.switches import Hybrid, extract_switches
@@ -30,7 +31,8 @@ class Extended(Definition):
 def derive(model: Definition, resolution: float, promoted: Collection[str] = ()) -> Graph:
     """The equations that users read."""
     hierarchy = unfold(model, users_line())
-    graph = flatten(hierarchy, resolution, promoted)
+    graph, values = flatten(hierarchy, resolution, promoted)
+    graph = lay_out(graph, hierarchy, values)
     return simplify(graph)
 
 

@@ -105,6 +105,7 @@ class Hybrid:
     graph: Graph
     horizon: Variable = field(default_factory=lambda: Variable("horizon"))
     guards: list[Guard] = field(default_factory=list)
+    modes: list[Variable] = field(default_factory=list)  # The held variables that were added.
     alarms: list[Variable] = field(default_factory=list)
     deciders: list[Variable] = field(default_factory=list)  # All that modes and edges look at.
     dependence: dict[Variable, Dependence] = field(default_factory=dict)
@@ -129,7 +130,9 @@ class Hybrid:
 
 
 def extract_switches(graph: Graph) -> Hybrid:
-    return _Extractor(graph.copy()).hybrid
+    hybrid = _Extractor(graph.copy()).hybrid
+    hybrid.modes = [variable for variable in hybrid.graph.initial if variable not in graph.initial]
+    return hybrid
 
 
 class _Extractor:

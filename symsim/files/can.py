@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from symsim.checks import whole_number
 from symsim.errors import listing, mistake
-from symsim.model.diagram import Device, Diagram, Handle
+from symsim.model.diagram import Device, Diagram
+from symsim.model.handles import Handle
 from symsim.model.payloads import LARGEST_PAYLOAD
-from symsim.realtime.kernel import hidden_kernel, whole_number
-from symsim.taskcode import capture
+from symsim.realtime.draft import KernelDraft
+from symsim.realtime.kernel import KernelHandle
+from symsim.taskcode.code import device
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -121,17 +124,17 @@ class CanDatabase(Device):
         return sent
 
     def _install(self, diagram: Diagram, name: str) -> Handle:
-        kernel = hidden_kernel(diagram, name, type(self).__name__, "node")
-        kernel._names.clear()  # A message may be called "power".
+        kernel = KernelDraft.hidden(diagram, name, type(self).__name__, "node")
+        cpu = KernelHandle(kernel)
         data = np.zeros(self._size) if self._size > 1 else 0.0
         # A node tells the size of its messages by a signal. For one number a hidden one will do.
-        kernel._spec.payload_port = " data" if self._size > 1 else kernel._spec.counters[0]
+        kernel.spec.payload_port = " data" if self._size > 1 else kernel.spec.counters[0]
         if self._size > 1:
-            kernel.output(" data", data)
-        common = {"to": capture.device(kernel, "node"), "data": data}
+            cpu.output(" data", data)
+        common = {"to": device(cpu, "node"), "data": data}
         for each in self._sent(name):
             args = common | {"bits": each["bits"], "priority": each["priority"]}
             timing = {key: each[key] for key in ("name", "period", "offset")}
-            kernel.task(deadline=math.inf, args=args, **timing)(_send)
-        kernel.task(name=" discard", on="network")(_discard)
-        return Handle(diagram._owner, name, kernel._definition)
+            cpu.task(deadline=math.inf, args=args, **timing)(_send)
+        cpu.task(name=" discard", on="network")(_discard)
+        return kernel.handle()

@@ -1,18 +1,29 @@
-"""One compiled variant of a model, with the workspaces that it has used."""
+"""A compiled model: its variants, and the workspaces that each has used."""
+
+import contextlib
+import functools
+import pickle
+from collections.abc import Callable, Iterable
+from typing import Any
 
 from symsim.compiler import pipeline
-from symsim.host.code import Code
-from symsim.host.options import STIFF, Settings
+from symsim.host.catalogue import make_catalogue, make_directory
+from symsim.host.code import MachineCode
+from symsim.host.options import Settings, check_solver
 from symsim.host.parameters import Parameters
+from symsim.host.pickling import pack
+from symsim.host.solvers import STIFF
 from symsim.host.workspace import Workspace
 from symsim.model.definition import Definition
+from symsim.results.schedule import Schedule
 
 
 class Build:
+    """The model with the constants in `promoted` as parameters."""
+
     def __init__(
         self, model: Definition, resolution: float, promoted: frozenset[str], solver: str, jit: bool
     ) -> None:
-        self.model, self.resolution = model, resolution
         with pipeline.running():
             if isinstance(model, pipeline.Extended):
                 graph = pipeline.derive(model, resolution, promoted | model.promoted)
@@ -20,25 +31,30 @@ class Build:
             else:
                 graph = pipeline.derive(model, resolution, promoted)
                 self.plan, self.program = pipeline.generate(graph)
-        self.code = Code(graph.name, self.program.source, jit)
+        self.code = MachineCode(graph.name, self.program.source, jit)
         if graph.realtime:
             # Now, so that a mistake in a task shows at once.
             self.code.tasks(graph.realtime.programs)
         self.parameters = Parameters(graph)
-        self.solver = solver
+        self.solver, self.catalogue = solver, make_catalogue(self.plan)
+        self._directory = make_directory(graph.realtime) if graph.realtime else None
         self._idle: dict[tuple[int, bool], list[Workspace]] = {}
 
     def borrow(self, width: int, logs: bool) -> Workspace:
         """A workspace that no other thread is using."""
-        try:
+        with contextlib.suppress(IndexError):
             return self._idle.setdefault((width, logs), []).pop()
-        except IndexError:
-            return Workspace(self.plan, self.program, self.code, self.solver, width)
+        return Workspace(self.plan, self.program, self.code, self.solver, width)
 
     def give_back(self, workspace: Workspace, logs: bool) -> None:
         """Only after work that ended in good order."""
         workspace.release()
         self._idle[workspace.width, logs].append(workspace)
+
+    def schedule(self, workspace: Workspace) -> Schedule | None:
+        """Of the run in its first lane."""
+        names, run = self._directory, workspace.run
+        return Schedule(names, run.link.worlds[0], float(run.t)) if names else None
 
     def solver_name(self, settings: Settings, turned_stiff: bool) -> str:
         linear, count = self.plan.linear_count, len(self.plan.states)
@@ -47,8 +63,46 @@ class Build:
         name = (
             "exact"
             if linear == count
-            else f"exact and {settings.tableau}"
+            else f"exact and {settings.method}"
             if linear
-            else settings.tableau
+            else settings.method
         )
         return f"{name}, then {STIFF}" if turned_stiff else name
+
+
+class Compiled:
+    """What a simulator consists of. `identify` gives the fingerprints that files know it by."""
+
+    def __init__(
+        self,
+        model: Definition,
+        resolution: float,
+        solver: str,
+        jit: bool,
+        identify: Callable[[Definition, float], list[str]],
+    ) -> None:
+        self.model, self.resolution, self._identify = model, resolution, identify
+        self.solver, self.jit = check_solver(solver), bool(jit)
+        build = functools.partial(Build, model, resolution, solver=self.solver, jit=self.jit)
+        self._variant, self.plain = functools.lru_cache(maxsize=32)(build), build(frozenset())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpacked, (self._packed, self.resolution, self.solver, self.jit, self._identify)
+
+    @functools.cached_property
+    def _packed(self) -> bytes:
+        return pack(self.model)
+
+    @functools.cached_property
+    def fingerprints(self) -> list[str]:
+        return self._identify(self.model, self.resolution)
+
+    def build(self, names: Iterable[str]) -> Build:
+        """The variant in which all these are parameters."""
+        constants = self.plain.parameters.compiled_in(names)
+        return self._variant(constants) if constants else self.plain
+
+
+def _unpacked(model: bytes, *rest: Any) -> Compiled:
+    """`model` comes from inside a pickle that is being loaded anyway."""
+    return Compiled(pickle.loads(model), *rest)

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import pkgutil
 import re
 import sys
 from collections.abc import Sequence
@@ -10,20 +11,20 @@ from typing import Any
 
 from codegen.native import library
 from codegen.native.module import import_source
+from symsim import codes
 from symsim.compiler.tasks.programs import Program
 from symsim.host.tasks import LoweredTask, PlainTask, compile_task
-from symsim.runtime import engine, exchange, groups, reports, resuming
-from symsim.runtime.components import dispatch, events
+from symsim.runtime import engine, exchange, groups, network, reports, resuming, services
+from symsim.runtime.components import dispatch
 from symsim.runtime.events import clocks, history, instants, scan
-from symsim.runtime.kernel import changes, following, lifetime, scheduler, services
+from symsim.runtime.kernel import changes, following, lifetime, requests, scheduler
 from symsim.runtime.network import traffic
-from symsim.runtime.solvers import explicit, linear, rosenbrock
+from symsim.runtime.solvers import linear
+from symsim.taskcode.calls import REQUESTS
 
 PARTS: dict[str, Sequence[Any]] = {
     "main loop": [engine.advance],
-    "explicit solvers": [explicit.explicit_step, explicit.explicit_interpolant],
     "exact linear solver": [linear.linear_step],
-    "stiff solver": [rosenbrock.stiff_step],
     "clocks and events": [instants.instant, clocks.start_clocks],
     "search for crossings and peaks": [scan.scan, scan.before_instant, scan.after_instant],
     "transport delays": [
@@ -38,9 +39,9 @@ PARTS: dict[str, Sequence[Any]] = {
         lifetime.start_world,
         scheduler.run_world,
         lifetime.end_world,
-        services.serve,
+        requests.serve,
     ],
-    "networks": [traffic.start_networks, traffic.serve_network, traffic.pass_frames],
+    "networks": [traffic.start_networks, traffic.lose_power, traffic.pass_frames],
     "link to the kernels": [
         exchange.start_worlds,
         exchange.take_writes,
@@ -49,7 +50,7 @@ PARTS: dict[str, Sequence[Any]] = {
     ],
     "components": [
         *(dispatch.start_components, dispatch.watch_inputs, dispatch.run_components),
-        *(events.serve_component, dispatch.publish_components, dispatch.end_components),
+        *(dispatch.publish_components, dispatch.end_components),
     ],
     "sharing of schedules": [following.lead, following.follow],
     "groups of runs": [groups.form_groups, groups.hold_back, groups.part_ways],
@@ -62,15 +63,26 @@ LONG_SOURCE = 400  # Lines. Compiling more takes long enough to deserve a word.
 _loaded_parts: dict[tuple[str, int], list[library.Entry]] = {}
 
 
-def _runtime_digest() -> str:
-    return library.folder_digest(Path(engine.__file__).parent)
+def _digest() -> str:
+    """Of all of symsim, since no list of the modules that shape the code would stay right."""
+    return library.folder_digest(Path(__file__).parents[1])
+
+
+@functools.cache
+def service_modules() -> dict[str, list[Any]]:
+    """The functions of each module of services."""
+    found = {}
+    for _, name, _ in pkgutil.iter_modules(services.__path__):
+        members = vars(importlib.import_module(f"{services.__name__}.{name}"))
+        found[name] = [function for key, function in members.items() if key.startswith("serve_")]
+    return found
 
 
 def _say(what: str) -> None:
     print(f"symsim: compiling {what}", file=sys.stderr, flush=True)
 
 
-class Code:
+class MachineCode:
     """The functions of one model and of the engine, compiled or, without `jit`, as they are."""
 
     def __init__(self, name: str, source: str, jit: bool) -> None:
@@ -81,32 +93,38 @@ class Code:
         self._loaded: dict[tuple[str, int], library.Entry] = {}
 
     def medium(self, name: str) -> list[Any]:
-        module = importlib.import_module(f"symsim.runtime.network.{name}")
-        functions = [module.start, module.offer, module.expire]
-        return list(self._load(f"medium {name!r}", functions, 1).values())
+        functions = [getattr(network.module_of(name), each) for each in codes.MEDIUM_FUNCTIONS]
+        return list(self.load(f"medium {name!r}", functions, 1).values())
+
+    def services(self, programs: Sequence[Program]) -> list[Any]:
+        """By request. Those that no program asks for may be missing."""
+        names = {number: f"serve{name.lower()}" for name, number in REQUESTS.items()}
+        wanted = {names[number] for program in programs for number in program.requests.values()}
+        loaded: dict[str, Any] = {}
+        for module, functions in service_modules().items():
+            if any(function.__name__ in wanted for function in functions):
+                loaded |= self.load(f"services for {module}", functions, 1)
+        return [loaded.get(names.get(number, "")) for number in range(max(names) + 1)]
 
     def part(self, part: str, width: int) -> dict[str, Any]:
-        return self._load(part, PARTS[part], width)
+        return self.load(part, PARTS[part], width)
 
-    def _load(self, part: str, functions: Sequence[Any], width: int) -> dict[str, Any]:
+    def load(self, part: str, functions: Sequence[Any], width: int) -> dict[str, Any]:
         names = [function.__name__ for function in functions]
         if self.jit and (part, width) not in _loaded_parts:
             use = "" if width == 1 else f" for {width} lanes"
             _loaded_parts[part, width] = library.load(
-                functions, width, _runtime_digest(), lambda: _say(f"the {part}{use}, once")
+                functions, width, _digest(), lambda: _say(f"the {part}{use}, once")
             )
         return dict(zip(names, _loaded_parts[part, width] if self.jit else functions, strict=True))
 
     def tasks(self, programs: Sequence[Program]) -> list[Any]:
         for program in programs[len(self._tasks) :]:
-            content = _runtime_digest() + library.folder_digest(
-                Path(__file__).parents[1] / "compiler" / "tasks"
-            )
             announce = functools.partial(
                 _say, re.sub("^(Task|The) ", lambda m: m[0].lower(), program.code.whose)
             )
             self._tasks.append(
-                compile_task(program, content, announce) if self.jit else PlainTask(program)
+                compile_task(program, _digest(), announce) if self.jit else PlainTask(program)
             )
         return self._tasks
 
@@ -124,7 +142,7 @@ class Code:
             entries = library.load(
                 [getattr(self.module, name) for name in missing],
                 width,
-                _runtime_digest() + self._source,
+                _digest() + self._source,
                 (lambda: _say(f"the model {self._name!r}")) if is_long else None,
             )
             self._loaded |= {

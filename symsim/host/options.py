@@ -3,49 +3,23 @@
 import functools
 import hashlib
 import math
-import numbers
-import os
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from symsim.checks import check_memory, number, whole
 from symsim.compiler.plan import Plan
-from symsim.errors import OptionError, unknown, users_line
+from symsim.errors import OptionError, refusal, unknown
+from symsim.host.solvers import METHODS
+from symsim.results.signals import Catalogue, Selection
 from symsim.runtime.events.clocks import LAST_TICK, as_fraction
-from symsim.runtime.solvers.tableaux import EXPLICIT
 
-STIFF = "rodas5p"
-SOLVERS = ("auto", *EXPLICIT, STIFF)
+SOLVERS = ("auto", *METHODS)
 DEFAULT_RTOL, DEFAULT_ATOL = 1e-7, 1e-12
 DEFAULT_INTERVALS = 1000
 SMALLEST_RTOL = 1e-14
 MOST_FIXED_STEPS = 1e13
-
-
-def refusal(what: str, mend: str) -> OptionError:
-    return OptionError(f"{what} ({users_line()}). {mend}")
-
-
-def number(name: str, value: Any, least: float = 0.0, may_equal: bool = False) -> float:
-    is_real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if (
-        not is_real
-        or not math.isfinite(value)
-        or value < least
-        or (value == least and not may_equal)
-    ):
-        bound = f"{least:g} or more" if may_equal else f"more than {least:g}"
-        raise refusal(f"{name} is {value!r:.60}", f"Give a finite number, {bound}.")
-    return float(value)
-
-
-def whole(name: str, value: Any, least: int) -> int:
-    is_whole = type(value) is int or isinstance(value, np.integer)
-    if not is_whole or value < least:
-        raise refusal(f"{name} is {value!r:.60}", f"Give a whole number, {least} or more.")
-    return int(value)
 
 
 def check_solver(solver: Any) -> str:
@@ -60,27 +34,57 @@ class Settings:
 
     stop: float
     solver: str
-    tableau: str
+    method: str  # The one that is used while the model is not stiff.
     rtol: float
     atol: float
     step: float  # 0 for adaptive steps.
     max_step: float
 
-    @classmethod
-    def checked(
-        cls, plan: Plan, solver: str, stop: Any, rtol: Any, atol: Any, step: Any, max_step: Any
-    ) -> "Settings":
-        stop = number("The stop time", stop, may_equal=True)
-        rtol, atol = number("rtol", rtol, SMALLEST_RTOL, may_equal=True), number("atol", atol)
-        if rtol >= 1:
-            raise refusal(f"rtol is {rtol:g}", "Give a share, such as 1e-6.")
+
+class Options(NamedTuple):
+    """The arguments that `Simulator.run` describes, for a single run, a paused one or a sweep."""
+
+    every: Any = None
+    times: Any = None
+    record: Any = None
+    jumps: bool = False
+    logs: bool = True
+    seed: Any = 0
+    replica: Any = 0
+    rtol: Any = DEFAULT_RTOL
+    atol: Any = DEFAULT_ATOL
+    step: Any = None
+    max_step: Any = None
+    progress: bool = True
+
+    def checked(self, catalogue: Catalogue) -> "Options":
+        """As plain data. What depends on the stop time is left to `settings` and `report_times`."""
+        if self.every is not None and self.times is not None:
+            raise refusal("Both every= and times= are given", "Give one of them.")
+        if number("rtol", self.rtol, SMALLEST_RTOL, may_equal=True) >= 1:
+            raise refusal(f"rtol is {self.rtol:g}", "Give a share, such as 1e-6.")
+        number("atol", self.atol)
+        return self._replace(
+            every=None if self.every is None else number("every", self.every),
+            times=None if self.times is None else _rising(self.times),
+            record=None if self.record is None else list(Selection(catalogue, self.record).names),
+            jumps=bool(self.jumps),
+            logs=bool(self.logs),
+            seed=whole("seed", self.seed, 0),
+            replica=whole("replica", self.replica, 0),
+            progress=bool(self.progress),
+        )
+
+    def settings(self, plan: Plan, solver: str, stop: Any) -> Settings:
+        stop, step, max_step = check_stop(stop), self.step, self.max_step
         if plan.counts_ticks and stop / plan.graph.resolution >= LAST_TICK:
             longest = LAST_TICK * plan.graph.resolution
             what = f"The stop time {stop:g} s is past the {longest:.3g} s that clocks can count"
             ticks = 10 ** math.ceil(math.log10(stop / LAST_TICK))
             raise refusal(what, f"Use longer ticks: Model(resolution={ticks:g}).")
-        tableau = solver if solver in EXPLICIT else "dop853" if rtol < 1e-8 else "dopri5"
-        if step is None and not EXPLICIT[tableau].errors:
+        is_named = solver in METHODS and not METHODS[solver].is_stiff
+        method = solver if is_named else "dop853" if self.rtol < 1e-8 else "dopri5"
+        if step is None and not METHODS[method].is_adaptive:
             raise refusal(f"The solver {solver!r} takes fixed steps", "Give step=.")
         if step is not None and solver == "auto":
             raise refusal("step= needs a named solver", "Use compile(solver='rk4'), or max_step=.")
@@ -91,7 +95,11 @@ class Settings:
         elif max_step != math.inf:
             max_step = number("max_step", max_step, stop / MOST_FIXED_STEPS)
         step = 0.0 if step is None else number("step", step, stop / MOST_FIXED_STEPS)
-        return cls(stop, solver, tableau, rtol, atol, step, max_step)
+        return Settings(stop, solver, method, float(self.rtol), float(self.atol), step, max_step)
+
+
+def check_stop(stop: Any) -> float:
+    return number("The stop time", stop, may_equal=True)
 
 
 def report_times(
@@ -101,7 +109,7 @@ def report_times(
     if every is not None and times is not None:
         raise refusal("Both every= and times= are given", "Give one of them.")
     if times is not None:
-        return _listed_times(stop, times, values_per_time)
+        return _listed_times(stop, _rising(times), values_per_time)
     if every is None:
         check_memory(DEFAULT_INTERVALS * values_per_time, "Give every=, or record= fewer signals.")
         return np.linspace(0, stop, DEFAULT_INTERVALS + 1 if stop else 1)
@@ -114,13 +122,17 @@ def report_times(
     return np.append(grid, stop) if stop else grid
 
 
-def _listed_times(stop: float, times: Any, values_per_time: int) -> np.ndarray:
+def _rising(times: Any) -> np.ndarray:
     try:
         listed = np.array(times, float, ndmin=1)
     except (TypeError, ValueError):
         listed = np.empty(0)
     if listed.ndim > 1 or not listed.size or not np.all(np.diff(listed) >= 0):
         raise refusal("times= is not a list of rising times", "Sort them.")
+    return listed
+
+
+def _listed_times(stop: float, listed: np.ndarray, values_per_time: int) -> np.ndarray:
     if not 0 <= listed[0] <= listed[-1] <= stop * (1 + 4e-15):
         what = f"times= goes from {listed[0]:g} to {listed[-1]:g}"
         raise refusal(what, f"Keep it between 0 and the stop time, {stop:g}.")
@@ -136,23 +148,3 @@ def stream_key(seed: Any) -> int:
 @functools.lru_cache(maxsize=16)
 def _hashed(seed: int) -> int:
     return int.from_bytes(hashlib.sha256(str(seed).encode()).digest()[:8]) >> 13
-
-
-@functools.cache
-def memory_limit() -> int:
-    """Half of the memory of the machine, or of the container."""
-    try:
-        total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, ValueError):
-        total = 16 * 2**30
-    try:
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text())) // 2
-    except (OSError, ValueError):
-        return total // 2
-
-
-def check_memory(values: float, mend: str, what: str = "The results") -> None:
-    if 8 * values > memory_limit():
-        size = f"{8 * min(values, 1e300) / 1e9:,.4g} GB"
-        limit = f"the limit is {memory_limit() / 1e9:.3g} GB, half of the memory"
-        raise refusal(f"{what} would take {size}, and {limit}", mend)

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symsim.codes import POLICIES
-from symsim.compiler.elements import element_names
 from symsim.compiler.graph import Graph, Shape
-from symsim.errors import unknown
-from symsim.host.options import refusal
-from symsim.model.diagram import Handle, path_of
+from symsim.errors import refusal, unknown
+from symsim.model.expressions import element_names
+from symsim.model.handles import Handle, path_of
 
 
 class Setting(NamedTuple):

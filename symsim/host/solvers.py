@@ -1,20 +1,48 @@
-"""Tableaux in the form that the compiled steppers read."""
+"""The solvers that users can name, and the memory of each.
+
+Any of them takes the place of the explicit solver, or with `is_stiff` that of the stiff one.
+"""
 
 import functools
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from codegen.native.memory import Rows
-from symsim.runtime import state
+from symsim.compiler.plan import Plan
+from symsim.runtime.solvers import explicit, rosenbrock
 from symsim.runtime.solvers.tableaux import EXPLICIT, RODAS5P, Table, Tableau
-
-MOST_STAGES = max(len(tableau.nodes) for tableau in EXPLICIT.values())
-LARGEST_DEGREE = 3 + max(len(tableau.corrections) for tableau in EXPLICIT.values())
+from symsim.runtime.state import Solver
 
 
-def explicit(tableau: Tableau, slopes: Rows, width: int) -> state.Method:
-    return state.Method(width, slopes=slopes, **_sparse(tableau))
+class Method(NamedTuple):
+    part: str  # What its code is called while that is compiled.
+    functions: list[Any]  # `step`, and `interpolate` unless the step makes its own dense output.
+    make: Callable[[Plan, Rows], Solver]  # From the plan, and the rows that hold the slopes.
+    error_order: int  # The power of the step size that its error estimate goes with.
+    degree: int  # Of its dense output.
+    slopes: int = 2  # How many derivatives it keeps. The first is at the start of the step,
+    last_slope: int = 1  # and this one at its end.
+    is_adaptive: bool = True
+    is_stiff: bool = False
+    needs: frozenset[str] = frozenset()  # The model's functions that only this calls.
+
+
+def _explicit(tableau: Tableau) -> Method:
+    def make(plan: Plan, slopes: Rows) -> Solver:
+        return explicit.Explicit(slopes.values.shape[1], slopes=slopes, **_sparse(tableau))
+
+    return Method(
+        "explicit solvers",
+        [explicit.step, explicit.interpolate],
+        make,
+        tableau.error_order,
+        degree=len(tableau.dense_weights()),
+        slopes=len(tableau.nodes),
+        last_slope=len(tableau.stages),
+        is_adaptive=bool(tableau.errors),
+    )
 
 
 @functools.cache
@@ -31,17 +59,18 @@ def _sparse(tableau: Tableau) -> dict[str, Any]:
         "stability_limit": tableau.stability_limit,
         "nodes": np.array(tableau.nodes, float),
         "row_starts": np.cumsum([0, *map(len, entries)], dtype=np.int64),
-        "weights": np.array([entry for row in entries for entry in row], state.Weight.dtype()),
+        "weights": np.array([entry for row in entries for entry in row], explicit.Weight.dtype()),
     }
 
 
-def stiff(order: np.ndarray, below: int, above: int, width: int) -> state.Stiff:
+def _rosenbrock(plan: Plan, slopes: Rows) -> Solver:
+    (order, below, above), width = plan.band, slopes.values.shape[1]
     n, stages = len(order), len(RODAS5P.nodes)
 
     def padded(table: Table) -> np.ndarray:
         return np.array([[*row, *[0] * (stages - len(row))] for row in table], float).ravel()
 
-    return state.Stiff(
+    return rosenbrock.Rosenbrock(
         width,
         gamma=RODAS5P.gamma,
         nodes=padded([RODAS5P.nodes]),
@@ -57,3 +86,20 @@ def stiff(order: np.ndarray, below: int, above: int, width: int) -> state.Stiff:
         increments=Rows.zeros(n * stages, width),
         **{name: Rows.zeros(n, width) for name in ("drift", "direction", "response", "ordered")},
     )
+
+
+STIFF = "rodas5p"  # The one that "auto" changes to.
+METHODS = {
+    **{name: _explicit(tableau) for name, tableau in EXPLICIT.items()},
+    STIFF: Method(
+        "stiff solver",
+        [rosenbrock.step],
+        _rosenbrock,
+        error_order=5,
+        degree=rosenbrock.DEGREE,
+        is_stiff=True,
+        needs=frozenset({"tangent"}),
+    ),
+}
+MOST_SLOPES = max(method.slopes for method in METHODS.values())
+LARGEST_DEGREE = max(method.degree for method in METHODS.values())

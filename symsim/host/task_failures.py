@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from symsim import codes
-from symsim.compiler.realtime.layout import NetworkInfo, Realtime
+from symsim.compiler.world import NetworkInfo, Realtime
 from symsim.host.tasks import describe_exception
 from symsim.runtime.components.events import LARGEST_BURST, MOST_TAGS
 from symsim.runtime.kernel.stack import STACK_WORDS
@@ -138,7 +138,7 @@ def explain(realtime: Realtime, world: World) -> str:
         index = int(value) if abs(value) < 1e9 else 0
         kind, gate = (
             names[index] if 0 <= index < len(names) else ""
-            for names in (codes.KINDS, realtime.gates)
+            for names in (codes.KINDS, realtime.names["gates"])
         )
         parts = {"value": value, "kind": kind, "gate": gate, **_network_words(realtime, world)}
         what, mend = (words.format(**parts) for words in _WORDS[failure])
@@ -185,5 +185,5 @@ def _waits(realtime: Realtime, world: World) -> list[str]:
             if gate.kind == codes.MONITOR:
                 whom = f"which {_name(realtime, gate.holder)} holds"
             who = f"{_name(realtime, number)} ({info.code.lines[task.line]})"
-            waits.append(f"{who} waits for {realtime.gates[task.waits_for]!r}, {whom}")
+            waits.append(f"{who} waits for {realtime.names['gates'][task.waits_for]!r}, {whom}")
     return waits

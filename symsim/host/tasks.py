@@ -23,7 +23,10 @@ from symsim.taskcode import syntax
 
 
 class _Lowered(General):
-    """Lowers the program only if its machine code is not in the cache: that takes numba."""
+    """Lowers the program only if its machine code is not in the cache: that takes numba.
+
+    Its `notes` are the kinds of the locals that it keeps on the stack, in their order there.
+    """
 
     def __init__(self, program: Program) -> None:
         self._program, self.__name__, self.source = program, "task", ""
@@ -46,6 +49,7 @@ class _Lowered(General):
             self.source = head + machine.without_yields("task", program.body)
             found = local_types(import_source(self.source).task, World)
             types = {name: found[name] for name in lasting if name in found}
+        self.notes = {name: machine.kind_of(kind) for name, kind in types.items()}
         self.source = head + machine.state_machine("task", program.body, types)
         return import_source(self.source).task.function
 
@@ -135,10 +139,9 @@ class LoweredTask:
     """Runs a program's state machine as Python."""
 
     def __init__(self, program: Program) -> None:
-        self._function = (
-            _Lowered(program).function if syntax.has_yield(program.functions[-1]) else None
-        )
-        self._plain = PlainTask(program)
+        lowered = _Lowered(program)
+        self._function = lowered.function if syntax.has_yield(program.functions[-1]) else None
+        self._plain, self.notes = PlainTask(program), lowered.notes
 
     def __call__(self, world: World) -> None:
         try:

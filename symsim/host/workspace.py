@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 
 from codegen.native.memory import Pointers, Rows, block
+from symsim.checks import check_memory, memory_limit
 from symsim.compiler.plan import Plan
 from symsim.compiler.source import Program
 from symsim.host import solvers, worlds
-from symsim.host.code import Code
-from symsim.host.options import STIFF, Settings, check_memory, memory_limit
+from symsim.host.code import MachineCode
+from symsim.host.options import Settings
+from symsim.host.solvers import METHODS, STIFF, Method
 from symsim.runtime import state, status
 from symsim.runtime.events import history
-from symsim.runtime.solvers import linear, rosenbrock
-from symsim.runtime.solvers.tableaux import EXPLICIT
+from symsim.runtime.solvers import linear
 from symsim.runtime.ticks import Clock
 
 FIRST_HISTORY = 512
@@ -31,14 +32,18 @@ def rows_per_lane(plan: Plan, program: Program) -> int:
 
 
 class Workspace:
-    def __init__(self, plan: Plan, program: Program, code: Code, solver: str, width: int) -> None:
+    def __init__(
+        self, plan: Plan, program: Program, code: MachineCode, solver: str, width: int
+    ) -> None:
         self.plan, self.program, self.code, self.width = plan, program, code, width
         self._origin: Callable[[Workspace], None] | None = None
-        self._budget, self._tableau, self._reports = 64, "", False
+        self._budget, self._method, self._reports = 64, "", False
+        is_stiff = solver in METHODS and METHODS[solver].is_stiff
+        self._stiff = METHODS[solver if is_stiff else STIFF]
         n, graph = len(plan.states), plan.graph
         self.linear_count = plan.linear_count if solver == "auto" else 0
         powers = 1 + (linear.MOST_TERMS if self.linear_count else solvers.LARGEST_DEGREE)
-        self._slopes = self._rows(solvers.MOST_STAGES * n)
+        self._slopes = self._rows(solvers.MOST_SLOPES * n)
         first_setting = 2 * (len(plan.clocks) + len(graph.delays))
         setup = (
             first_setting
@@ -63,7 +68,8 @@ class Workspace:
             has_instants=plan.has_instants,
             has_live_corners=bool(graph.implicit) and n > 0,
             check_count=len(plan.requirements),
-            starts_stiff=solver == STIFF and n > 0,
+            starts_stiff=is_stiff and n > 0,
+            stiff_exponent=-1 / self._stiff.error_order,
             setup=self._rows(setup),
             dense=self._rows(powers * n),
             new_memory=self._rows(len(graph.memories)),
@@ -75,7 +81,6 @@ class Workspace:
             # Like machine code, it must compute on through infinities and NaN.
             self._advance = np.errstate(all="ignore")(self._advance)
         needs = {
-            "explicit solvers": self.linear_count < n and solver != STIFF,
             "exact linear solver": self.linear_count,
             "clocks and events": plan.has_instants,
             "search for crossings and peaks": plan.watched,
@@ -183,6 +188,12 @@ class Workspace:
         for name, function in self.code.model(sorted(names), self.width).items():
             setattr(self.run.model, name, function)
 
+    def _solver(self, method: Method) -> tuple[state.Solver, list[Any]]:
+        """Its memory and its functions."""
+        self._use_functions(method.needs)
+        functions = self.code.load(method.part, method.functions, self.width)
+        return method.make(self.plan, self._slopes), list(functions.values())
+
     def prepare(
         self,
         settings: Settings,
@@ -194,21 +205,23 @@ class Workspace:
     ) -> None:
         """Set what all the runs to come have in common."""
         run = self.run
-        if not self._tableau or (len(times) and not self._reports):
-            unused = {
-                "tangent",
-                *["signals"] * (not len(times)),
-                *["linear"] * (not self.linear_count),
-            }
-            self._use_functions(self.program.functions - unused)
-            self._use_parts(*["recording of signals"] * (len(times) > 0))
+        if not self._method or (len(times) and not self._reports):
             self._reports = len(times) > 0
-        if settings.tableau != self._tableau:
-            self._tableau, tableau = settings.tableau, EXPLICIT[settings.tableau]
-            run.method = solvers.explicit(tableau, self._slopes, self.width)
-            run.f_end = block(self._slopes, run.method.stages - 1, len(run.x))
-            run.degree = run.linear_degree = max(run.method.degree, rosenbrock.DEGREE)
-            run.error_exponent = -1 / tableau.error_order
+            unused = {name for method in METHODS.values() for name in method.needs}
+            if not self.linear_count:
+                unused.add("linear")
+            if self._reports:
+                self._use_parts("recording of signals")
+            else:
+                unused.add("signals")
+            self._use_functions(self.program.functions - unused)
+        if settings.method != self._method:
+            self._method, method = settings.method, METHODS[settings.method]
+            run.f_end = block(self._slopes, method.last_slope, len(run.x))
+            run.degree = run.linear_degree = max(method.degree, self._stiff.degree)
+            run.error_exponent = -1 / method.error_order
+            if self.linear_count < len(run.x) and not run.starts_stiff:
+                run.solver, (run.parts.step, run.parts.interpolate) = self._solver(method)
         run.stop, run.rtol, run.frame.atol = settings.stop, settings.rtol, settings.atol
         run.fixed_step, run.max_step = settings.step, settings.max_step
         run.detects_stiffness = self._may_turn_stiff
@@ -234,7 +247,8 @@ class Workspace:
         if self.run.link.may_share:
             # Runs that may have one schedule become neighbours.
             keys = list(values.reshape(len(seeds), -1).T[np.isin(rows, self.plan.timing_rows)])
-            keys += [seeds] * self.run.link.draws
+            if self.run.link.draws:
+                keys.append(seeds)
             cases.order = np.lexsort(keys) if keys else cases.order
             self.run.link.batches_apart = self.run.link.partings = 0
         output.statuses, output.metrics, output.traces = (each.reshape(-1) for each in results)
@@ -333,9 +347,7 @@ class Workspace:
             self._may_turn_stiff = self.run.detects_stiffness = self.run.is_stiff = False
             return
         check_memory(size, "Use an explicit solver.", "The stiff solver's matrix")
-        self.run.stiff = solvers.stiff(order, below, above, self.width)
-        self._use_parts("stiff solver")
-        self._use_functions({"tangent"})
+        self.run.stiff_solver, (self.run.parts.stiff_step,) = self._solver(self._stiff)
         self.run.has_stiff_solver = True
 
     def lengthen_history(self) -> None:

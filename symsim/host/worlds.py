@@ -8,31 +8,24 @@ import numpy as np
 
 from codegen.native.memory import Pointers, Rows
 from symsim import codes
+from symsim.checks import check_memory
 from symsim.compiler.plan import Plan
-from symsim.compiler.realtime.layout import Realtime
-from symsim.host.code import Code
-from symsim.host.options import check_memory
+from symsim.compiler.world import Realtime
+from symsim.host.code import MachineCode
 from symsim.runtime import state as engine
 from symsim.runtime.components.events import LARGEST_BURST, MOST_TAGS
-from symsim.runtime.components.state import Component, Event, Port, Tag
+from symsim.runtime.components.state import Event, Tag
 from symsim.runtime.kernel import state
-from symsim.runtime.network.state import Frame, Network, Radio, Reception, Station
+from symsim.runtime.network.state import Frame, Reception
+from symsim.runtime.roles import Role, record_class, roles
 
 LONGEST_TAPE = 1024
 ALLOWANCE = 2048
 ALLOWANCE_PER_STATION = 8  # For what a broadcast sets off.
 _RECORDS: dict[str, Any] = {
-    "kernels": state.Kernel,
-    "cpus": state.Cpu,
-    "tasks": state.Task,
-    "servers": state.Server,
-    "gates": state.Gate,
-    "timers": state.Timer,
-    "networks": Network,
-    "stations": Station,
-    "radios": Radio,
-    "components": Component,
-    "ports": Port,
+    name: record_class(state.World, name)
+    for name, role in roles(state.World).items()
+    if role is Role.PART
 }
 
 
@@ -44,11 +37,12 @@ def _filled(kind: Any, rows: list[dict[str, Any]]) -> Any:
 
 
 def make_link(
-    plan: Plan, code: Code, width: int, ticks_per_second: float, first_setting: int
+    plan: Plan, code: MachineCode, width: int, ticks_per_second: float, first_setting: int
 ) -> engine.Link:
     realtime = plan.graph.realtime
     if realtime is None:
-        return engine.Link(width, worlds=Pointers(), figures=engine.Figure.zeros(0))
+        none, times = engine.Figure.zeros(0), Rows.zeros(1, width)
+        return engine.Link(width, worlds=Pointers(), figures=none, times=times)
     kernel = code.part("real-time kernel", 1)
     records = {
         name: _filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()
@@ -60,9 +54,9 @@ def make_link(
     shared: dict[str, Any] = {
         "programs": Pointers(code.tasks(realtime.programs)),
         "serve": kernel["serve"],
+        "services": Pointers(code.services(realtime.programs)),
         "image": np.array(realtime.image),
         "users": np.array(realtime.users, np.int64),
-        "references": np.array(realtime.references, np.int64),
         "triggered": triggered,
         "ticks_per_second": ticks_per_second,
         "supplied": supplied,

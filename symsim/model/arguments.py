@@ -1,23 +1,28 @@
-"""What a declaration was given, in a form that holds on to nothing else and can be saved."""
+"""The arguments of declarations, frozen: they hold on to nothing else, and can be saved."""
 
 import dataclasses
 import enum
+import functools
+import inspect
 import math
 import types
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import sympy as sp
 
 from symsim.model import payloads
+from symsim.model.definition import Definition
 from symsim.model.expressions import Signal, is_real
-from symsim.model.handles import Operand
+from symsim.model.handles import Handle, Operand, locate
 from symsim.model.objects import Controller, KernelObject, Task
 from symsim.model.triggers import Trigger
-from symsim.taskcode import introspection
 
 LONGEST_LIST = 1000
+_NOT_THE_USERS = ("numpy", "scipy", "sympy", "random", "symsim")
+# Their tasks are written as users write theirs.
+TASK_LIBRARY = ("symsim.networks.", "symsim.files.")
 
 
 class Unkept(NamedTuple):
@@ -39,6 +44,35 @@ class RecordClass(NamedTuple):
 class Record(NamedTuple):
     kind: RecordClass
     values: tuple[Any, ...]
+
+
+def plain_function(function: Any) -> types.FunctionType | None:
+    """The Python function behind a callable, if it is one that a user wrote."""
+    function = getattr(function, "py_func", function)
+    module = str(getattr(function, "__module__", ""))
+    is_own = module.partition(".")[0] not in _NOT_THE_USERS or module.startswith(TASK_LIBRARY)
+    return function if inspect.isfunction(function) and is_own else None
+
+
+class Recorded:
+    """Remembers what it was made with, so that a file can say that."""
+
+    _arguments: dict[str, Any]
+
+    def __new__(cls, *args: Any, **options: Any) -> Self:
+        made = super().__new__(cls)
+        given = dict(zip(_parameters(cls.__init__), args, strict=False)) | options
+        vars(made)["_arguments"] = freeze_argument(given)
+        return made
+
+
+@functools.lru_cache(maxsize=128)
+def _parameters(method: Any) -> list[str]:
+    return list(inspect.signature(method).parameters)[1:]
+
+
+def arguments_of(made: Recorded) -> dict[str, Any]:
+    return made._arguments
 
 
 def freeze_argument(value: Any) -> Any:
@@ -74,11 +108,12 @@ def freeze_argument(value: Any) -> Any:
     return _function(value) or Unkept(type(value).__name__)
 
 
-def _signal(handle: Any) -> Any:
-    if not hasattr(type(handle), "_result"):
+def _signal(handle: Operand) -> Any:
+    if not isinstance(handle, Handle):
         return Unkept("field")
-    has_signal = not hasattr(handle._item, "results") or len(handle._item.results()) == 1
-    return handle._sympy_() if has_signal else Signal(handle._path, handle._owner)
+    owner, path, item = locate(handle)
+    has_signal = not isinstance(item, Definition) or len(item.results()) == 1
+    return handle._sympy_() if has_signal else Signal(path, owner)
 
 
 def _sequence(value: Any) -> Any:
@@ -102,8 +137,8 @@ def _function(value: Any) -> Function | None:
     for module in (np, math) if isinstance(value, np.ufunc | types.BuiltinFunctionType) else ():
         if vars(module).get(name) is value:
             return Function(module.__name__, name)
-    if function := introspection.plain_function(value):
-        is_ours = function.__module__.startswith(introspection.TASK_LIBRARY)
+    if function := plain_function(value):
+        is_ours = function.__module__.startswith(TASK_LIBRARY)
         return Function(function.__module__ * is_ours, function.__name__)
     return None
 

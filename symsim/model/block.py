@@ -9,6 +9,7 @@ import sympy as sp
 
 from symsim.errors import Line, SymsimError, mistake, unknown, users_line
 from symsim.model import payloads
+from symsim.model.arguments import Recorded, arguments_of
 from symsim.model.definition import Check, Definition, Equation, Port, Role, Rule
 from symsim.model.expressions import (
     Derivative,
@@ -20,6 +21,8 @@ from symsim.model.expressions import (
 )
 from symsim.model.handles import Operand
 from symsim.model.triggers import Trigger
+
+LIBRARY = "symsim.blocks."
 
 
 class Field(Operand):
@@ -130,7 +133,7 @@ class WithFields:
         super().__setattr__(name, value)
 
 
-class Block(WithFields):
+class Block(WithFields, Recorded):
     """The base of all blocks. Declare fields in the class, and write `equations`.
 
     Keyword arguments set parameters, initial states and the defaults of inputs. Equations apply
@@ -174,6 +177,11 @@ def fields_of(block: WithFields) -> dict[str, Field]:
     }
 
 
+def match_port(field: Field, port: Port) -> None:
+    """Make a field declare what a file says of it."""
+    field._value, field._size, field._is_event = port.value, port.size, port.is_event
+
+
 def declare_fields(block: WithFields, name: str, definition: Definition) -> None:
     kind, line = type(block).__name__, users_line()
     for base in type(block).__mro__:
@@ -184,7 +192,13 @@ def declare_fields(block: WithFields, name: str, definition: Definition) -> None
             raise mistake(f"{name!r} ({kind}) has no value for {key}", f"Write {kind}({key}=...).")
         definition.symbols[field._symbol] = key
         definition.ports[key] = Port(
-            field.role, field._value, line, field._size, field._dtype, field._payload
+            field.role,
+            field._value,
+            line,
+            field._size,
+            field._dtype,
+            field._payload,
+            field._is_event,
         )
 
 
@@ -193,7 +207,9 @@ def describe(block: Block, name: str) -> Definition:
     kind, line = type(block).__name__, users_line()
     label, definition = f"{name!r} ({kind})", Definition(kind)
     declare_fields(block, name, definition)
-    if any(field._payload or field._is_event for field in fields_of(block).values()):
+    if type(block).__module__.startswith(LIBRARY):
+        definition.arguments = arguments_of(block)
+    if any(port.record or port.is_event for port in definition.ports.values()):
         mend = "Those are for an ss.Component. Use a vector."
         raise mistake(f"{label} has a record, or an output with event=True", mend)
     for target, value in _called(block.equations, label).items():

@@ -4,17 +4,13 @@ import copy
 import enum
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import sympy as sp
 
 from symsim.errors import Line
 from symsim.model.payloads import Payload
 from symsim.model.triggers import Trigger
-
-if TYPE_CHECKING:
-    from symsim.model.objects import KernelSpec
-
 
 # The input of a battery that has the power of its kernels. A name with a space first is hidden.
 LOAD = " load"
@@ -35,6 +31,7 @@ class Port(NamedTuple):
     size: int | None = None
     dtype: type = float
     record: Payload | None = None  # If it is one, the signal is a vector of its numbers.
+    is_event: bool = False  # Of a component's output: each write wakes its readers.
 
 
 class Equation(NamedTuple):
@@ -65,6 +62,14 @@ class Child(NamedTuple):
     reset: bool = False
 
 
+@dataclass(kw_only=True)
+class DeviceSpec:
+    """The base of `realtime.specs.KernelSpec`, with what diagrams and tasks must know of one."""
+
+    role: str = "kernel"  # Or, for a hidden kernel, "component", "network" or "node".
+    results: list[str] = field(default_factory=list)
+
+
 @dataclass(eq=False)
 class Definition:
     kind: str
@@ -77,7 +82,8 @@ class Definition:
     rules: list[Rule] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     metrics: dict[str, Equation] = field(default_factory=dict)
-    kernel: "KernelSpec | None" = None
+    kernel: DeviceSpec | None = None
+    arguments: dict[str, Any] | None = None  # Of a library block or a device, as they were given.
 
     def names(self, role: Role) -> list[str]:
         return [name for name, port in self.ports.items() if port.role is role]

@@ -198,3 +198,9 @@ def constant(expr: sp.Basic) -> np.ndarray | None:
     if getattr(expr, "is_number", False) and expr.is_extended_real:
         return np.array(float(expr))
     return None
+
+
+def element_names(name: str, shape: tuple[int, ...]) -> list[str]:
+    if not shape:
+        return [name]
+    return [f"{name}[{', '.join(map(str, index))}]" for index in np.ndindex(shape)]

@@ -4,13 +4,14 @@ import functools
 import numbers
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import sympy as sp
 
-from symsim.errors import ModelError, mistake, users_line
-from symsim.model.expressions import Dot, Expression, Select, as_real, expression
+from symsim.errors import ModelError, listing, mistake, unknown, users_line
+from symsim.model.definition import Definition, Port
+from symsim.model.expressions import Dot, Expression, Select, Signal, as_real, expression
 
 
 class MisuseError(ModelError, TypeError):
@@ -124,3 +125,111 @@ class Operand:
         return MisuseError(
             f"{self!r} has no value until the model runs, and {problem} ({users_line()}). {mend}"
         )
+
+
+class Location(NamedTuple):
+    """What a handle stands for. A handle keeps its own attributes for the names of its ports."""
+
+    owner: int
+    path: str
+    item: Definition | Port
+
+
+class Handle(Operand):
+    """A block, subsystem, port, parameter or event of a model.
+
+    In an expression a block's handle stands for its only output, and as the target of a
+    connection for its only input. ``handle.name`` and ``handle["name"]`` reach what is inside.
+    """
+
+    def __init__(self, owner: int, path: str, item: Definition | Port, shown: str = "") -> None:
+        self._owner, self._path, self._item, self._shown = owner, path, item, shown or path
+        self._symbol: Signal | None = None
+
+    def __repr__(self) -> str:
+        return self._path
+
+    def __dir__(self) -> list[str]:
+        return [*self._inner_names(), *(name for name in dir(type(self)) if name[0] != "_")]
+
+    def _inner_names(self) -> list[str]:
+        item = self._item
+        if isinstance(item, Port):
+            return list(item.record.spans) if item.record else []
+        return [name for name in (*item.ports, *item.children) if name[0] != " "]
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        if name == "diff" and name not in self._inner_names():
+            raise self._refusal("sympy would take it for a constant", f"Write ss.der({self!r}).")
+        record = self._item.record if isinstance(self._item, Port) else None
+        if record and (span := record.spans.get(name)):
+            return (
+                self
+                if record.words == 1
+                else self[span if span.stop > span.start + 1 else span.start]
+            )
+        return self._inside(name)
+
+    def __getitem__(self, key: Any) -> Any:
+        if not isinstance(key, str):
+            return super().__getitem__(key)
+        handle = self
+        for name in key.split("."):
+            handle = handle._inside(name)
+        return handle
+
+    def _inside(self, name: str) -> "Handle":
+        item, path = self._item, f"{self._path}.{name}"
+        if isinstance(item, Definition) and name in item.children and name not in item.ports:
+            return Handle(self._owner, path, item.children[name].definition)
+        if isinstance(item, Definition) and name in item.ports:
+            is_main = item.owner is None and item.results() == [name]
+            return Handle(self._owner, path, item.ports[name], self._path if is_main else path)
+        raise unknown("port", name, self._inner_names(), f" in {self._path!r}")
+
+    def _only(self, names: list[str], kind: str) -> "Handle":
+        if len(names) == 1:
+            return self._inside(names[0])
+        if not names:
+            raise mistake(f"{self._path!r} has no {kind}", "")
+        mend = f"Name one of {listing(names)}, as in {self._path}.{names[0]}."
+        raise mistake(f"{self._path!r} has more than one {kind}", mend)
+
+    def _result(self) -> "Handle":
+        item = self._item
+        return self._only(item.results(), "output") if isinstance(item, Definition) else self
+
+    def _target(self) -> "Handle":
+        item = self._item
+        return self._only(item.targets(), "input") if isinstance(item, Definition) else self
+
+    def _sympy_(self) -> Signal:
+        if self._symbol is None:
+            self._symbol = Signal(self._result()._shown, self._owner)
+        return self._symbol
+
+
+def locate(handle: Handle) -> Location:
+    return Location(handle._owner, handle._path, handle._item)
+
+
+def output_of(handle: Handle) -> Location:
+    """The port that it stands for in an expression."""
+    return locate(handle._result())
+
+
+def input_of(handle: Handle) -> Location:
+    """The port that it stands for as the target of a connection."""
+    return locate(handle._target())
+
+
+def path_of(handle: Handle, owner: int, as_signal: bool = False) -> str:
+    if handle._owner != owner:
+        raise mistake(
+            f"{handle!r} is a handle of another model", "Use one of this model, or a name."
+        )
+    if as_signal:
+        handle._result()
+    return handle._path

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import numpy as np
 
+from symsim.checks import whole_number
 from symsim.errors import listing, mistake
 from symsim.model.expressions import Expression, is_real, is_whole
 from symsim.networks import routing
 from symsim.networks.wireless import WirelessHandle
-from symsim.realtime.kernel import KernelHandle, whole_number
+from symsim.realtime.kernel import KernelHandle
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,7 +11,8 @@ from symsim.errors import mistake
 from symsim.model.arguments import Recalled
 from symsim.model.expressions import Expression
 from symsim.networks.arguments import not_negative
-from symsim.realtime.network import Arrangement, Network
+from symsim.realtime.network import Network
+from symsim.realtime.specs import Arrangement, Medium
 
 # A distribution is kept as its quantiles at even steps of a normal variable, so its tails last.
 REACH, QUANTILES = 6.0, 4001
@@ -58,7 +59,7 @@ class Link(Network):
     array([ 0., 10., 10., 11.])
     """
 
-    _medium = "link"
+    _medium = Medium("link")
 
     def __init__(
         self,
@@ -103,7 +104,7 @@ class Link(Network):
         return not_negative(values, "delay") | (bursts if self._has_bursts else {})
 
     def _arrange(self, values: Mapping[str, Any], nodes: Sequence[str]) -> Arrangement:
-        return Arrangement([values["delay"], int(self._ordered)])
+        return Arrangement({"delay": values["delay"], "is_ordered": int(self._ordered)})
 
 
 def _checked(delays: Any) -> np.ndarray:

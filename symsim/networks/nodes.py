@@ -5,15 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from symsim.checks import whole_number
+from symsim.codes import ABSENT
 from symsim.errors import mistake, users_line
 from symsim.model.definition import Port, Role
-from symsim.model.diagram import Device, Diagram, Handle
+from symsim.model.diagram import Device, Diagram
 from symsim.model.expressions import Expression, is_whole
+from symsim.model.handles import Handle, locate
 from symsim.model.payloads import LARGEST_PAYLOAD
 from symsim.model.triggers import Trigger, crosses
-from symsim.realtime.kernel import KernelHandle, hidden_kernel, whole_number
-from symsim.taskcode import capture
-from symsim.taskcode.calls import ABSENT
+from symsim.realtime.draft import KernelDraft
+from symsim.realtime.kernel import KernelHandle
+from symsim.taskcode.code import device
 
 
 def _send(rt: Any, u: Any, to: Any, bits: float, priority: float, dynamic: bool, slot: int) -> None:
@@ -62,7 +65,7 @@ class Send(Device):
     ) -> None:
         if period is None and on is None:
             raise mistake("This Send block would never send", "Give it period= or on=.")
-        address = int(to) if is_whole(to) else capture.device(to, "kernel", "node")
+        address = int(to) if is_whole(to) else device(to, "kernel", "node")
         if address is None:
             mend = "Give a kernel, a Receive block, a node number or ss.BROADCAST."
             raise mistake(f"The destination is {to!r:.60}", mend)
@@ -73,19 +76,19 @@ class Send(Device):
         self._args["slot"] = whole_number("slot", slot, 0, 2**31)
 
     def _install(self, diagram: Diagram, name: str) -> Handle:
-        kernel = hidden_kernel(diagram, name, "Send", "node")
-        kernel._definition.ports["u"] = Port(Role.INPUT, None, users_line())
-        kernel._spec.payload_port = "u"
-        kernel._plug_into(self._battery)
+        kernel = KernelDraft.hidden(diagram, name, "Send", "node")
+        kernel.definition.ports["u"] = Port(Role.INPUT, None, users_line())
+        kernel.spec.payload_port = "u"
+        kernel.plug_into(self._battery)
         if self._timing["on"] is not None:
-            diagram._check_trigger(self._timing["on"], repr(name))
+            kernel.model.check_trigger(self._timing["on"], repr(name))
         frame = {
-            key: ABSENT if value is None else diagram._own(value, f"{key} of {name!r}")
+            key: ABSENT if value is None else kernel.own(value, f"{key} of {name!r}")
             for key, value in self._frame.items()
         }
-        args = {"u": kernel["u"], **frame, **self._args}
-        kernel.task(name="send", deadline=math.inf, args=args, **self._timing)(_send)
-        return Handle(diagram._owner, name, kernel._definition)
+        args = {"u": kernel.handle()["u"], **frame, **self._args}
+        KernelHandle(kernel).task(name="send", deadline=math.inf, args=args, **self._timing)(_send)
+        return kernel.handle()
 
 
 class ReceiveHandle(Handle):
@@ -124,10 +127,11 @@ class Receive(Device):
             )
 
     def _install(self, diagram: Diagram, name: str) -> ReceiveHandle:
-        kernel: KernelHandle = hidden_kernel(diagram, name, "Receive", "node")
-        kernel._spec.results, kernel._spec.payload_port = ["value"], "value"
-        kernel._plug_into(self._battery)
+        kernel = KernelDraft.hidden(diagram, name, "Receive", "node")
+        kernel.spec.results, kernel.spec.payload_port = ["value"], "value"
+        kernel.plug_into(self._battery)
         initial = {"value": self._initial, "sent": 0.0, "src": 0.0, "count": 0.0, "toggle": 1.0}
-        outputs = {port: kernel.output(port, value) for port, value in initial.items()}
-        kernel.task(name="receive", on="network", state={"count": 0}, args=outputs)(_receive)
-        return ReceiveHandle(diagram._owner, name, kernel._definition)
+        cpu = KernelHandle(kernel)
+        outputs = {port: cpu.output(port, value) for port, value in initial.items()}
+        cpu.task(name="receive", on="network", state={"count": 0}, args=outputs)(_receive)
+        return ReceiveHandle(*locate(kernel.handle()))

@@ -3,17 +3,25 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from symsim.errors import mistake
 from symsim.model.expressions import Expression, is_real, is_whole
 from symsim.networks.arguments import choice, listed, not_negative, positive
-from symsim.realtime.network import Arrangement, MisfitError, Network
+from symsim.realtime.network import MisfitError, Network
+from symsim.realtime.specs import Arrangement, Medium
 
 MOST_PROFINET_NODES = 512
-_ENTRY = ("id", "src", "dst", "start", "duration")
+
+
+class _Entry(NamedTuple):
+    id: int
+    src: int
+    dst: int
+    start: float
+    duration: float
 
 
 def _owners(name: str, schedule: Any) -> list[int]:
@@ -29,9 +37,9 @@ def _check_nodes(name: str, numbers: Sequence[int], nodes: Sequence[str]) -> Non
         raise MisfitError(what, "Nodes are numbered from 1, as they are attached.")
 
 
-def _table(name: str, bits: Expression, owners: list[int], nodes: Sequence[str]) -> list[Any]:
-    _check_nodes(name, owners, nodes)
-    return [bits, len(owners), *owners]
+def _slots(values: Mapping[str, Any], owners: list[int], nodes: Sequence[str]) -> dict[str, Any]:
+    _check_nodes("schedule", owners, nodes)
+    return {"slot_bits": values["slot_bits"], "slots": len(owners), "owners": owners}
 
 
 class TDMA(Network):
@@ -40,8 +48,7 @@ class TDMA(Network):
     A frame starts anywhere in a slot of its node, and goes on in later ones.
     """
 
-    _medium = "tdma"
-    _is_rigid = True
+    _medium = Medium("tdma", is_rigid=True)
 
     def __init__(
         self, bitrate: Expression, *, slot_bits: Expression, schedule: Sequence[int], **common: Any
@@ -55,7 +62,7 @@ class TDMA(Network):
         return positive(values, "bitrate", "slot_bits")
 
     def _arrange(self, values: Mapping[str, Any], nodes: Sequence[str]) -> Arrangement:
-        return Arrangement(_table("schedule", values["slot_bits"], self._schedule, nodes))
+        return Arrangement(_slots(values, self._schedule, nodes))
 
 
 class FlexRay(Network):
@@ -72,9 +79,7 @@ class FlexRay(Network):
         The time at the end of each cycle.
     """
 
-    _medium = "flexray"
-    _is_rigid = True
-    _slot_sign = -1
+    _medium = Medium("flexray", is_rigid=True, slot_sign=-1)
 
     def __init__(
         self,
@@ -100,10 +105,11 @@ class FlexRay(Network):
         return lengths | not_negative(values, "idle_bits")
 
     def _arrange(self, values: Mapping[str, Any], nodes: Sequence[str]) -> Arrangement:
-        static = _table("schedule", values["slot_bits"], self._static, nodes)
-        dynamic = _table("dynamic_schedule", values["minislot_bits"], self._dynamic, nodes)
-        ports = [f"{node}, dynamic" for node in nodes]
-        return Arrangement([values["idle_bits"], *static, *dynamic], ports)
+        settings = _slots(values, self._static, nodes)
+        _check_nodes("dynamic_schedule", self._dynamic, nodes)
+        settings |= {name: values[name] for name in ("minislot_bits", "idle_bits")}
+        settings |= {"minislots": len(self._dynamic), "minislot_owners": self._dynamic}
+        return Arrangement(settings, [f"{node}, dynamic" for node in nodes])
 
 
 class Profinet(Network):
@@ -123,9 +129,7 @@ class Profinet(Network):
         Each node's room for frames that pass through, and ``"drop"`` or ``"retransmit"``.
     """
 
-    _medium = "profinet"
-    _is_rigid = True
-    _slot_sign = 1
+    _medium = Medium("profinet", is_rigid=True, slot_sign=1)
 
     def __init__(
         self,
@@ -143,7 +147,7 @@ class Profinet(Network):
         self._values |= {"sync_bits": sync_bits, "nrt_bits": nrt_bits, "memory_bits": memory_bits}
         self._resends = choice("overflow", overflow, ("drop", "retransmit"))
         self._entries = [_entry(each) for each in listed("irt_schedule", irt_schedule)]
-        if len({entry[0] for entry in self._entries}) < len(self._entries):
+        if len({entry.id for entry in self._entries}) < len(self._entries):
             raise mistake("Two entries of irt_schedule have one id", "Give each its own.")
         rows = None if next_hop is None else listed("next_hop", next_hop)
         self._hops = rows and [_owners("A row of next_hop", row) for row in rows]
@@ -159,19 +163,26 @@ class Profinet(Network):
 
     def _arrange(self, values: Mapping[str, Any], nodes: Sequence[str]) -> Arrangement:
         entries, hops = self._entries, self._routes(len(nodes))
-        _check_nodes("irt_schedule", [node for entry in entries for node in entry[1:3]], nodes)
+        _check_nodes(
+            "irt_schedule", [node for entry in entries for node in (entry.src, entry.dst)], nodes
+        )
         _check_apart(entries, hops)
         links = sorted({(i, hop) for i, row in enumerate(hops, 1) for hop in row})
         ports = {link: 1 + len(nodes) + len(entries) + k for k, link in enumerate(links)}
-        settings = [
-            *(values["sync_bits"], values["nrt_bits"]),
-            max((entry[3] + entry[4] for entry in entries), default=0.0),
-            *(values["memory_bits"], self._resends, len(entries)),
-            *(value for entry in entries for value in entry),
-            *(ports[i, hop] for i, row in enumerate(hops, 1) for hop in row),
-            *(node for link in links for node in link),
-        ]
-        names = [f"frame {entry[0]}" for entry in entries]
+        ends = [*((entry.src, entry.dst) for entry in entries), *links]
+        settings = {
+            **{name: values[name] for name in ("sync_bits", "nrt_bits", "memory_bits")},
+            "scheduled_seconds": max((each.start + each.duration for each in entries), default=0.0),
+            "resends": self._resends,
+            "scheduled_frames": len(entries),
+            "sources": [src for src, _ in ends],
+            "destinations": [dst for _, dst in ends],
+            "identifiers": [entry.id for entry in entries],
+            "starts": [entry.start for entry in entries],
+            "durations": [entry.duration for entry in entries],
+            "routes": [ports[i, hop] for i, row in enumerate(hops, 1) for hop in row],
+        }
+        names = [f"frame {entry.id}" for entry in entries]
         return Arrangement(
             settings, names + [f"{nodes[i - 1]} to {nodes[j - 1]}" for i, j in links]
         )
@@ -196,8 +207,8 @@ class Profinet(Network):
         return self._hops
 
 
-def _entry(given: Any) -> tuple[Any, ...]:
-    entry = [given.get(key) for key in _ENTRY] if isinstance(given, Mapping) else [None] * 5
+def _entry(given: Any) -> _Entry:
+    entry = [given.get(key) for key in _Entry._fields] if isinstance(given, Mapping) else [None] * 5
     numbers, (start, duration) = entry[:3], entry[3:]
     if not (
         all(is_whole(number) and number > 0 for number in numbers)  # type: ignore[operator]
@@ -206,10 +217,10 @@ def _entry(given: Any) -> tuple[Any, ...]:
     ):
         mend = "Give a dictionary with id, src and dst, each from 1, and start and duration."
         raise mistake(f"An entry of irt_schedule is {given!r:.100}", mend)
-    return (*map(int, numbers), float(start), float(duration))  # type: ignore[arg-type]
+    return _Entry._make([*map(int, numbers), float(start), float(duration)])  # type: ignore[arg-type]
 
 
-def _check_apart(entries: list[tuple[Any, ...]], hops: list[list[int]]) -> None:
+def _check_apart(entries: list[_Entry], hops: list[list[int]]) -> None:
     users: dict[tuple[int, int], list[tuple[float, float, int]]] = {}
     for number, node, dst, start, duration in entries:
         while node != dst:

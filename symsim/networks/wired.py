@@ -11,7 +11,8 @@ import sympy as sp
 
 from symsim.model.expressions import Expression
 from symsim.networks.arguments import choice, listed
-from symsim.realtime.network import Arrangement, MisfitError, Network
+from symsim.realtime.network import MisfitError, Network
+from symsim.realtime.specs import Arrangement, Medium
 
 
 class CAN(Network):
@@ -32,7 +33,7 @@ class CAN(Network):
     2
     """
 
-    _medium = "can"
+    _medium = Medium("can")
 
     def __init__(self, bitrate: Expression, *, queue: str = "priority", **common: Any) -> None:
         super().__init__(bitrate, **common)
@@ -42,7 +43,7 @@ class CAN(Network):
 class Ethernet(Network):
     """A shared cable with CSMA/CD. Starts within 1 µs collide, and back off at random."""
 
-    _medium = "ethernet"
+    _medium = Medium("ethernet", draws=True)
 
     def __init__(
         self, bitrate: Expression, *, min_frame_bits: Expression = 512, **common: Any
@@ -58,14 +59,13 @@ class Ethernet(Network):
 class RoundRobin(Network):
     """A token goes round from node 1. A turn is at most one frame, then one minimum frame time."""
 
-    _medium = "round_robin"
+    _medium = Medium("round_robin")
 
 
 class FDMA(Network):
     """Each node sends on a channel of its own, with its entry in `shares` of the bit rate."""
 
-    _medium = "fdma"
-    _is_rigid = True
+    _medium = Medium("fdma", is_rigid=True)
 
     def __init__(self, bitrate: Expression, *, shares: Sequence[Expression], **common: Any) -> None:
         super().__init__(bitrate, **common)
@@ -86,7 +86,7 @@ class FDMA(Network):
         if self._count != len(nodes):
             what = f"has {self._count} shares and {len(nodes)} nodes"
             raise MisfitError(what, "Give each node one; 0 for a node that never sends.")
-        return Arrangement(self._shares(values))
+        return Arrangement({"shares": self._shares(values)})
 
 
 class SwitchedEthernet(Network):
@@ -102,8 +102,7 @@ class SwitchedEthernet(Network):
         What becomes of a frame that does not fit: ``"drop"``, or ``"retransmit"`` at once.
     """
 
-    _medium = "switch"
-    _is_rigid = True
+    _medium = Medium("switch", is_rigid=True)
 
     def __init__(
         self,
@@ -123,5 +122,6 @@ class SwitchedEthernet(Network):
         return {"memory_bits must be positive": values["memory_bits"] > 0}
 
     def _arrange(self, values: Mapping[str, Any], nodes: Sequence[str]) -> Arrangement:
-        settings = values["memory_bits"], self._is_split, self._resends
+        settings = {"memory_bits": values["memory_bits"], "is_split": self._is_split}
+        settings["resends"] = self._resends
         return Arrangement(settings, [f"switch to {node}" for node in nodes])

@@ -8,14 +8,14 @@ import sympy as sp
 
 from symsim.errors import mistake, users_line
 from symsim.model.definition import Equation, Port, Role
-from symsim.model.diagram import Handle
 from symsim.model.expressions import Expression, Join, constant
+from symsim.model.handles import Handle
 from symsim.model.objects import KernelObject
 from symsim.networks.arguments import not_negative, positive
-from symsim.realtime.kernel import KernelHandle
-from symsim.realtime.network import Arrangement, Network, NetworkHandle
+from symsim.realtime.draft import KernelDraft
+from symsim.realtime.network import Network, NetworkHandle
+from symsim.realtime.specs import Arrangement, Medium
 
-# In the order in which the runtime reads them.
 _RADIO = (
     *("threshold_dbm", "path_loss_exponent", "ack_timeout", "retry_limit"),
     *("error_coding_threshold", "preamble", "sifs", "ack_bits"),
@@ -56,13 +56,14 @@ class WirelessHandle(NetworkHandle):
             what = f"The nodes {list(nodes)!r:.80} are not given one position each"
             raise mistake(what, "Write attach(a, b, positions=[(0, 0), (x, y)]).")
         power = self._spec.values["tx_power_dbm"] if tx_power_dbm is None else tx_power_dbm
-        settings = (*self._delays(send_delay, receive_delay), self._kernel._own(power, "A power"))
+        settings = self._delays(send_delay, receive_delay)
+        settings["tx_power_dbm"] = dbm = self._kernel.own(power, "A power")
         if tx_power_dbm is not None:
-            self._kernel._require(abs(settings[2]) <= 300, "tx_power_dbm must be within ±300")
+            self._kernel.require(abs(dbm) <= 300, "tx_power_dbm must be within ±300")
         places = [self._position(*each) for each in zip(nodes, positions, strict=True)]
         first = len(self._spec.members) + 1
         self._attach(nodes, message, size, [(settings, place) for place in places])
-        definition, line = self._kernel._definition, users_line()
+        definition, line = self._kernel.definition, users_line()
         for number, place in enumerate(places, first):
             if any(constant(each) is None for each in place):
                 name = f"position {number}"
@@ -72,7 +73,7 @@ class WirelessHandle(NetworkHandle):
     def _position(self, node: Handle, given: Any) -> tuple[sp.Expr, ...]:
         what = f"The position of {node!r}"
         is_listed = isinstance(given, list | tuple | np.ndarray)
-        place = tuple(self._kernel._own(each, what) for each in (given if is_listed else [given]))
+        place = tuple(self._kernel.own(each, what) for each in (given if is_listed else [given]))
         known = [constant(each) for each in place]
         if all(each is not None for each in known) and not (
             len(place) in (2, 3) and all(np.ndim(x) == 0 and np.isfinite(x) for x in known)  # type: ignore[arg-type]
@@ -97,7 +98,6 @@ class Wireless(Network):
         The largest share of wrong bits that can be corrected.
     """
 
-    _has_radios = True
     _access: tuple[str, ...]
 
     def __init__(
@@ -121,7 +121,7 @@ class Wireless(Network):
     def _function(self) -> tuple[Any, ...] | None:
         return self._code
 
-    def _handle(self, kernel: KernelHandle) -> NetworkHandle:
+    def _handle(self, kernel: KernelDraft) -> NetworkHandle:
         return WirelessHandle(kernel)
 
     def _requirements(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -138,7 +138,7 @@ class Wireless(Network):
         }
 
     def _arrange(self, values: Mapping[str, Any], nodes: Sequence[str]) -> Arrangement:
-        settings = [values[name] for name in (*_RADIO, *self._access)]
+        settings = {name: values[name] for name in (*_RADIO, *self._access)}
         return Arrangement(settings, [f"{node}, returned" for node in nodes])
 
 
@@ -156,7 +156,7 @@ class WLAN(Wireless):
         each failure.
     """
 
-    _medium = "wlan"
+    _medium = Medium("wlan", draws=True, has_radios=True)
     _access = ("difs", "slot", "min_window", "max_window")
 
     def __init__(
@@ -199,7 +199,7 @@ class ZigBee(Wireless):
         A frame is dropped when one more check than this has.
     """
 
-    _medium = "zigbee"
+    _medium = Medium("zigbee", draws=True, has_radios=True)
     _access = ("backoff_unit", "min_exponent", "max_exponent", "max_backoffs")
 
     def __init__(

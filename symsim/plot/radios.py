@@ -1,6 +1,7 @@
 """Where the nodes of a wireless network are, how far they reach, and the route between two."""
 
 import os
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -9,31 +10,26 @@ from matplotlib.animation import FuncAnimation, PillowWriter
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
-from symsim.host.options import refusal, whole
-from symsim.networks.aodv import AODV, follow
+from symsim.checks import whole
 from symsim.plot.signals import plain
-from symsim.results.schedule import Radios
 
 MOST_LABELS = 60
 FRAMES_PER_SECOND = 8
 
 
 class Scene:
-    def __init__(self, result: Any, radios: Radios, route: Any, ax: Axes | None) -> None:
-        self._t, self._radios, self._ends = result.t, radios, route
-        if route is not None and not (
-            np.shape(route) == (2,) and set(route) <= set(range(1, len(radios.positions) + 1))
-        ):
-            raise refusal(f"route= is {route!r:.60}", "Give the numbers of two nodes.")
-        self._routes = AODV.routes(result, radios.name) if route is not None else None
-        self._tracks = np.array(
-            [
-                result[place][:, :2]
-                if isinstance(place, str)
-                else np.tile(place[:2], (len(result.t), 1))
-                for place in radios.positions
-            ]
-        )
+    def __init__(
+        self,
+        name: str,
+        t: np.ndarray,
+        tracks: np.ndarray,
+        reaches: Sequence[tuple[np.ndarray, np.ndarray]],
+        route_at: Callable[[float], list[int]] | None,
+        ax: Axes | None,
+    ) -> None:
+        """`tracks` are by node, time and axis. `reaches` are each node's times and metres."""
+        self._name, self._t, self._tracks = name, t, tracks
+        self._reaches, self._route_at = reaches, route_at
         self.ax = ax = ax or plt.subplots(layout="constrained")[1]
         style: Any = {"facecolor": "tab:blue", "edgecolor": "none", "alpha": 0.07}
         self._circles = [Circle((0, 0), 0, **style) for _ in self._tracks]
@@ -55,19 +51,17 @@ class Scene:
         places = np.array(
             [[np.interp(t, self._t, axis) for axis in each.T] for each in self._tracks]
         )
-        for circle, place, (times, reach) in zip(
-            self._circles, places, self._radios.reaches, strict=True
-        ):
+        for circle, place, (times, reach) in zip(self._circles, places, self._reaches, strict=True):
             circle.set(
                 center=place, radius=np.nan_to_num(reach[np.searchsorted(times, t, "right") - 1])
             )
         for label, place in zip(self._labels, places, strict=False):
             label.set_position(place)
         self._dots.set_data(*places.T)
-        if self._routes is not None:
-            path = follow(self._routes, self._ends[0], self._ends[1], t)
+        if self._route_at:
+            path = self._route_at(t)
             self._path.set_data(*places[np.array(path, int) - 1].T)
-        self.ax.set_title(f"{plain(self._radios.name)} at {t:.3g} s")
+        self.ax.set_title(f"{plain(self._name)} at {t:.3g} s")
         return self.ax
 
 

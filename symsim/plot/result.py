@@ -1,4 +1,4 @@
-"""A result as a notebook shows it."""
+"""A result as a notebook shows it. This reads only what users can."""
 
 import html
 import itertools
@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from symsim.errors import OptionError
-from symsim.results.result import Result
 
 MOST_ROWS, LONGEST = 12, 60
 WIDTH, HEIGHT = 120, 20  # Of a signal's sketch, in pixels.
@@ -59,7 +58,7 @@ def _sketch(t: np.ndarray, values: np.ndarray) -> _Markup:
     return _Markup(f'<svg width="{WIDTH}" height="{HEIGHT}">{line}</svg>')
 
 
-def _signal(result: Result, name: str) -> list[Any]:
+def _signal(result: Any, name: str) -> list[Any]:
     values = np.asarray(result[name], float)
     known = values[np.isfinite(values)]
     extremes = [known.min(), known.max()] if known.size else [np.nan] * 2
@@ -68,7 +67,7 @@ def _signal(result: Result, name: str) -> list[Any]:
     return [name, _sketch(result.t, values), *extremes, values[-1] if values.size else np.nan]
 
 
-def _figures(result: Result, attribute: str, kind: str, columns: Sequence[str]) -> str:
+def _figures(result: Any, attribute: str, kind: str, columns: Sequence[str]) -> str:
     try:
         table = getattr(result, attribute)
     except OptionError:  # The model has no such part.
@@ -80,7 +79,7 @@ def _figures(result: Result, attribute: str, kind: str, columns: Sequence[str]) 
     return _table([kind, *columns], rows, len(table))
 
 
-def result_html(result: Result) -> str:
+def result_html(result: Any) -> str:
     """The blocks' signals come first. Ports are shown only if there is nothing else of a block."""
     names, t = list(result), result.t
     blocks = {name for name in names if "." not in name}

@@ -1,5 +1,8 @@
 """Which task ran, was ready or was blocked, and which node sent or waited, over time."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
@@ -7,7 +10,6 @@ from matplotlib.patches import Patch
 
 from symsim import codes
 from symsim.plot.signals import plain
-from symsim.results.schedule import Schedule
 
 # A name, a colour and a height for each state, so that it reads in grey too.
 _TASK_STYLES = {
@@ -21,9 +23,10 @@ _NETWORK_STYLES = {
 }
 
 
-def plot_schedule(schedule: Schedule, ax: Axes | None) -> Axes:
-    lanes = [(lane, _TASK_STYLES) for lane in schedule.task_lanes()]
-    lanes += [(lane, _NETWORK_STYLES) for lane in schedule.network_lanes()]
+def plot_schedule(tasks: Sequence[Any], nodes: Sequence[Any], ax: Axes | None) -> Axes:
+    """Each lane has a name, the times at which its states begin and the last ends, and those."""
+    lanes = [(lane, _TASK_STYLES) for lane in tasks]
+    lanes += [(lane, _NETWORK_STYLES) for lane in nodes]
     ax = ax or plt.subplots(figsize=(8, min(1.5 + 0.4 * len(lanes), 20)), layout="constrained")[1]
     for row, ((_, times, states), styles) in enumerate(lanes):
         spans = np.column_stack([times[:-1], np.diff(times)])

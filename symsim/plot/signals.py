@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
-from symsim.compiler.elements import element_names
+from symsim.model.expressions import element_names
 
 MOST_IN_LEGEND = 12
 

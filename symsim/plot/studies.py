@@ -1,16 +1,12 @@
-"""Pictures of sweeps. None of them hides a failed run."""
+"""Draws the figures of a sweep, as `ss.summarise` gives them."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symsim.errors import listing, unknown
-from symsim.host.options import refusal
-from symsim.results.statistics import default_sample, outcomes, summarise, variable
+from symsim.errors import listing, refusal, unknown
 
 if TYPE_CHECKING:
-    import xarray
     from matplotlib.axes import Axes
 
 MOST_LINES = 12
@@ -18,40 +14,12 @@ FAILED_COLOUR, UNKNOWN_COLOUR = "#b2182b", "0.75"
 STABLE_COLOUR, UNSTABLE_COLOUR = "#d1e5f0", "#d6604d"
 
 
-def plot_band(
-    study: "xarray.Dataset",
-    name: Any,
-    *,
-    x: str | None = None,
-    band: str | Sequence[float] = (0.05, 0.95),
-    over: str | Sequence[str] | None = None,
-    failed: str | float = "nan",
-    also_failed: "xarray.DataArray | None" = None,
-    ax: "Axes | None" = None,
+def draw_band(
+    figures: Any, title: str, name: str, x: Any, levels: Any, failed: Any, ax: "Axes | None"
 ) -> "Axes":
-    """Draw a metric along a parameter, or a signal over time, with its spread over the replicas.
-
-    A second dimension gives a line for each of its values. Crosses along the top mark where runs
-    failed. `over`, `failed` and `also_failed` are those of `summarise`.
-
-    Parameters
-    ----------
-    x
-        By default time, or else the longest dimension.
-    band
-        Two quantiles, around the median. Or ``"mean"``, for the mean and its 95% interval.
-    """
-    is_mean = isinstance(band, str) and band == "mean"
-    if not is_mean and (np.shape(band) != (2,) or not band[0] < band[1]):  # type: ignore[operator]
-        raise refusal(f"band= is {band!r:.60}", 'Give two rising quantiles, or "mean".')
-    levels: Any = () if is_mean else (0.5, *band)
-    if over is None and not default_sample(outcomes(study)[0]):
-        study = _with_replicas(study)
-    figures = summarise(
-        study, name, over=over, quantiles=levels, failed=failed, also_failed=also_failed
-    )
+    """`levels` are those of the three quantiles, or None for the mean and its interval."""
     x, others = _line_dims(figures["mean"], x)
-    if is_mean:
+    if levels is None:
         curves = [figures[key] for key in ("mean", "mean_low", "mean_high")]
         meaning = "mean and its 95% interval"
     else:
@@ -64,80 +32,33 @@ def plot_band(
         label = ", ".join(f"{dim} = {_text(figures[dim][at[dim]].item())}" for dim in others)
         lost = figures["failed"].broadcast_like(curves[0]).isel(at).values
         parts = [curve.isel(at).values for curve in curves]
-        _draw_band(ax, _places(figures[x].values[order]), parts, lost, label or str(name), k)
-    _label(ax, study, "time [s]" if x == "t" else x, str(name))
-    _legend(ax, meaning + _rule(failed), float(figures["failed"].fillna(0).max()))
+        _draw_line(ax, _places(figures[x].values[order]), parts, lost, label or name, k)
+    _label(ax, title, "time [s]" if x == "t" else x, name)
+    _legend(ax, meaning + rule(failed), float(figures["failed"].fillna(0).max()))
     ax.grid(True, alpha=0.3)
     return ax
 
 
-def plot_heatmap(
-    study: "xarray.Dataset",
-    name: Any,
-    *,
-    x: str | None = None,
-    y: str | None = None,
-    log: bool = False,
-    failed: str | float = "nan",
-    also_failed: "xarray.DataArray | None" = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
-    """Draw a metric over two parameters, as its mean if there are replicas.
-
-    Grey has no value, and hatching or a cross marks where runs failed. `failed` and
-    `also_failed` are those of `summarise`.
-
-    Parameters
-    ----------
-    x, y
-        By default the first two parameters of the sweep. A table of cases gives dots.
-    log
-        Use a logarithmic scale of colours.
-    """
+def draw_heatmap(figures: Any, plane: "Plane", label: str, log: bool, ax: "Axes | None") -> "Axes":
     from matplotlib import colormaps
 
-    figures = _by_point(study, name, failed, also_failed)
-    plane, ax = _Plane(figures, figures["mean"], x, y), _axes(ax)
+    ax = _axes(ax)
     colours = colormaps["viridis"].with_extremes(bad=UNKNOWN_COLOUR)
-    if log and (figures["mean"] <= 0).any():
-        raise refusal(f"{str(name)!r} is not positive everywhere", "Leave log= out.")
     is_blank = not np.isfinite(figures["mean"]).any()
     drawn = plane.fill(
         ax, figures["mean"], cmap=colours, norm="log" if log and not is_blank else None
     )
-    label = f"mean of {name}{_rule(failed)}" if "replica" in study.dims else str(name)
     ax.figure.colorbar(drawn, ax=ax, label=_plain(label))
     if (figures["failed"] > 0).any():
         ax.legend([plane.mark(ax, figures["failed"] > 0)], ["runs failed"], loc="upper right")
-    _label(ax, study, plane.x, plane.y)
+    _label(ax, plane.title, plane.x, plane.y)
     return ax
 
 
-def plot_stability(
-    study: "xarray.Dataset",
-    unstable: "xarray.DataArray | None" = None,
-    *,
-    x: str | None = None,
-    y: str | None = None,
-    ax: "Axes | None" = None,
-) -> "Axes":
-    """Draw where runs are unstable, over two parameters. Replicas give the share that is.
-
-    The axes are in the parameters' own units and keep their limits, so ``ax.plot`` can add a
-    boundary that is known.
-
-    Parameters
-    ----------
-    unstable
-        A condition, such as ``ds["peak"] > 100``. Runs that diverged or failed count anyway.
-    x, y
-        As in `plot_heatmap`.
-    """
+def draw_stability(figures: Any, plane: "Plane", is_share: bool, ax: "Axes | None") -> "Axes":
     from matplotlib.colors import LinearSegmentedColormap
 
-    figures = _by_point(study, None, "nan", unstable)
-    plane, ax = _Plane(figures, figures["failed"], x, y), _axes(ax)
-    is_share = "replica" in study.dims
+    ax = _axes(ax)
     colours = LinearSegmentedColormap.from_list(
         "stability", [STABLE_COLOUR, UNSTABLE_COLOUR], 256 if is_share else 2
     ).with_extremes(bad=UNKNOWN_COLOUR)
@@ -147,30 +68,17 @@ def plot_stability(
         bar.set_ticks(
             [0.25, 0.75], labels=["stable", "unstable or failed"], rotation=90, va="center"
         )
-    _label(ax, study, plane.x, plane.y)
+    _label(ax, plane.title, plane.x, plane.y)
     return ax
 
 
-def _by_point(study: Any, name: Any, failed: Any, also_failed: Any) -> Any:
-    outcomes(study)
-    if name is not None and "t" in variable(study, name).dims:
-        raise refusal(f"{str(name)!r} is a signal", "Give a metric, or select a time: ds.sel(t=1).")
-    study = _with_replicas(study)
-    return summarise(study, name, quantiles=(), failed=failed, also_failed=also_failed)
-
-
-def _with_replicas(study: Any) -> Any:
-    """One, if it has none."""
-    if "replica" in study.dims:
-        return study
-    return study.drop_vars("replica", errors="ignore").expand_dims("replica")
-
-
-class _Plane:
+class Plane:
     """Two parameters: the dimensions of a grid, or columns of a table of cases."""
 
-    def __init__(self, figures: Any, values: Any, x: Any, y: Any) -> None:
-        self._is_table = bool(default_sample(values))
+    def __init__(
+        self, title: str, figures: Any, values: Any, is_table: bool, x: Any, y: Any
+    ) -> None:
+        self.title, self._is_table = title, is_table
         columns = [name for name, each in values.coords.items() if each.ndim == 1]
         names = columns if self._is_table else list(values.dims)
         for given in (x, y):
@@ -270,7 +178,7 @@ def _line_dims(values: Any, x: Any) -> tuple[str, list[str]]:
     return x, others
 
 
-def _draw_band(
+def _draw_line(
     ax: "Axes", x: Any, curves: list[np.ndarray], lost: np.ndarray, label: str, row: int
 ) -> None:
     middle, low, high = curves
@@ -311,7 +219,7 @@ def _text(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _rule(failed: Any) -> str:
+def rule(failed: Any) -> str:
     if failed == "omit":
         return "\n(failed runs left out)"
     return "" if failed == "nan" else f"\n(failed runs count as {failed:g})"
@@ -329,5 +237,5 @@ def _axes(ax: "Axes | None") -> "Axes":
     return ax or plt.subplots(layout="constrained")[1]
 
 
-def _label(ax: "Axes", study: Any, x: str, y: str) -> None:
-    ax.set(xlabel=_plain(x), ylabel=_plain(y), title=_plain(study.attrs.get("model", "")))
+def _label(ax: "Axes", title: str, x: str, y: str) -> None:
+    ax.set(xlabel=_plain(x), ylabel=_plain(y), title=_plain(title))

@@ -2,30 +2,24 @@
 
 import difflib
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import sympy as sp
 
 from symsim.codes import HOOKS
 from symsim.errors import mistake, users_line
-from symsim.model.block import Field, WithFields, declare_fields, fields_of
-from symsim.model.definition import Role
-from symsim.model.diagram import Device, Diagram, Handle
+from symsim.model.block import WithFields, declare_fields, fields_of
+from symsim.model.definition import Port, Role
+from symsim.model.diagram import Device, Diagram
 from symsim.model.expressions import Expression, Signal, constant, is_whole
-from symsim.model.objects import TaskSpec
-from symsim.realtime.kernel import KernelHandle, hidden_kernel
+from symsim.model.handles import Handle
+from symsim.realtime.draft import KernelDraft
+from symsim.realtime.specs import ComponentSpec, TaskSpec
 from symsim.taskcode import capture
-from symsim.taskcode.capture import Member, Self, StateField
+from symsim.taskcode.code import Member, Self, StateField
 
 LARGEST_SIGNAL_STATE = 256  # A larger array of state is the component's own, and no signal.
-
-
-class ComponentSpec(NamedTuple):
-    members: tuple[Member, ...]
-    hooks: tuple[str, ...]
-    timing: tuple[sp.Expr, ...]  # Offset and period, if it is stepped.
-    rank: int | None  # Its index, if it was given one.
 
 
 class Component(WithFields, Device):
@@ -68,15 +62,15 @@ class Component(WithFields, Device):
             raise mistake(f"{name!r} has an offset, and no period", "Give period= too.")
         if index is not None and not is_whole(index):
             raise mistake(f"The index of {name!r} is {index!r:.60}", "Give a whole number.")
-        kernel = hidden_kernel(diagram, name, kind, "component")
-        definition, spec = kernel._definition, kernel._spec
+        kernel = KernelDraft.hidden(diagram, name, kind, "component")
+        definition, spec = kernel.definition, kernel.spec
         declare_fields(self, name, definition)
         members = {}
-        for key, field in fields.items():
+        for key in fields:
             port = definition.ports[key]
             if port.value is not None:
-                diagram._own(port.value, f"{key} of {name!r}", definition.symbols)
-            members[key] = _member(key, field, Signal(f"{name}.{key}", diagram._owner))
+                kernel.own(port.value, f"{key} of {name!r}", definition.symbols)
+            members[key] = _member(key, port, kernel.signal(key))
             if port.dtype is int and port.value is not None:
                 _require_whole(kernel, key, port.value)
             if isinstance(members[key].initial, np.ndarray):
@@ -92,15 +86,15 @@ class Component(WithFields, Device):
         spec.results, timing = outputs or states, []
         if period is not None:
             timing = [
-                diagram._own(value, f"The period of {name!r}")
+                kernel.own(value, f"The period of {name!r}")
                 for value in (0.0 if offset is None else offset, period)
             ]
-            kernel._require(timing[0] >= 0, "offset must not be negative")
-            kernel._require((timing[1] > 0) & (timing[1] < math.inf), "period must be positive")
-        code = capture.component(Self(self, members), hooks, f"{kind} {name!r}", diagram._own)
+            kernel.require(timing[0] >= 0, "offset must not be negative")
+            kernel.require((timing[1] > 0) & (timing[1] < math.inf), "period must be positive")
+        code = capture.component(Self(self, members), hooks, f"{kind} {name!r}", kernel.own)
         spec.tasks.append(TaskSpec("code", users_line(), code))
         spec.component = ComponentSpec(tuple(members.values()), hooks, tuple(timing), index)
-        return Handle(diagram._owner, name, definition)
+        return kernel.handle()
 
 
 def _hooks(component: Component, label: str, has_period: bool) -> tuple[str, ...]:
@@ -118,7 +112,7 @@ def _hooks(component: Component, label: str, has_period: bool) -> tuple[str, ...
     return hooks
 
 
-def _require_whole(kernel: KernelHandle, name: str, value: sp.Expr) -> None:
+def _require_whole(kernel: KernelDraft, name: str, value: sp.Expr) -> None:
     known = constant(value)
     holds = (
         sp.Eq(sp.floor(value), value)
@@ -127,17 +121,17 @@ def _require_whole(kernel: KernelHandle, name: str, value: sp.Expr) -> None:
         if np.all((known % 1 == 0) & (abs(known) <= 2**53))
         else sp.false
     )
-    kernel._require(holds, f"{name} must be a whole number, within ±2**53")
+    kernel.require(holds, f"{name} must be a whole number, within ±2**53")
 
 
-def _member(name: str, field: Field, signal: Signal) -> Member:
-    known = None if field._value is None else constant(field._value)
-    is_own = field.role is Role.STATE and known is not None and known.size > LARGEST_SIGNAL_STATE
+def _member(name: str, port: Port, signal: Signal) -> Member:
+    known = None if port.value is None else constant(port.value)
+    is_own = port.role is Role.STATE and known is not None and known.size > LARGEST_SIGNAL_STATE
     return Member(
-        initial=np.array(known, field._dtype) if is_own and not field._payload else signal,
+        initial=np.array(known, port.dtype) if is_own and not port.record else signal,
         name=name,
-        role=field.role,
-        dtype=field._dtype,
-        record=field._payload,
-        mark=StateField(np.zeros(())) if field.role is Role.INPUT or field._is_event else None,
+        role=port.role,
+        dtype=port.dtype,
+        record=port.record,
+        mark=StateField(np.zeros(())) if port.role is Role.INPUT or port.is_event else None,
     )

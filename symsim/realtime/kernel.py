@@ -8,24 +8,22 @@ import numpy as np
 import sympy as sp
 from numpy.typing import ArrayLike
 
-from symsim.codes import FIGURES, POLICIES
+from symsim.checks import whole_number
+from symsim.codes import FIGURES, OWN_POLICY, POLICIES
 from symsim.errors import mistake, unknown, users_line
 from symsim.model import payloads
 from symsim.model.arguments import Recalled, freeze_argument
-from symsim.model.definition import LOAD, Check, Definition, Equation, Port, Role, Rule
-from symsim.model.diagram import Device, Diagram, Handle
-from symsim.model.expressions import Expression, is_whole, resolution
+from symsim.model.definition import Definition, Equation, Port, Role, Rule
+from symsim.model.diagram import Device, Diagram, draft_of
+from symsim.model.expressions import Expression, resolution
+from symsim.model.handles import Handle, locate
 from symsim.model.metrics import Figure
-from symsim.model.objects import (
-    Controller,
-    KernelObject,
-    KernelSpec,
-    ObjectSpec,
-    Task,
-    TaskSpec,
-)
+from symsim.model.objects import Controller, KernelObject, Task
 from symsim.model.triggers import Trigger, crosses
+from symsim.realtime.draft import KernelDraft
+from symsim.realtime.specs import KernelSpec, ObjectSpec, TaskSpec, kernel_spec
 from symsim.taskcode import capture
+from symsim.taskcode.code import Code, device
 
 FINISHED = -math.inf
 MOST_CPUS = 1024
@@ -71,7 +69,9 @@ class Kernel(Device):
     ) -> None:
         if isinstance(policy, str) and policy not in POLICIES:
             raise unknown("policy", policy, POLICIES)
-        is_parameter = isinstance(policy, Handle) and getattr(policy._item, "dtype", None) is str
+        is_parameter = (
+            isinstance(policy, Handle) and getattr(locate(policy).item, "dtype", None) is str
+        )
         if not (
             isinstance(policy, str)
             or is_parameter
@@ -83,69 +83,32 @@ class Kernel(Device):
                 'Give a name, m.param("policy", "fp") or a function.',
             )
         self._policy, self._cpus = policy, whole_number("cpus", cpus, 1, MOST_CPUS)
-        self._settings = drift, clock_offset, speed, switch_time, power, idle_power
+        self._settings = {"drift": drift, "clock_offset": clock_offset, "speed": speed}
+        self._settings |= {"switch_time": switch_time, "power": power, "idle_power": idle_power}
         self._battery = battery
 
     def _install(self, diagram: Diagram, name: str) -> "KernelHandle":
-        handle = KernelHandle(diagram, name, _describe(self, name, diagram))
-        handle._plug_into(self._battery)
-        return handle
-
-
-def hidden_kernel(diagram: Diagram, name: str, kind: str, role: str) -> "KernelHandle":
-    """One that does the work of something else, and whose tasks no result shows."""
-    handle = Kernel()._install(diagram, name)
-    handle._definition.kind, handle._spec.role = kind, role
-    # Under names that no field or output can have.
-    handle._spec.counters = (" misses", " power")
-    ports = handle._definition.ports
-    ports |= {f" {name}": ports.pop(name) for name in ("misses", "power")}
-    return handle
-
-
-def whole_number(what: str, value: Any, least: int, most: int) -> int:
-    if not is_whole(value) or not least <= value <= most:
-        raise mistake(f"{what} is {value!r:.60}", f"Give a whole number from {least} to {most:,}.")
-    return int(value)
-
-
-def _describe(kernel: Kernel, name: str, diagram: Diagram) -> Definition:
-    policy, code = kernel._policy, None
-    if isinstance(policy, str):
-        policy = POLICIES.index(policy)
-    elif not isinstance(policy, Handle):
-        policy, code = (
-            len(POLICIES),
-            capture.policy(policy, f"The policy of {name!r}", diagram._own),
-        )
-    settings = tuple(
-        diagram._own(value, f"A setting of {name!r}") for value in (policy, *kernel._settings)
-    )
-    definition = Definition("Kernel", kernel=KernelSpec(kernel._cpus, settings, code))
-    for signal in ("misses", "power"):
-        definition.ports[signal] = Port(Role.STATE, sp.S.Zero, users_line())
-    _, drift, _, speed, switch_time, *_ = settings
-    require(definition, name, drift > -1, "drift must be above -1")
-    require(definition, name, speed > 0, "speed must be positive")
-    require(definition, name, switch_time >= 0, "switch_time must not be negative")
-    return definition
-
-
-def require(definition: Definition, name: str, condition: Any, message: str) -> None:
-    if condition is sp.false:
-        raise mistake(f"{definition.kind} {name!r} is not valid", f"Its {message}.")
-    if condition is not sp.true:
-        definition.checks.append(Check(condition, message))
+        policy, code, own = self._policy, None, draft_of(diagram).own
+        if isinstance(policy, str):
+            policy = POLICIES.index(policy)
+        elif not isinstance(policy, Handle):
+            policy, code = OWN_POLICY, capture.policy(policy, f"The policy of {name!r}", own)
+        given = {"policy": policy, **self._settings}
+        settings = {key: own(value, f"A setting of {name!r}") for key, value in given.items()}
+        kernel = KernelDraft(diagram, name, "Kernel", KernelSpec(self._cpus, settings, code))
+        kernel.require(settings["drift"] > -1, "drift must be above -1")
+        kernel.require(settings["speed"] > 0, "speed must be positive")
+        kernel.require(settings["switch_time"] >= 0, "switch_time must not be negative")
+        kernel.plug_into(self._battery)
+        return KernelHandle(kernel)
 
 
 class KernelHandle(Handle):
     """What `Model.add` returns for a `Kernel`. It has the signals `misses` and `power`."""
 
-    def __init__(self, diagram: Diagram, path: str, definition: Definition) -> None:
-        super().__init__(diagram._owner, path, definition)
-        assert definition.kernel
-        self._diagram, self._definition, self._spec = diagram, definition, definition.kernel
-        self._names = set(definition.ports)
+    def __init__(self, kernel: KernelDraft) -> None:
+        super().__init__(kernel.model.owner, kernel.path, kernel.definition)
+        self._kernel, self._spec, self._own = kernel, kernel.spec, kernel.own
 
     @property
     def utilisation(self) -> sp.Expr:
@@ -155,8 +118,8 @@ class KernelHandle(Handle):
     def output(self, name: str, initial: Expression = 0.0) -> Handle:
         """A D/A channel: a signal that tasks write, held in between. An array makes a vector."""
         value = self._own(initial, f"The initial value of {name!r}")
-        self._claim(name)
-        self._definition.ports[name] = Port(Role.STATE, value, users_line())
+        self._kernel.claim(name)
+        self._kernel.definition.ports[name] = Port(Role.STATE, value, users_line())
         self._spec.channels.append(name)
         return self._inside(name)
 
@@ -212,7 +175,7 @@ class KernelHandle(Handle):
         """
         if server is not None and self._local(server).kind != "server":
             raise mistake(f"server= is {server!r}", "Make one with kernel.server.")
-        listens = on if isinstance(on, str | KernelObject) else capture.device(on, "network")
+        listens = on if isinstance(on, str | KernelObject) else device(on, "network")
 
         def declare(function: Any) -> Task:
             label = self._label(name, function)
@@ -227,11 +190,13 @@ class KernelHandle(Handle):
                     *releases,
                 )
             ]
-            self._require(own[1] > 0, f"task {label!r} must have a positive period")
+            self._kernel.require(own[1] > 0, f"task {label!r} must have a positive period")
             for what, value in zip(("deadline", "budget", "offset"), own[2:5], strict=True):
-                self._require(value >= 0, f"task {label!r} must not have a negative {what}")
+                self._kernel.require(value >= 0, f"task {label!r} must not have a negative {what}")
             for time in own[5:]:
-                self._require(time >= 0, f"task {label!r} must not have a negative release time")
+                self._kernel.require(
+                    time >= 0, f"task {label!r} must not have a negative release time"
+                )
             if isinstance(function, Task):
                 code = self._code_of(function, is_plain=state is None and not args and not segments)
             else:
@@ -255,7 +220,7 @@ class KernelHandle(Handle):
                 on_miss=freeze_argument(on_miss),
                 on_overrun=freeze_argument(on_overrun),
             )
-            self._claim(label)
+            self._kernel.claim(label)
             self._spec.tasks.append(spec)
             return Task(self._owner, self._path, "task", label, len(self._spec.tasks) - 1, function)
 
@@ -303,7 +268,7 @@ class KernelHandle(Handle):
             self._own(math.inf if v is None else v, f"Timer {name!r}")
             for v in (period if at is None else at, period)
         )
-        self._require(repeat > 0, f"timer {name!r} must have a positive period")
+        self._kernel.require(repeat > 0, f"timer {name!r} must have a positive period")
         return self._add("timer", name, target=freeze_argument(target), first=first, period=repeat)
 
     def semaphore(self, name: str, initial: int = 0, limit: int | None = None) -> KernelObject:
@@ -335,11 +300,13 @@ class KernelHandle(Handle):
         self, name: str, budget: Expression, period: Expression, hard: bool = False
     ) -> KernelObject:
         """A constant-bandwidth server, for the policy ``"edf"``. A hard one pauses when spent."""
-        if self._spec.settings[0].is_number and self._spec.settings[0] != POLICIES.index("edf"):
+        if (policy := self._spec.settings["policy"]).is_number and policy != POLICIES.index("edf"):
             raise mistake(f"Server {name!r} is in a kernel without deadlines", 'Use policy="edf".')
         share, whole = (self._own(value, f"Server {name!r}") for value in (budget, period))
         holds = (share >= resolution) & (share <= whole) & (whole < sp.oo)
-        self._require(holds, f"server {name!r} must have a budget between one tick and its period")
+        self._kernel.require(
+            holds, f"server {name!r} must have a budget between one tick and its period"
+        )
         return self._add("server", name, budget=share, period=whole, hard=bool(hard))
 
     def array(self, name: str, initial: ArrayLike) -> KernelObject:
@@ -368,45 +335,25 @@ class KernelHandle(Handle):
         no time. Periods inside it serve only as coefficients.
         """
         toggle = self.output(f"{name} step", 1.0)
-        block = self._diagram.add(name, system, params=params, trigger=crosses(toggle))
-        assert isinstance(block._item, Definition)
+        block = self._kernel.diagram.add(name, system, params=params, trigger=crosses(toggle))
+        inside = locate(block).item
+        assert isinstance(inside, Definition)
         inputs = []
-        for port in block._item.targets():
-            size = block._item.ports[port].size
+        for port in inside.targets():
+            size = inside.ports[port].size
             inputs.append(self.output(f"{name} {port}", np.zeros(size) if size else 0.0))
-            self._diagram.connect(inputs[-1], block[port])
+            self._kernel.diagram.connect(inputs[-1], block[port])
         return Controller(
-            block, tuple(inputs), toggle, tuple(block[port] for port in block._item.results())
+            block, tuple(inputs), toggle, tuple(block[port] for port in inside.results())
         )
 
-    def _code_of(self, task: Task, is_plain: bool) -> capture.Code:
+    def _code_of(self, task: Task, is_plain: bool) -> Code:
         if task.owner != self._owner or not is_plain:
             mend = "Give a task of this model, with no state=, args= or segments=."
             raise mistake(f"{task!r} cannot be copied in this way", mend)
-        spec = self._diagram._definition.children[task.kernel].definition.kernel
+        spec = kernel_spec(self._kernel.model.definition.children[task.kernel].definition)
         assert spec
         return spec.tasks[task.number].code
-
-    def _plug_into(self, battery: Handle | None) -> None:
-        if battery is None:
-            return
-        item = self._diagram._handle(battery, f"The battery of {self._path!r}")._item
-        if not isinstance(item, Definition) or LOAD not in item.ports or "." in battery._path:
-            mend = "Give the handle of a blocks.Battery of the same model."
-            raise mistake(f"The battery of {self._path!r} is {battery!r}", mend)
-        self._spec.battery = battery._path
-
-    def _declare_function(
-        self, whose: str, function: Any, args: Mapping[str, Any], given: Sequence[str] = ()
-    ) -> None:
-        code = capture.function(function, whose, args, self._own, given)
-        self._spec.tasks.append(TaskSpec("function", users_line(), code))
-
-    def _own(self, value: Expression, what: str) -> sp.Expr:
-        return self._diagram._own(value, what)
-
-    def _require(self, condition: Any, message: str) -> None:
-        require(self._definition, self._path, condition, message)
 
     def _local(self, item: Any) -> KernelObject:
         if not isinstance(item, KernelObject) or (item.owner, item.kernel) != (
@@ -425,28 +372,18 @@ class KernelHandle(Handle):
             raise mistake(f"A task's code is {function!r:.60}", "Give a function.")
         return name or getattr(function, "__name__", "task")
 
-    def _claim(self, name: str) -> None:
-        self._diagram._check_name(name)
-        if name in self._names:
-            raise mistake(
-                f"The name {name!r} is used twice in kernel {self._path!r}",
-                "Give another with name=.",
-            )
-        self._names.add(name)
-        self._diagram._frozen = None
-
     def _add(self, kind: str, name: str, **options: Any) -> KernelObject:
-        self._claim(name)
+        self._kernel.claim(name)
         self._spec.objects[name] = ObjectSpec(kind, users_line(), options)
         return KernelObject(self._owner, self._path, kind, name)
 
     def _counter(self, task: str, trigger: Any) -> str | None:
         if trigger is None:
             return None
-        self._diagram._check_trigger(trigger, f"task {task!r}")
+        self._kernel.model.check_trigger(trigger, f"task {task!r}")
         name, line = f"{task} triggers", users_line()
-        self._definition.ports[name] = Port(Role.STATE, sp.S.Zero, line)
-        self._definition.rules.append(
+        self._kernel.definition.ports[name] = Port(Role.STATE, sp.S.Zero, line)
+        self._kernel.definition.rules.append(
             Rule(trigger, (Equation(name, self._inside(name) + 1, line),), line)
         )
         return name

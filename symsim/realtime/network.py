@@ -3,39 +3,27 @@
 import copy
 import inspect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import sympy as sp
 
 from symsim import codes
-from symsim.errors import Line, mistake, unknown, users_line
+from symsim.checks import whole_number
+from symsim.errors import mistake, unknown, users_line
 from symsim.model import payloads
-from symsim.model.definition import Definition, Port, Role
-from symsim.model.diagram import Device, Diagram, Handle
+from symsim.model.definition import Port, Role
+from symsim.model.diagram import Device, Diagram
 from symsim.model.expressions import Expression, Signal, is_whole
+from symsim.model.handles import Handle, locate
 from symsim.model.metrics import Figure
-from symsim.realtime.kernel import KernelHandle, hidden_kernel, require, whole_number
-from symsim.taskcode import capture
+from symsim.realtime.draft import KernelDraft
+from symsim.realtime.specs import Arrangement, Attachment, Medium, NetworkSpec
+from symsim.taskcode.code import device
 
 BROADCAST = codes.BROADCAST
 DEFAULT_CAPACITY = 10_000
 _OF_NODES = ("send_delay", "receive_delay", "tx_power_dbm", "burst")
 MOST_NODES, MOST_RADIOS = 100_000, 4000
-
-
-class Member(NamedTuple):
-    path: str
-    line: Line
-    settings: tuple[sp.Expr, ...]  # The delays of its interface, and a radio's power.
-    position: tuple[sp.Expr, ...] = ()
-
-
-class Arrangement(NamedTuple):
-    """What a medium needs for a given list of nodes."""
-
-    settings: Sequence[Expression] = ()
-    ports: Sequence[str] = ()  # What each is called in the schedule.
 
 
 class MisfitError(Exception):
@@ -45,10 +33,7 @@ class MisfitError(Exception):
 class Network(Device):
     """The base of the networks. `_values` are the arguments that may hold parameters."""
 
-    _medium: ClassVar[str]  # Its module in the runtime.
-    _slot_sign: ClassVar[int] = 0
-    _is_rigid: ClassVar[bool] = False  # Its bit rate and own settings cannot change within a run.
-    _has_radios: ClassVar[bool] = False
+    _medium: ClassVar[Medium]
     _by_priority = False
 
     def __init__(
@@ -93,8 +78,8 @@ class Network(Device):
         return None
 
     def _install(self, diagram: Diagram, name: str) -> "NetworkHandle":
-        kernel = hidden_kernel(diagram, name, type(self).__name__, "network")
-        values = {k: diagram._own(v, f"{k} of {name!r}") for k, v in self._values.items()}
+        kernel = KernelDraft.hidden(diagram, name, type(self).__name__, "network")
+        values = {k: kernel.own(v, f"{k} of {name!r}") for k, v in self._values.items()}
         # Its numbers are constants like a block's, which a run can name.
         named = {
             key: value
@@ -102,18 +87,20 @@ class Network(Device):
             if value.is_Number and key not in _OF_NODES and "[" not in key
         }
         for key, value in named.items():
-            kernel._definition.ports[key] = Port(Role.CONSTANT, value, users_line())
-        symbols = values | {key: Signal(f"{name}.{key}", diagram._owner) for key in named}
+            kernel.definition.ports[key] = Port(Role.CONSTANT, value, users_line())
+        symbols = values | {key: kernel.signal(key) for key in named}
         for message, condition in self._conditions(values).items():
-            require(Definition(type(self).__name__), name, condition, message)
+            kernel.check(condition, message)
         for message, condition in self._conditions(symbols).items():
-            require(kernel._definition, name, condition, message)
+            kernel.require(condition, message)
         if function := self._function():
-            kernel._declare_function(f"The function of {name!r}", *function)
+            kernel.declare_function(f"The function of {name!r}", *function)
         # Without what the user gave, which may hold on to anything.
         declared = copy.copy(self)
         vars(declared).update(_values={}, _code=None)
-        kernel._spec.network = NetworkSpec(declared, values, symbols)
+        kernel.spec.network = NetworkSpec(
+            self._medium, declared._arrange, self._capacity, self._by_priority, values, symbols
+        )
         return self._handle(kernel)
 
     def _conditions(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -126,27 +113,13 @@ class Network(Device):
             **self._requirements(values),
         }
 
-    def _handle(self, kernel: KernelHandle) -> "NetworkHandle":
+    def _handle(self, kernel: KernelDraft) -> "NetworkHandle":
         return NetworkHandle(kernel)
 
 
 def _delays_hold(*delays: sp.Expr) -> dict[str, Any]:
     holds = sp.And(*((delay >= 0) & (delay < sp.oo) for delay in delays))
     return {"send_delay and receive_delay must be finite, and not negative": holds}
-
-
-@dataclass
-class NetworkSpec:
-    network: Network
-    values: dict[str, sp.Expr]
-    symbols: dict[str, sp.Expr]  # The same, with its numbers by name.
-    members: dict[str, Member] = field(default_factory=dict)
-    payload: payloads.Payload | None = None
-
-    def __copy__(self) -> "NetworkSpec":
-        return NetworkSpec(
-            self.network, self.values, self.symbols, dict(self.members), self.payload
-        )
 
 
 def _figure(name: str, meaning: str) -> Any:
@@ -177,11 +150,11 @@ class Traffic:
 class NetworkHandle(Handle, Traffic):
     """What `Model.add` returns for a network."""
 
-    def __init__(self, kernel: KernelHandle) -> None:
-        Handle.__init__(self, kernel._owner, kernel._path, kernel._definition)
-        Traffic.__init__(self, kernel._inside(kernel._spec.counters[0])._sympy_(), codes.NOBODY)
-        assert kernel._spec.network
-        self._kernel, self._spec = kernel, kernel._spec.network
+    def __init__(self, kernel: KernelDraft) -> None:
+        Handle.__init__(self, kernel.model.owner, kernel.path, kernel.definition)
+        Traffic.__init__(self, kernel.signal(kernel.spec.counters[0]), codes.NOBODY)
+        assert kernel.spec.network
+        self._kernel, self._spec = kernel, kernel.spec.network
 
     def _inner_names(self) -> list[str]:
         return list(codes.NETWORK_FIGURES)
@@ -208,15 +181,15 @@ class NetworkHandle(Handle, Traffic):
             nodes, message, size, [(self._delays(send_delay, receive_delay),)] * len(nodes)
         )
 
-    def _delays(self, send_delay: Expression, receive_delay: Expression) -> tuple[sp.Expr, ...]:
+    def _delays(self, send_delay: Expression, receive_delay: Expression) -> dict[str, sp.Expr]:
         given = {"send_delay": send_delay, "receive_delay": receive_delay}
-        delays = tuple(
-            self._spec.values[key] if value is None else self._kernel._own(value, key)
+        delays = {
+            key: self._spec.values[key] if value is None else self._kernel.own(value, key)
             for key, value in given.items()
-        )
+        }
         if send_delay is not None or receive_delay is not None:
-            for words, condition in _delays_hold(*delays).items():
-                self._kernel._require(condition, words)
+            for words, condition in _delays_hold(*delays.values()).items():
+                self._kernel.require(condition, words)
         return delays
 
     def _attach(
@@ -231,20 +204,19 @@ class NetworkHandle(Handle, Traffic):
             path = self._path_of(node)
             if path in spec.members or path in new:
                 raise mistake(f"{path!r} is attached to {self._path!r} twice", "Attach it once.")
-            new[path] = Member(path, users_line(), *own)
-        if len(spec.members) + len(new) > (
-            most := MOST_RADIOS if spec.network._has_radios else MOST_NODES
-        ):
+            new[path] = Attachment(path, users_line(), *own)
+        most = MOST_RADIOS if spec.medium.has_radios else MOST_NODES
+        if len(spec.members) + len(new) > most:
             raise mistake(f"{self._path!r} has too many nodes", f"The limit is {most:,}.")
         spec.members |= new
         spec.payload = payload or spec.payload
-        self._kernel._diagram._frozen = None
+        self._kernel.model.note_change()
 
     def _path_of(self, node: Any) -> str:
-        if not capture.device(node, "kernel", "node"):
+        if not device(node, "kernel", "node"):
             mend = "Give the handles of kernels, or of Send and Receive blocks, one by one."
             raise mistake(f"{node!r:.60} cannot be a node of {self._path!r}", mend)
-        return self._kernel._diagram._handle(node, f"A node of {self._path!r}")._path
+        return locate(self._kernel.model.own_handle(node, f"A node of {self._path!r}")).path
 
     def node(self, node: Handle) -> int:
         """The number of an attached kernel or block."""

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from codegen.native.memory import copied
 from symsim import codes
-from symsim.compiler.realtime.layout import Realtime
-from symsim.host.options import refusal
 from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network.figures import network_figure
@@ -24,16 +23,10 @@ _OUTCOMES = {
 }
 
 
-def copied(records: Any, count: int | None = None) -> np.ndarray:
-    """numpy copies records field by field, which takes many times longer."""
-    part = np.asarray(records)[:count]
-    return np.frombuffer(np.frombuffer(part, np.uint8).copy(), part.dtype)
-
-
 class Messages:
-    def __init__(self, realtime: Realtime, world: World, last_tick: float) -> None:
-        self._names = np.array([network.name for network in realtime.networks], object)
-        self._last_tick, self._keeps_log = last_tick, world.keeps_log
+    def __init__(self, names: list[str], world: World, last_tick: float) -> None:
+        self._names = np.array(names, object)
+        self._last_tick = last_tick
         self._ended = copied(world.messages, world.messages_used)
         self._pool = copied(world.frames, world.frames_made if world.keeps_log else 0)
         self._world: Any = SimpleNamespace(
@@ -44,11 +37,9 @@ class Messages:
         )
 
     @functools.cached_property
-    def table(self) -> "pd.DataFrame":
+    def messages(self) -> "pd.DataFrame":
         import pandas as pd
 
-        if not self._keeps_log:
-            raise refusal("This run kept no log", "Leave logs= out.")
         rows = np.concatenate([self._ended, self._pool[self._pool["outcome"] == codes.QUEUED]])
         # A world that is ahead of a plant that failed has logged what never happened.
         rows = rows[rows["sent"] <= self._last_tick]
@@ -75,7 +66,7 @@ class Messages:
         return pd.DataFrame(columns)
 
     @functools.cached_property
-    def summary(self) -> "pd.DataFrame":
+    def traffic(self) -> "pd.DataFrame":
         import pandas as pd
 
         figures = {

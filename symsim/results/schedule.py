@@ -1,16 +1,18 @@
 """What the kernels of one run did, as tables."""
 
 import functools
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from codegen.native.memory import copied
 from symsim import codes
-from symsim.compiler.realtime.layout import Realtime
-from symsim.host.options import refusal
-from symsim.results.messages import Messages, copied
+from symsim.compiler.world import NetworkInfo
+from symsim.results.messages import Messages
 from symsim.runtime.events.clocks import LAST_TICK
 from symsim.runtime.kernel.state import World
+from symsim.runtime.network.radio import RadioSettings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -28,37 +30,67 @@ class Radios(NamedTuple):
     reaches: list[tuple[np.ndarray, np.ndarray]]  # Times and metres; NaN with a user's function.
 
 
-class Schedule:
-    def __init__(self, realtime: Realtime, world: World, end: float) -> None:
-        self.realtime, self.end, self._rate = realtime, end, world.ticks_per_second
-        self._last_tick = end * self._rate * (1 + 1e-15) + 0.5
-        self._entries = copied(world.log, world.log_used) if world.keeps_log else None
-        self.has_log = bool(world.keeps_log)
-        self.timed_misses = bool(world.times_misses)
-        self._tasks = copied(world.tasks)
-        self._messages = Messages(realtime, world, self._last_tick) if realtime.networks else None
+class TaskName(NamedTuple):
+    kernel: str
+    name: str
+    is_shown: bool  # Whether users declared it.
 
-        self._thresholds = [
-            world.memory[network.own : network.own + 2].tolist() if network.has_radios else None
-            for network in (world.networks[k] for k in range(len(realtime.networks)))
-        ]
+
+class Directory(NamedTuple):
+    """What the numbers in a world's logs stand for."""
+
+    kernels: list[str]  # Those that users declared.
+    tasks: list[TaskName]
+    logs: list[str]
+    networks: list[NetworkInfo]
+
+
+# Those that need no log come first.
+TABLES = ("summary", "traffic", "jobs", "messages", "logs", "task_lanes", "network_lanes", "radios")
+
+
+class Schedule(Mapping[str, Any]):
+    """A copy of a world's logs. Each of the `TABLES` is made from it when it is first read."""
+
+    def __init__(self, names: Directory, world: World, end: float) -> None:
+        self._names, self._end, self._rate = names, end, world.ticks_per_second
+        self._last_tick = end * self._rate * (1 + 1e-15) + 0.5
+        self._entries, self._tasks = copied(world.log, world.log_used), copied(world.tasks)
+        self._tables: tuple[str, ...] = TABLES if world.keeps_log else TABLES[:2]
+        if not names.networks:
+            self._tables = tuple(
+                name for name in self._tables if name not in ("traffic", "messages")
+            )
+            return
+        self._messages = Messages([each.name for each in names.networks], world, self._last_tick)
+        self._reach_laws = {
+            info.name: _reach_law(world, world.networks[k])
+            for k, info in enumerate(names.networks)
+            if info.positions
+        }
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tables)
+
+    def __len__(self) -> int:
+        return len(self._tables)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._tables
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._tables:
+            raise KeyError(name)
+        return getattr(self._messages if name in ("traffic", "messages") else self, name)
 
     @functools.cached_property
     def _log(self) -> np.ndarray:
-        if self._entries is None:
-            raise refusal("This run kept no log", "Leave logs= out.")
         # A world that is ahead of a plant that failed has logged what never happened.
         return self._entries[self._entries["tick"] <= self._last_tick]
 
-    @property
-    def messages(self) -> Messages:
-        if self._messages is None:
-            raise refusal("This model has no network", "Add one from symsim.networks.")
-        return self._messages
-
     @functools.cached_property
     def _shown(self) -> np.ndarray:
-        return np.array([not task.hidden_in for task in self.realtime.tasks], bool)
+        return np.array([task.is_shown for task in self._names.tasks], bool)
 
     def _by_owner(self, count: int, *kinds: int) -> list[np.ndarray]:
         entries = self._log[np.isin(self._log["what"], kinds)]
@@ -79,7 +111,7 @@ class Schedule:
         tables = [self._jobs_of(entries) for entries in self._by_owner(len(self._tasks), *kinds)]
         columns = {name: np.concatenate([table[name] for table in tables]) for name in tables[0]}
         owners = np.repeat(np.arange(len(tables)), [len(table["release"]) for table in tables])
-        names = np.array([info[:2] for info in self.realtime.tasks], object).reshape(-1, 2)[owners]
+        names = np.array([info[:2] for info in self._names.tasks], object).reshape(-1, 2)[owners]
         frame = pd.DataFrame({"kernel": names[:, 0], "task": names[:, 1], **columns})
         return frame[self._shown[owners]].sort_values("release", kind="stable", ignore_index=True)
 
@@ -96,7 +128,7 @@ class Schedule:
 
         ticks = column(codes.NEW_DEADLINE, entries["value"], entries["value"][released])
         deadlines = np.where(ticks < LAST_TICK, ticks / self._rate, np.inf)
-        missed = deadlines <= self.end
+        missed = deadlines <= self._end
         missed[job[is_end]] = entries["value"][is_end] > 0
         return {
             "release": times[released],
@@ -122,8 +154,13 @@ class Schedule:
             tasks["misses"],
             tasks["total_response"] / finished / self._rate,
         )
-        spans = shortest, longest, longest - shortest, tasks["busy"] / max(self.end * self._rate, 1)
-        names = [[getattr(info, key) for info in self.realtime.tasks] for key in ("kernel", "name")]
+        spans = (
+            shortest,
+            longest,
+            longest - shortest,
+            tasks["busy"] / max(self._end * self._rate, 1),
+        )
+        names = [[getattr(info, key) for info in self._names.tasks] for key in ("kernel", "name")]
         index = pd.MultiIndex.from_arrays(names, names=["kernel", "task"])
         return pd.DataFrame(dict(zip(codes.FIGURES, (*figures, *spans), strict=True)), index)[
             self._shown
@@ -134,7 +171,7 @@ class Schedule:
         import pandas as pd
 
         entries, series = self._log[self._log["what"] == codes.LOGGED], {}
-        for number, name in enumerate(self.realtime.logs):
+        for number, name in enumerate(self._names.logs):
             own = entries[entries["who"] == number]
             series[name] = pd.Series(
                 own["value"], pd.Index(own["tick"] / self._rate, name="t"), name=name
@@ -145,20 +182,22 @@ class Schedule:
         jobs = self.jobs[(self.jobs["kernel"] == kernel) & self.jobs["missed"]]
         return np.searchsorted(np.sort(jobs["deadline"]), t + 0.5 / self._rate).astype(float)
 
+    @property
     def task_lanes(self) -> list[Lane]:
-        tasks, has_one_kernel = self.realtime.tasks, len(self.realtime.kernels) == 1
+        tasks, has_one_kernel = self._names.tasks, len(self._names.kernels) == 1
         changes = self._by_owner(len(tasks), codes.IDLE, codes.READY, codes.RUNNING, codes.BLOCKED)
         return [
             self._lane(task.name if has_one_kernel else f"{task.kernel}.{task.name}", each, "what")
             for task, each in zip(tasks, changes, strict=False)
-            if not task.hidden_in
+            if task.is_shown
         ]
 
+    @property
     def network_lanes(self) -> list[Lane]:
         """For the nodes and ports that had something to send."""
         names = [
             f"{network.name}: {name}"
-            for network in self.realtime.networks
+            for network in self._names.networks
             for name in ("", *network.nodes, *network.ports)
         ]
         changes = zip(names, self._by_owner(len(names), codes.STATION_STATE), strict=False)
@@ -167,22 +206,28 @@ class Schedule:
 
     @functools.cached_property
     def radios(self) -> dict[str, Radios]:
-        records, found = self.realtime.records, {}
-        for info, record, own in zip(
-            self.realtime.networks, records.get("networks", ()), self._thresholds, strict=True
-        ):
-            if own and info.nodes:
-                powers = self._by_owner(len(records["stations"]), codes.RADIO_POWER)
-                exponent = own[1] if record["function"] == codes.NOBODY else np.nan
+        found, hub = {}, 0
+        sizes = [1 + len(info.nodes) + len(info.ports) for info in self._names.networks]
+        powers = self._by_owner(sum(sizes), codes.RADIO_POWER)
+        for info, size in zip(self._names.networks, sizes, strict=True):
+            if info.positions:
+                threshold, exponent = self._reach_laws[info.name]
                 reaches = [
                     (
-                        each["tick"] / self._rate,
-                        10 ** ((each["value"] - own[0]) / (10 * exponent)) - 1,
+                        own["tick"] / self._rate,
+                        10 ** ((own["value"] - threshold) / (10 * exponent)) - 1,
                     )
-                    for each in powers[record["hub"] + 1 :][: len(info.nodes)]
+                    for own in powers[hub + 1 :][: len(info.nodes)]
                 ]
                 found[info.name] = Radios(info.name, info.positions, reaches)
+            hub += size
         return found
 
     def _lane(self, name: str, entries: np.ndarray, field: str) -> Lane:
-        return Lane(name, np.append(entries["tick"] / self._rate, self.end), entries[field])
+        return Lane(name, np.append(entries["tick"] / self._rate, self._end), entries[field])
+
+
+def _reach_law(world: World, network: Any) -> tuple[float, float]:
+    """The threshold and the exponent, which is NaN with a user's function."""
+    own = RadioSettings(world.memory, network.own)
+    return own.threshold_dbm, own.path_loss_exponent if network.function == codes.NOBODY else np.nan

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symsim.errors import listing, unknown
-from symsim.host.options import check_memory, number, refusal
-from symsim.model.diagram import Handle
+from symsim.checks import check_memory, number
+from symsim.errors import listing, refusal, unknown
+from symsim.model.handles import Handle
 
 if TYPE_CHECKING:
     import xarray

@@ -1,26 +1,29 @@
 """One run at a time, with all its signals and logs."""
 
+import contextlib
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from symsim.errors import SimulationError
+from symsim.checks import whole
+from symsim.errors import SimulationError, refusal
 from symsim.host import failures
-from symsim.host.build import Build
-from symsim.host.options import Settings, stream_key
+from symsim.host.build import Build, Compiled
+from symsim.host.options import Options, Settings, report_times, stream_key
 from symsim.host.progress import Progress
-from symsim.results.result import Result, Selection
-from symsim.results.schedule import Schedule
+from symsim.results.result import Result
+from symsim.results.signals import Recording, Selection
 from symsim.runtime import status
+from symsim.runtime.events.clocks import LAST_TICK, NEVER
 from symsim.runtime.state import Run
 
 MOST_VALUES_KEPT = 100_000
 
 
 class Runner:
-    """Runs that differ only in parameter values and seed. Setting one up costs more than a short
-    run does, so a simulator keeps the last one for the next call.
+    """Does runs that differ only in parameter values and seed.
 
     Attributes
     ----------
@@ -29,16 +32,11 @@ class Runner:
     """
 
     def __init__(
-        self,
-        build: Build,
-        settings: Settings,
-        times: np.ndarray,
-        selection: Selection,
-        jumps: bool,
-        logs: bool,
+        self, build: Build, settings: Settings, times: np.ndarray, options: Options
     ) -> None:
         self._build, self._settings, self._times = build, settings, times
-        self._selection, self._jumps = selection, jumps
+        self._selection = selection = Selection(build.catalogue, options.record)
+        self.parameters, self._jumps, logs = build.parameters, options.jumps, options.logs
         self._seeds, self._statuses = np.zeros(1), np.zeros(1, np.int64)
         self._metrics = np.empty(len(build.plan.graph.metrics))
         self.traces = np.empty((len(selection.rows), len(times)))
@@ -51,18 +49,18 @@ class Runner:
         )
         results = self._statuses, self._metrics, self.traces
         workspace.load(np.zeros(0, np.int64), np.zeros(0), self._seeds, results)
-        workspace.keep_logs(jumps)
+        workspace.keep_logs(options.jumps)
+        self._inferred: frozenset[str] = frozenset()
+        realtime = build.plan.graph.realtime
+        if realtime and not workspace.run.link.worlds[0].times_misses:
+            self._inferred = frozenset(f"{kernel}.misses" for kernel in realtime.kernels)
 
     def close(self) -> None:
         self._build.give_back(self.workspace, logs=True)
 
-    def run(self, params: Mapping[str, Any], seed: int, replica: int, progress: bool) -> Result:
-        self.begin(self._build.parameters.values(params), seed, replica)
-        self.work(progress)
-        return self.result()
-
-    def begin(self, values: np.ndarray, seed: int, replica: int) -> None:
-        self._values, self._seed, self._seeds[0] = values, seed, stream_key(seed) + replica
+    def begin(self, values: np.ndarray, options: Options) -> None:
+        self._values, self._seed = values, options.seed
+        self._seeds[0] = stream_key(options.seed) + whole("replica", options.replica, 0)
         self._statuses[0] = status.OK
         self.workspace.restart(values)
 
@@ -85,11 +83,10 @@ class Runner:
 
     def result(self) -> Result:
         run, plan = self.workspace.run, self._build.plan
-        t, traces, realtime = self._times, self.traces, plan.graph.realtime
+        t, traces = self._times, self.traces
         if self._jumps or run.t < self._settings.stop or self._statuses[0] or run.cases.loaded:
             t, traces = _samples(run, t, traces)
-        return Result(
-            plan,
+        recording = Recording(
             self._selection,
             t.copy(),
             traces.copy() if self.is_reusable else traces,
@@ -99,8 +96,97 @@ class Runner:
             self._build.solver_name(self._settings, run.is_stiff),
             int(run.steps),
             self._seed,
-            Schedule(realtime, run.link.worlds[0], float(run.t)) if realtime else None,
+            self._build.schedule(self.workspace) or {},
+            self._inferred,
         )
+        return Result(recording)
+
+
+class SingleRuns:
+    """Setting up a `Runner` costs more than a short run does, so this keeps the last one.
+
+    Attributes
+    ----------
+    interrupted
+        As for a `Runner`.
+    """
+
+    def __init__(self, compiled: Compiled) -> None:
+        self._compiled = compiled
+        self._kept: dict[str, tuple[Any, Runner | None]] = {}
+        self.interrupted: Result | None = None
+
+    def run(self, stop: Any, params: Mapping[str, Any], options: Options) -> Result:
+        if stop is None:
+            stop = _last_event(self._compiled.build(params), params, options)
+        key = (stop, *_comparable(options), *params)
+        # Taken out while it runs, so that threads never share it and a failure discards it.
+        last_key, runner = self._kept.pop("last", (None, None))
+        if runner is None or not _same(key, last_key):
+            if runner:
+                runner.close()
+            runner = _prepared(self._compiled.build(params), stop, options)
+        try:
+            runner.begin(runner.parameters.values(params), options)
+            runner.work(options.progress)
+        finally:
+            self.interrupted = runner.interrupted
+        result = runner.result()
+        if runner.is_reusable:
+            self._kept["last"] = key, runner
+        return result
+
+
+def _prepared(build: Build, stop: Any, options: Options) -> Runner:
+    options = options.checked(build.catalogue)
+    settings = options.settings(build.plan, build.solver, stop)
+    size = len(Selection(build.catalogue, options.record).rows) + 2
+    times = report_times(settings.stop, options.every, options.times, size)
+    return Runner(build, settings, times, options)
+
+
+def _comparable(options: Options) -> tuple[Any, ...]:
+    """Those that a `Runner` is made for."""
+    every, times, record, jumps, logs, _, _, rtol, atol, step, max_step, _ = options
+    if times is not None:
+        try:
+            listed = np.asarray(times, float)
+            times = listed.shape, listed.tobytes()
+        except (TypeError, ValueError):
+            times = object()
+    return every, times, record is None or repr(record), jumps, logs, rtol, atol, step, max_step
+
+
+def _same(key: tuple[Any, ...], other: tuple[Any, ...]) -> bool:
+    try:
+        return key == other
+    except (ValueError, TypeError):  # An option is an array or a handle, and will be refused.
+        return False
+
+
+def _last_event(build: Build, params: Mapping[str, Any], options: Options) -> float:
+    """When a run with no stop time ends. It is done once for this, with nothing reported."""
+    graph = build.plan.graph
+    if not (graph.realtime and graph.realtime.may_end) and graph.stopped is None:
+        mend = "Give a stop time. Without one it needs components or tasks that come to an end."
+        raise refusal("This run would never end", mend)
+    longest = 0.999 * LAST_TICK * graph.resolution
+    options = options.checked(build.catalogue)._replace(record=[], jumps=False, logs=False)
+    settings = dataclasses.replace(options.settings(build.plan, build.solver, 0.0), stop=longest)
+    runner = Runner(build, settings, np.zeros(0), options)
+    lanes = runner.workspace.run.link.worlds
+    for world in lanes:
+        world.halts_when_idle = 1
+    runner.workspace.silence(NEVER)
+    runner.begin(build.parameters.values(params), options)
+    # The run itself then fails in the same way, with all that it has reported.
+    with contextlib.suppress(SimulationError):
+        runner.work(options.progress)
+    end = float(runner.workspace.run.t)
+    if end >= longest or any(world.is_cut_short for world in lanes):
+        what = f"Events are left beyond the {longest:.3g} s that clocks can count"
+        raise refusal(what, "Give a stop time, or longer ticks with Model(resolution=...).")
+    return end
 
 
 def _samples(run: Run, times: np.ndarray, traces: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

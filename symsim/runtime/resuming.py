@@ -10,7 +10,7 @@ from symsim.runtime.state import Run
 
 
 @compiled
-def _retune_lane(run: Run, lane: int) -> None:
+def _apply_parameters(run: Run, lane: int) -> None:
     timeline, link, t = run.timeline, run.link, pick(run.t, lane)
     for c in range(timeline.clock_count):
         clock = timeline.clocks[c * lane_count(run.t) + lane]
@@ -36,7 +36,7 @@ def resume(run: Run) -> None:
         return
     for lane in range(lane_count(run.t)):
         if pick(run.running, lane):
-            _retune_lane(run, lane)
+            _apply_parameters(run, lane)
     # The change is a jump like any other.
     run.due, run.stale = run.running & (run.has_instants != 0), True
     run.next_of_blocks = where(run.due, run.t, run.next_of_blocks)

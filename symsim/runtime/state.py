@@ -1,38 +1,50 @@
 """Everything that a run in progress consists of: plain numbers and arrays, a lane per run."""
 
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import Annotated, TypeAlias
 
 from codegen.native.lanes import Lanes, Mask
 from codegen.native.memory import Floats, Ints, Pointers, Record, Records, Rows, Struct
 from symsim.runtime.kernel.state import World
+from symsim.runtime.roles import (
+    By,
+    Derived,
+    Part,
+    Scratch,
+    Setting,
+    Special,
+    State,
+)
 from symsim.runtime.ticks import Clock
 
 
 class Frame(Struct):
     """What a model's generated functions can see, beside the continuous state."""
 
-    t: Lanes
-    horizon: Lanes  # Times up to this one belong to the present instant.
-    time_rate: Lanes  # The part of time in the direction of a derivative.
-    seed: Lanes
-    atol: float
+    t: Scratch[Lanes]
+    horizon: State[Lanes]  # Times up to this one belong to the present instant.
+    time_rate: Scratch[Lanes]  # The part of time in the direction of a derivative.
+    seed: Setting[Lanes]
+    atol: Setting[float]
 
-    parameters: Rows  # Those that users set, then those computed from them.
-    held: Rows  # Constant between instants. The first rows are the sides of the guards.
-    memory: Rows  # Values from the end of the last step.
-    fired: Rows  # 1 for each clock that ticks now.
-    delayed: Rows  # Value, slope and curvature of each delayed signal.
-    peaks: Rows  # Then the figures of tasks that metrics use.
-    noise: Rows  # What rounding and the absolute tolerance amount to in each state.
-    arrived: Rows  # The side of each guard as the last step left it.
-    before: Rows  # Value, rate and uncertainty of each watched signal before this instant.
-    work: Rows
-    numbers: Floats  # Tables, and constants that differ between the turns of a loop.
-    indices: Ints
+    parameters: Setting[Rows]  # Those that users set, then those computed from them.
+    # Constant between instants. The first rows are the sides of the guards.
+    held: Annotated[Rows, By("held")]
+    memory: Annotated[Rows, By("memories")]  # Values from the end of the last step.
+    fired: Scratch[Rows]  # 1 for each clock that ticks now.
+    delayed: Scratch[Rows]  # Value, slope and curvature of each delayed signal.
+    peaks: Annotated[Rows, By("peaks")]  # Then the figures of tasks that metrics use.
+    # What rounding and the absolute tolerance amount to in each state.
+    noise: Annotated[Rows, By("states")]
+    arrived: Annotated[Rows, By("guards")]  # The side of each guard as the last step left it.
+    # Value, rate and uncertainty of each watched signal before this instant.
+    before: Annotated[Rows, By("watched", 3)]
+    work: Scratch[Rows]
+    numbers: Setting[Floats]  # Tables, and constants that differ between the turns of a loop.
+    indices: Setting[Ints]
 
-    new_x: Rows
-    new_held: Rows
+    new_x: Scratch[Rows]
+    new_held: Scratch[Rows]
 
 
 ModelFunction: TypeAlias = Callable[[Frame, Rows, Rows], None]
@@ -54,107 +66,71 @@ class Equations(Struct):
     metrics: ModelFunction
 
 
-class Weight(Record):
-    stage: int
-    value: float
-
-
-class Method(Struct):
-    """An explicit tableau, as sparse rows of weights: stages, then errors, then dense output."""
-
-    stages: int  # The last one is the derivative at the end of the step.
-    dense_stages: int
-    estimators: int
-    degree: int
-    stability_limit: float
-    nodes: Floats
-    row_starts: Ints
-    weights: Records[Weight]
-    slopes: Rows
-
-
-class Stiff(Struct):
-    """The Rosenbrock tableau, and its linear systems in band storage."""
-
-    gamma: float
-    nodes: Floats
-    time_weights: Floats
-    state_weights: Floats
-    increment_weights: Floats
-    dense_weights: Floats
-
-    below: int
-    above: int
-    order: Ints  # The state at each position of the band matrix.
-    matrix: Rows
-    swaps: Rows
-    increments: Rows
-    drift: Rows
-    direction: Rows
-    response: Rows
-    ordered: Rows
+class Solver(Struct):
+    """The base of each method's own memory. The method's module says what that holds."""
 
 
 class Watch(Struct):
     """Signals followed inside each step: guards, then peaks, then the inputs of delays."""
 
-    guards: int
-    peaks: int
-    count: int
-    stride: Lanes  # The length of time that one cubic is expected to fit.
-    left: Rows
-    middle: Rows
-    right: Rows
-    probe: Rows
-    rate: Rows
+    guards: Setting[int]
+    peaks: Setting[int]
+    count: Setting[int]
+    stride: State[Lanes]  # The length of time that one cubic is expected to fit.
+    left: Annotated[Rows, By("watched", 3)]
+    middle: Scratch[Rows]
+    right: Scratch[Rows]
+    probe: Scratch[Rows]
+    rate: Scratch[Rows]
 
-    rebounds: Ints  # The side, or 2 for both, on reaching which an event may turn a guard back.
-    origin: Rows
-    pending: Rows
-    crossed: Rows
-    excursion: Rows
-    stalls: Rows
-    last_progress: Lanes
+    # The side, or 2 for both, on reaching which an event may turn a guard back.
+    rebounds: Setting[Ints]
+    origin: Annotated[Rows, By("guards")]
+    pending: Annotated[Rows, By("guards")]
+    crossed: Annotated[Rows, By("guards")]
+    excursion: Annotated[Rows, By("guards")]
+    stalls: Annotated[Rows, By("guards")]
+    last_progress: State[Lanes]
 
 
 class Tap(Record):
     """One delay's place in one lane's history."""
 
-    cursor: int
-    passed: int  # The piece that starts with the latest jump to have come out.
-    searched: int  # No piece after `passed` and before this one starts with a jump.
+    cursor: State[int]
+    passed: State[int]  # The piece that starts with the latest jump to have come out.
+    searched: State[int]  # No piece after `passed` and before this one starts with a jump.
 
 
 class History(Struct):
     """A ring of polynomial pieces of the delays' inputs. The newest piece is only a guess."""
 
-    delays: int
-    capacity: int
-    shortest: Lanes
-    longest: Lanes
-    stride: Lanes
-    retries: Lanes
-    lags: Rows
-    spans: Rows
-    pieces: Rows
-    oldest: Ints
-    newest: Ints
-    step_start: Ints
-    taps: Records[Tap]
+    delays: Setting[int]
+    capacity: Setting[int]
+    shortest: Setting[Lanes]
+    longest: Setting[Lanes]
+    stride: State[Lanes]
+    retries: State[Lanes]
+    lags: Setting[Rows]
+    spans: Annotated[Rows, Special()]
+    pieces: Annotated[Rows, Special()]
+    oldest: Annotated[Ints, Special()]
+    newest: Annotated[Ints, Special()]
+    step_start: Annotated[Ints, Special()]
+    taps: Annotated[Records[Tap], Special()]
 
 
 class Timeline(Struct):
     """What is known in advance about the instants to come."""
 
-    ticks_per_second: float
-    slack: float  # Times this close to a tick are that tick.
-    clock_count: int
-    clocks: Records[Clock]
-    next_tick: Ints
-    tick_time: Rows
-    alarms: Rows
-    settles: int  # Whether an update can call for another round at the same instant.
-    stop_row: int  # The held value that ends the run, or -1.
+    ticks_per_second: Setting[float]
+    slack: Setting[float]  # Times this close to a tick are that tick.
+    clock_count: Setting[int]
+    clocks: Annotated[Records[Clock], By("clocks")]
+    next_tick: Derived[Ints]
+    tick_time: Derived[Rows]
+    alarms: Scratch[Rows]
+    settles: Setting[int]  # Whether an update can call for another round at the same instant.
+    stop_row: Setting[int]  # The held value that ends the run, or -1.
 
 
 class Occurrence(Record):
@@ -209,129 +185,132 @@ class Figure(Record):
 class Link(Struct):
     """To the kernels: a world for each lane, or none."""
 
-    worlds: Pointers[World]
-    start_world: Callable[[World], None]
-    run_world: Callable[[World], None]
-    end_world: Callable[[World], None]
-    first_setting: int  # The row of `setup` from which values go to a world's memory,
-    bound: Ints  # and where each goes.
-    output_rows: Ints
-    inputs: Rows
-    times: Rows  # When each world next needs the plant.
-    figures: Records[Figure]
-    moves_switches: int  # Whether a write can change a mode or fire an event.
-    lacks_room: int
-    halted: Mask
-    continues: int  # The world was running ahead when the stop time held it back.
-    live_settings: Ints  # Those of `bound` that a run follows when its parameters change.
-    apply_parameters: Callable[[World], None]
+    worlds: Setting[Pointers[World]]
+    start_world: Setting[Callable[[World], None]]
+    run_world: Setting[Callable[[World], None]]
+    end_world: Setting[Callable[[World], None]]
+    first_setting: Setting[int]  # The row of `setup` from which values go to a world's memory,
+    bound: Setting[Ints]  # and where each goes.
+    output_rows: Setting[Ints]
+    inputs: Scratch[Rows]
+    times: Derived[Rows]  # When each world next needs the plant.
+    figures: Setting[Records[Figure]]
+    moves_switches: Setting[int]  # Whether a write can change a mode or fire an event.
+    lacks_room: Scratch[int]
+    halted: State[Mask]
+    continues: Scratch[int]  # The world was running ahead when the stop time held it back.
+    live_settings: Setting[Ints]  # Those of `bound` that a run follows when its parameters change.
+    apply_parameters: Setting[Callable[[World], None]]
 
-    may_share: int
-    timing_settings: Ints  # Those of `bound` that the kernels themselves read.
-    draws: int  # Whether the seed can matter to the schedule.
-    is_shared: int
-    has_parted: int
-    partings: int
-    batches_apart: int
-    live: Mask  # Not known to have failed.
-    waiting: Mask
+    may_share: Setting[int]
+    timing_settings: Setting[Ints]  # Those of `bound` that the kernels themselves read.
+    draws: Setting[int]  # Whether the seed can matter to the schedule.
+    is_shared: Scratch[int]
+    has_parted: Scratch[int]
+    partings: Scratch[int]
+    batches_apart: Scratch[int]
+    live: Scratch[Mask]  # Not known to have failed.
+    waiting: Scratch[Mask]
 
 
-Part: TypeAlias = Callable[["Run"], None]
+EnginePart: TypeAlias = Callable[["Run"], None]
+SolverPart: TypeAlias = Callable[["Run", Solver], None]
 
 
 class Parts(Struct):
     """The pieces of the engine that are compiled apart, so only those in use need be."""
 
-    explicit_step: Part
-    explicit_interpolant: Part
-    linear_step: Part
-    stiff_step: Part
-    start_clocks: Part
-    instant: Part
-    scan: Part
-    before_instant: Part
-    after_instant: Part
-    start_history: Part
-    make_room: Part
-    look_back: Part
-    extend_history: Part
-    pass_jumps: Part
-    note_jumps: Part
-    start_worlds: Part
-    take_writes: Part
-    run_worlds: Part
-    end_worlds: Part
-    form_groups: Part
-    hold_back: Part
-    part_ways: Part
-    resume: Part
-    report: Part
-    report_now: Part
-    report_jump: Part
+    step: SolverPart
+    interpolate: SolverPart  # Only for the steps whose dense output is needed.
+    stiff_step: SolverPart
+    linear_step: EnginePart
+    start_clocks: EnginePart
+    instant: EnginePart
+    scan: EnginePart
+    before_instant: EnginePart
+    after_instant: EnginePart
+    start_history: EnginePart
+    make_room: EnginePart
+    look_back: EnginePart
+    extend_history: EnginePart
+    pass_jumps: EnginePart
+    note_jumps: EnginePart
+    start_worlds: EnginePart
+    take_writes: EnginePart
+    run_worlds: EnginePart
+    end_worlds: EnginePart
+    form_groups: EnginePart
+    hold_back: EnginePart
+    part_ways: EnginePart
+    resume: EnginePart
+    report: EnginePart
+    report_now: EnginePart
+    report_jump: EnginePart
 
 
 class Run(Struct):
-    frame: Frame
-    model: Equations
-    parts: Parts
-    method: Method
-    stiff: Stiff
-    watch: Watch
-    history: History
-    timeline: Timeline
-    output: Output
-    cases: Cases
-    link: Link
+    frame: Part[Frame]
+    model: Setting[Equations]
+    parts: Setting[Parts]
+    solver: Scratch[Solver]
+    stiff_solver: Scratch[Solver]
+    watch: Part[Watch]
+    history: Part[History]
+    timeline: Part[Timeline]
+    output: Scratch[Output]
+    cases: Scratch[Cases]
+    link: Part[Link]
 
-    stop: float
-    rtol: float
-    fixed_step: float  # 0 for adaptive steps.
-    max_step: float
-    error_exponent: float
-    linear_count: int  # The leading states, which advance exactly.
-    has_instants: int
-    has_live_corners: int
-    check_count: int
-    starts_stiff: int
-    detects_stiffness: int
-    has_stiff_solver: int
-    budget: int
-    request: int
-    has_origin: int
-    pauses: int
-    resumes: int
+    stop: Setting[float]
+    rtol: Setting[float]
+    fixed_step: Setting[float]  # 0 for adaptive steps.
+    max_step: Setting[float]
+    error_exponent: Setting[float]
+    stiff_exponent: Setting[float]
+    linear_count: Setting[int]  # The leading states, which advance exactly.
+    has_instants: Setting[int]
+    has_live_corners: Setting[int]
+    check_count: Setting[int]
+    starts_stiff: Setting[int]
+    detects_stiffness: Setting[int]
+    has_stiff_solver: Setting[int]
+    budget: Scratch[int]
+    request: Scratch[int]
+    has_origin: Setting[int]
+    pauses: Setting[int]
+    resumes: State[int]
 
-    t: Lanes
-    h: Lanes  # The step that the error control would like to take.
-    last_ideal: Lanes  # What the error of the step before called for.
-    next_instant: Lanes
-    next_of_blocks: Lanes  # The same, were there no kernels.
-    written: Mask
-    running: Mask
-    due: Mask  # At an instant that has not been dealt with.
-    stale: Mask  # `f` is not the derivative at `x`.
-    is_stiff: Mask
-    stiffness: Lanes
-    status: Lanes
-    culprit: Lanes
-    steps: Lanes
-    x: Rows
-    f: Rows
-    setup: Rows  # From the model: offset and period of clocks, lag and history of delays, checks.
+    t: State[Lanes]
+    h: State[Lanes]  # The step that the error control would like to take.
+    last_ideal: State[Lanes]  # What the error of the step before called for.
+    next_instant: State[Lanes]
+    next_of_blocks: State[Lanes]  # The same, were there no kernels.
+    written: Scratch[Mask]
+    running: State[Mask]
+    due: State[Mask]  # At an instant that has not been dealt with.
+    stale: State[Mask]  # `f` is not the derivative at `x`.
+    is_stiff: State[Mask]
+    stiffness: State[Lanes]
+    status: Scratch[Lanes]
+    culprit: Scratch[Lanes]
+    steps: State[Lanes]
+    x: Annotated[Rows, By("states")]
+    f: Annotated[Rows, By("states")]
+    # From the model: offset and period of clocks, lag and history of delays, checks.
+    setup: Setting[Rows]
 
     # The step being tried.
-    dt: Lanes
-    t_end: Lanes
-    moving: Mask
-    rejected: Mask
-    limited: Mask  # By stability rather than by accuracy.
-    error: Lanes
-    errors: Rows
-    x_end: Rows
-    f_end: Rows
-    stage: Rows
-    dense: Rows  # Coefficients of powers of the fraction of the step, a block per power.
-    degree: int
-    linear_degree: int
-    new_memory: Rows
+    dt: State[Lanes]
+    t_end: State[Lanes]
+    moving: Scratch[Mask]
+    rejected: State[Mask]
+    limited: Scratch[Mask]  # By stability rather than by accuracy.
+    error: Scratch[Lanes]
+    errors: Scratch[Rows]
+    x_end: Scratch[Rows]
+    f_end: Scratch[Rows]
+    stage: Scratch[Rows]
+    dense: Scratch[Rows]  # Coefficients of powers of the fraction of the step, a block per power.
+    degree: Setting[int]
+    linear_degree: Scratch[int]
+    new_memory: Scratch[Rows]

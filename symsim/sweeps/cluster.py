@@ -8,19 +8,16 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from symsim.errors import SymsimError
+from symsim.errors import SymsimError, refusal
 from symsim.host.build import Build
-from symsim.host.options import refusal
 from symsim.sweeps.backlog import Backlog
 from symsim.sweeps.job import Job, Outcome
 from symsim.sweeps.memory import VALUES_IN_CHUNK
-
-if TYPE_CHECKING:
-    from symsim.sweeps.sweep import Sweep
+from symsim.sweeps.work import Work
 
 CHUNK_SECONDS = 1.0  # Long beside the scheduler's milliseconds, and little to lose with a worker.
 CHUNKS_PER_THREAD = 3  # Under way at once, so that no worker waits for the caller.
@@ -35,7 +32,7 @@ _building = threading.Lock()
 class Order(NamedTuple):
     """What a worker is sent once."""
 
-    simulator: bytes
+    compiled: bytes
     names: tuple[str, ...]  # Of the parameters that are set.
     job: Job
 
@@ -68,9 +65,9 @@ def _receive(version: str, order: bytes) -> Order:
 
 
 def _build(order: Order) -> Build:
-    key = order.simulator + repr(sorted(order.names)).encode()
+    key = order.compiled + repr(sorted(order.names)).encode()
     with _building:
-        build = _builds.pop(key, None) or pickle.loads(order.simulator)._build(order.names)
+        build = _builds.pop(key, None) or pickle.loads(order.compiled).build(order.names)
         _builds[key] = build
         if len(_builds) > BUILDS_KEPT:
             del _builds[next(iter(_builds))]
@@ -98,7 +95,7 @@ def _run_chunk(order: Order, values: np.ndarray, seeds: np.ndarray) -> Report:
         workspace = job.workspace(build, path[0])
     started, outcome = time.perf_counter(), job.blank(len(seeds))
     # Copies, since what comes off the wire may be read-only or out of line.
-    stiff_runs = job.compute(workspace, values.copy(), seeds.copy(), outcome, _stopper())
+    stiff_runs = job.compute(build, workspace, values.copy(), seeds.copy(), outcome, _stopper())
     build.give_back(workspace, logs=False)
     return Report(outcome, stiff_runs, time.perf_counter() - started, path)
 
@@ -106,9 +103,10 @@ def _run_chunk(order: Order, values: np.ndarray, seeds: np.ndarray) -> Report:
 class Dispatcher:
     """Keeps a few chunks under way for each thread that the cluster has at the moment."""
 
-    def __init__(self, sweep: "Sweep", client: Any, order: Order) -> None:
-        self._sweep, self._client, self._order = sweep, client, order
-        self._backlog = Backlog(sweep.keeper.missing)
+    def __init__(self, work: Work, client: Any, order: Order, path: tuple[int, str]) -> None:
+        self._work, self._client, self._order = work, client, order
+        self.path, self.most_threads = path, 0
+        self._backlog = Backlog(work.sink.missing)
         self._flying: dict[Any, range] = {}
         self._landed: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._size, self._threads, self._counted = 1, 0, -np.inf
@@ -140,7 +138,7 @@ class Dispatcher:
         now = time.monotonic()
         if now > self._counted + 1:
             self._threads, self._counted = sum(self._client.nthreads().values()), now
-            self._sweep.threads = max(self._sweep.threads, self._threads)
+            self.most_threads = max(self.most_threads, self._threads)
         if not self._threads and now > self._mention_at:
             print("symsim: waiting for the cluster to have a worker", file=sys.stderr, flush=True)
             self._mention_at = np.inf
@@ -148,7 +146,7 @@ class Dispatcher:
     def _submit(self, shared: Any) -> None:
         self._count_threads()
         job, backlog, threads = self._order.job, self._backlog, max(self._threads, 1)
-        width = WIDEST if self._sweep.path[0] > 1 else 1
+        width = WIDEST if self.path[0] > 1 else 1
         most = 1 if job.logs else VALUES_IN_CHUNK // (job.values_per_run + len(job.swept))
         while len(self._flying) < CHUNKS_PER_THREAD * threads:
             # Chunks shrink towards the end, so that the workers finish together.
@@ -157,7 +155,7 @@ class Dispatcher:
                 return
             key = self._name, chunk.start
             future = self._client.submit(
-                _run_chunk, shared, *self._sweep.inputs(chunk), key=key, priority=-chunk.start
+                _run_chunk, shared, *self._work.inputs(chunk), key=key, priority=-chunk.start
             )
             self._flying[future] = chunk
             future.add_done_callback(self._landed.put)
@@ -165,8 +163,8 @@ class Dispatcher:
     def _collect(self, future: Any) -> int:
         report, chunk = future.result(), self._flying.pop(future)
         future.release()
-        self._sweep.keeper.keep(chunk, report.outcome, report.stiff_runs)
-        self._sweep.path = report.path
+        self._work.sink.keep(chunk, report.outcome, report.stiff_runs)
+        self.path = report.path
         # It grows by steps, since the first runs may be far quicker than the rest.
         fitting = len(chunk) * CHUNK_SECONDS / max(report.seconds, 1e-6)
         self._size = int(min(fitting, max(8 * len(chunk), self._size)))

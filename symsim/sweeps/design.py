@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from symsim.host.options import check_memory, refusal, whole
+from symsim.checks import check_memory, whole
+from symsim.errors import refusal
 from symsim.host.parameters import Parameters
 
 

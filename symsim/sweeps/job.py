@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from codegen.native import cpu
+from codegen.native.target import this_machine
 from symsim.host.build import Build
 from symsim.host.options import Settings
 from symsim.host.workspace import Workspace, rows_per_lane
-from symsim.results.schedule import Schedule
-from symsim.runs.paused import Origin
+from symsim.runs.course import Origin
 from symsim.runtime import status
 
 FEWEST_RUNS_ON_LANES = 4
@@ -63,7 +62,7 @@ class Job:
         reason = "every run has a lane, with its own time and step size"
         if build.program.lane_by_lane:
             reason += f"; {', '.join(build.program.lane_by_lane)} must be computed lane by lane"
-        return cpu.sweep_width(), reason
+        return this_machine().sweep_width, reason
 
     def blank(self, count: int) -> Outcome:
         return Outcome(
@@ -84,6 +83,7 @@ class Job:
 
     def compute(
         self,
+        build: Build,
         workspace: Workspace,
         values: np.ndarray,
         seeds: np.ndarray,
@@ -93,7 +93,6 @@ class Job:
         """Fill `outcome`, and return how many runs turned stiff. With logs it is one run."""
         workspace.load(self.swept, values, seeds, outcome[:3])
         workspace.finish(pause)
-        run, realtime = workspace.run, workspace.plan.graph.realtime
-        if self.logs and realtime:
-            outcome.jobs[0, 0] = Schedule(realtime, run.link.worlds[0], float(run.t)).jobs
-        return int(run.cases.stiff_count)
+        if self.logs and (schedule := build.schedule(workspace)):
+            outcome.jobs[0, 0] = schedule["jobs"]
+        return int(workspace.run.cases.stiff_count)

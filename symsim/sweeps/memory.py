@@ -1,11 +1,11 @@
-"""Where the results of a sweep go as they come, when that is the memory."""
+"""Collects a sweep's results in memory."""
 
 from typing import Any
 
 import numpy as np
 
-from symsim.host.options import check_memory
-from symsim.results.result import Selection
+from symsim.checks import check_memory
+from symsim.results.signals import Selection
 from symsim.sweeps.job import Job, Outcome
 
 JOB_TABLE = "job_table"
@@ -48,7 +48,7 @@ class MemorySink:
 
     def __init__(self, layout: Layout) -> None:
         job = layout.job
-        mend = "Sweep fewer values" + ", record less, or give store=" * bool(layout.signals)
+        mend = "Sweep fewer values" + (", record less, or give store=" if layout.signals else "")
         check_memory(job.runs * (1 + job.values_per_run), f"{mend}.", f"{job.runs:,} runs")
         self._layout, self._all = layout, job.blank(job.runs)
         self.missing = [range(job.runs)]

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from symsim.errors import listing, unknown
-from symsim.host.options import Settings, refusal
+from symsim.errors import listing, refusal, unknown
+from symsim.host.options import Settings
 from symsim.sweeps.design import Design, values_name
 
 # The options of a run that leave its result alone.

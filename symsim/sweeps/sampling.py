@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symsim.errors import OptionError, unknown
-from symsim.host.options import check_memory, refusal, whole
-from symsim.model.diagram import Handle
+from symsim.checks import check_memory, whole
+from symsim.errors import OptionError, refusal, unknown
+from symsim.model.handles import Handle
 
 if TYPE_CHECKING:
     import pandas as pd

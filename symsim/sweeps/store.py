@@ -1,10 +1,11 @@
-"""Where the results of a sweep go as they come, when that is the disk. See docs/formats.md."""
+"""Collects a sweep's results on disk. See docs/formats.md."""
 
 import contextlib
 import json
 import os
 import shutil
 import time
+import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from codegen.atomic import DRAFT
-from symsim.host.options import check_memory, memory_limit, refusal
+from symsim import documents
+from symsim.checks import check_memory, memory_limit
+from symsim.errors import refusal
 from symsim.sweeps import chunked
 from symsim.sweeps.chunked import Blocks, escaped
 from symsim.sweeps.design import Design
@@ -24,8 +27,9 @@ BLOCKS = 256  # So that a kill loses a small share, and the files stay few.
 MOST_RUNS_IN_BLOCK = 65_536
 MOST_BYTES_LOADED = 100_000_000  # Of signals. More stay on disk until they are asked for.
 STALE_DRAFT = 60  # Seconds. A younger one may belong to a process that is at work.
+_FINGERPRINTS = ("fingerprint", "declaration")
+_FIRST_RELEASE = "0.1.0"  # It did not sign its stores.
 _PARTS = {
-    "fingerprint": "the model",
     "design": "the design",
     "record": "what is recorded",
     "seed": "the seed",
@@ -33,10 +37,17 @@ _PARTS = {
 }
 
 
-class Store:
+class StoreSink:
     """Like `MemorySink`. A run counts as done only once its whole block is on disk."""
 
-    def __init__(self, path: Any, layout: Layout, design: Design, attrs: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        path: Any,
+        layout: Layout,
+        design: Design,
+        attrs: Mapping[str, Any],
+        fingerprints: list[str],
+    ) -> None:
         if not isinstance(path, str | os.PathLike) or "://" in str(path) or path == "":
             raise refusal(f"store= is {path!r:.60}", "Give the path of a folder.")
         if layout.job.logs:
@@ -46,7 +57,9 @@ class Store:
         job = layout.job
         check_memory(job.runs * (2 + job.metrics), "Sweep fewer values.", f"{job.runs:,} runs")
         check_memory(4 * job.values_per_run, "Record less.", "The signals of one run")
+        self._fingerprints, release = fingerprints, documents.versions()["symsim"]
         self._attrs = {"symsim_format": FORMAT, **attrs, "block": self._block_size()}
+        self._attrs |= dict(zip(_FINGERPRINTS, fingerprints, strict=False), releases=release)
         self._pending: dict[int, tuple[dict[str, np.ndarray], int]] = {}
         with self._explained():
             self._adopt()
@@ -55,6 +68,7 @@ class Store:
             self._kept = self._blank(job.runs, self._names_in_memory())
             self._lay_out()
             self.missing = self._read()
+            self._note_release(release)
         self.largest_chunk = min(self._blocks.size, LARGEST_CHUNK)
 
     @property
@@ -161,10 +175,22 @@ class Store:
             raise refusal(what, f"{mend}, or delete this one to start afresh.")
         self._attrs = stored
 
+    def _note_release(self, release: str) -> None:
+        earlier = str(self._attrs.get("releases") or _FIRST_RELEASE).split()
+        if self.missing and release not in earlier:
+            warnings.warn(
+                f"The store {str(self._path)!r} was begun by symsim {earlier[0]}, and symsim "
+                f"{release} does the runs that it lacks. Their last digits may differ, and more "
+                "where a fault has been corrected. For one release alone, use a new store.",
+                stacklevel=5,
+            )
+            self._attrs["releases"] = " ".join([*earlier, release])
+            self._lay_out()
+
     def _differences(self, stored: dict[str, Any]) -> list[str]:
-        changed = [
-            words for key, words in _PARTS.items() if stored.get(key) != self._attrs.get(key)
-        ]
+        known = (stored.get(key) in self._fingerprints for key in _FINGERPRINTS)
+        changed = [] if any(known) else ["the model"]
+        changed += [words for k, words in _PARTS.items() if stored.get(k) != self._attrs.get(k)]
         old, new = (json.loads(each["options"]) for each in (stored, self._attrs))
         return changed + [
             f"{key} (it has {old.get(key)!r:.60})" for key in new if old.get(key) != new[key]

@@ -2,132 +2,141 @@
 
 import contextlib
 import hashlib
-import os
-import threading
+import pickle
 import warnings
-from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from codegen.garbage import uncollected
-from symsim.host.build import Build
-from symsim.host.options import Settings, refusal, stream_key, whole
+from symsim.errors import refusal
+from symsim.host.build import Compiled
+from symsim.host.options import Options, report_times, stream_key
 from symsim.host.progress import Progress
-from symsim.host.workspace import Workspace
-from symsim.results.result import Selection
-from symsim.runs.paused import Origin
+from symsim.results.signals import Selection
+from symsim.runs.course import Origin
+from symsim.runs.paused import Run, parts_of
 from symsim.runtime import status
 from symsim.sweeps import cluster, replay
 from symsim.sweeps.backlog import Backlog
-from symsim.sweeps.design import Design
+from symsim.sweeps.design import Design, check_size, table_columns
 from symsim.sweeps.job import STATUS_NAMES, Job
 from symsim.sweeps.memory import JOB_TABLE, Layout, MemorySink
-from symsim.sweeps.store import Store
+from symsim.sweeps.store import StoreSink
+from symsim.sweeps.threads import Team
+from symsim.sweeps.work import Work
 
 if TYPE_CHECKING:
     import xarray
 
-MOST_THREADS = 1024
-
-
-class _CancelledError(Exception):
-    pass
-
-
-def thread_count(threads: Any) -> int:
-    if threads is not None:
-        return min(whole("threads", threads, 1), MOST_THREADS)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
 
 class Sweep:
-    """Call `keep_in_memory` or `keep_in_store`, then `on_threads` or `on_cluster`."""
+    """Call `open`, and then `on_threads` or `on_cluster`.
 
-    keeper: MemorySink | Store
+    The arguments are as users gave them. `runs` are the grid, the cases and the replicas.
+    """
 
     def __init__(
         self,
-        build: Build,
-        settings: Settings,
-        design: Design,
-        params: Mapping[str, Any],
-        times: np.ndarray,
-        selection: Selection,
-        seed: int,
-        logs: bool,
-        origin: Origin | None,
-        first_replica: int,
+        compiled: Compiled,
+        stop: Any,
+        runs: tuple[Any, Any, Any],
+        params: Any,
+        options: Options,
+        start: Any,
     ) -> None:
-        self._build, self._design, self._key = build, design, stream_key(seed) + first_replica
-        if origin and logs:
-            raise refusal(
-                "Both start= and logs=True are given", "Replay the runs whose logs you need."
-            )
-        graph, values = build.plan.graph, build.parameters.values(params)
-        metrics = list(graph.metrics)
-        if clash := (set(selection.names) & {*metrics, *design.dims, *design.coords, "status"}):
-            what = f"{min(clash)!r} is a recorded signal, and also a metric, parameter or status"
-            raise refusal(what, "Record it by its full path, as in 'block.port'.")
-        if logs and (not graph.realtime or JOB_TABLE in {*metrics, *design.coords}):
-            raise refusal(
-                "logs=True is of no use here", f"It needs a kernel, and the name {JOB_TABLE!r}."
-            )
-        self._job = job = Job(
+        named, (grid, cases, replicas) = compiled.plain.parameters.named, runs
+        given = named(params, "params=")
+        axes = None if grid is None else named(grid, "grid=")
+        table = None if cases is None else named(table_columns(cases), "cases=")
+        swept = [*(axes or ()), *(table or ())]
+        if twice := given.keys() & swept:
+            raise refusal(f"{min(twice)!r} is swept and also in params=", "Remove one of them.")
+        check_size(axes, table, replicas)
+        origin, usual = None, Options()
+        if start is not None:
+            origin, moment = _origin(compiled, start, [*given, *swept], stop), parts_of(start)[1]
+            given = {
+                name: value for name, value in moment.named.items() if name not in swept
+            } | given
+            usual = moment.options
+        self._compiled, self._names = compiled, (*given, *swept)
+        self._build = build = compiled.build(self._names)
+        self._options = options = _completed(options, usual).checked(build.catalogue)
+        settings = options.settings(build.plan, build.solver, stop)
+        selection, metrics = Selection(build.catalogue, options.record), build.catalogue.metrics
+        taken = {*metrics, *selection.names}
+        self._design = design = Design(build.parameters, axes, table, replicas, taken)
+        self._job = Job(
             settings,
-            values,
+            build.parameters.values(given),
             design.rows,
-            times,
+            _report_times(settings.stop, options, selection, origin),
             selection.rows,
             len(metrics),
-            logs,
+            options.logs,
             design.count,
             origin,
         )
-        self._layout, self._names = Layout(job, metrics, selection), (*params, *design.swept)
-        self._attrs = {"model": graph.name, **replay.attributes(settings, params, design, seed)}
-        self._attrs |= {"start": origin.history, "first_replica": first_replica} if origin else {}
-        self.path, self.threads = job.path(build), 0
+        self._check_names(selection)
+        self._layout = Layout(self._job, metrics, selection)
+        self._attrs: dict[str, Any] = {"model": build.catalogue.name}
+        self._attrs |= replay.attributes(settings, given, design, options.seed)
+        if origin:
+            self._attrs |= {"start": origin.history, "first_replica": options.replica}
+        self._path, self._threads = self._job.path(build), 0
 
-    def keep_in_memory(self) -> None:
-        self.keeper = MemorySink(self._layout)
+    def _check_names(self, selection: Selection) -> None:
+        taken, job = {*self._build.catalogue.metrics, *self._design.coords}, self._job
+        if job.origin and job.logs:
+            mend = "Replay the runs whose logs you need."
+            raise refusal("Both start= and logs=True are given", mend)
+        if clash := set(selection.names) & {*taken, *self._design.dims, "status"}:
+            what = f"{min(clash)!r} is a recorded signal, and also a metric, parameter or status"
+            raise refusal(what, "Record it by its full path, as in 'block.port'.")
+        if job.logs and (not self._build.plan.graph.realtime or JOB_TABLE in taken):
+            mend = f"It needs a kernel, and the name {JOB_TABLE!r}."
+            raise refusal("logs=True is of no use here", mend)
 
-    def keep_in_store(self, path: Any, fingerprint: str) -> None:
-        recorded = repr(sorted(self._layout.signals)).encode() + self._job.times.tobytes()
-        identity = {
-            "fingerprint": fingerprint,
-            "design": self._design.digest(),
-            "record": hashlib.sha256(recorded).hexdigest(),
-        }
-        self.keeper = Store(path, self._layout, self._design, self._attrs | identity)
+    def open(self, store: Any) -> None:
+        """Make room for the results, in memory if `store` is None."""
+        sink: MemorySink | StoreSink
+        if store is None:
+            sink = MemorySink(self._layout)
+        else:
+            recorded = repr(sorted(self._layout.signals)).encode() + self._job.times.tobytes()
+            attrs = self._attrs | {"design": self._design.digest()}
+            attrs["record"] = hashlib.sha256(recorded).hexdigest()
+            sink = StoreSink(store, self._layout, self._design, attrs, self._compiled.fingerprints)
+        first_seed = stream_key(self._options.seed) + self._options.replica
+        self._sink, self._work = sink, Work(self._job, self._design, first_seed, sink)
 
-    def inputs(self, chunk: range) -> tuple[np.ndarray, np.ndarray]:
-        """The swept parameters' values, and the seeds."""
-        values, replicas = self._design.chunk(chunk.start, chunk.stop)
-        return values, replicas + self._key
-
-    def on_threads(self, threads: int, progress: bool) -> None:
-        backlog, width = Backlog(self.keeper.missing), self.path[0]
-        self.threads = min(threads, -(-backlog.total // width))
-        if self.threads:
+    def on_threads(self, threads: int) -> None:
+        backlog, width = Backlog(self._sink.missing), self._path[0]
+        self._threads = min(threads, -(-backlog.total // width))
+        if self._threads:
             # Compiling happens here, where Ctrl-C is heard, and before the bar's clock starts.
-            workspaces = [self._job.workspace(self._build, width) for _ in range(self.threads)]
-            with self._bar(progress) as show:
-                _Team(self, self._job, backlog, workspaces).compute(show)
+            workspaces = [self._job.workspace(self._build, width) for _ in range(self._threads)]
+            with self._bar() as show:
+                Team(self._work, self._build, backlog, workspaces).compute(show)
             for workspace in workspaces:
                 self._build.give_back(workspace, logs=False)
 
-    def on_cluster(self, client: Any, simulator: bytes, progress: bool) -> None:
-        if self.keeper.missing:
-            order = cluster.Order(simulator, self._names, self._job)
-            with self._bar(progress) as show:
-                cluster.Dispatcher(self, client, order).compute(show)
+    def on_cluster(self, client: Any) -> None:
+        if self._sink.missing:
+            order = cluster.Order(pickle.dumps(self._compiled), self._names, self._job)
+            dispatcher = cluster.Dispatcher(self._work, client, order, self._path)
+            try:
+                with self._bar() as show:
+                    dispatcher.compute(show)
+            finally:
+                self._path, self._threads = dispatcher.path, dispatcher.most_threads
 
     @contextlib.contextmanager
-    def _bar(self, shown: bool) -> Any:
-        count = self._design.count
-        earlier = count - sum(map(len, self.keeper.missing))
+    def _bar(self) -> Iterator[Callable[[int], None]]:
+        count, shown = self._design.count, self._options.progress
+        earlier = count - sum(map(len, self._sink.missing))
         with contextlib.closing(Progress(self._attrs["model"], count, " runs", shown)) as bar:
             yield lambda done: bar.reach(earlier + done)
 
@@ -135,7 +144,7 @@ class Sweep:
         with uncollected():
             import xarray
 
-        design, layout, columns = self._design, self._layout, self.keeper.columns()
+        design, layout, columns = self._design, self._layout, self._sink.columns()
         columns["status"] = STATUS_NAMES[columns["status"]]
         for name, values in columns.items():
             if isinstance(values, np.ndarray):
@@ -146,21 +155,21 @@ class Sweep:
         coords: dict[str, Any] = dict(design.coords)
         if layout.signals:
             coords["t"] = ("t", self._job.times, {"units": "s"})
-        (width, reason), stiff_runs = self.path, self.keeper.stiff_runs
+        (width, reason), stiff_runs = self._path, self._sink.stiff_runs
         attrs = self._attrs | {
             "solver": self._build.solver_name(self._job.settings, stiff_runs > 0),
-            **({"stiff_runs": stiff_runs} if isinstance(self.keeper, MemorySink) else {}),
+            **({"stiff_runs": stiff_runs} if isinstance(self._sink, MemorySink) else {}),
             "path": "lanes" if width > 1 else "threads",
             "path_reason": reason,
             "lanes": width,
-            "threads": self.threads,
+            "threads": self._threads,
         }
         return xarray.Dataset(columns, coords, attrs)
 
     def warn_of_partial_failures(self) -> None:
         """Where only some replicas fail, xarray's mean would look sound and be biased."""
         if self._design.replicas > 1:
-            failed = self.keeper.statuses.reshape(-1, self._design.replicas) != status.OK
+            failed = self._sink.statuses.reshape(-1, self._design.replicas) != status.OK
             if (failed.any(axis=1) & ~failed.all(axis=1)).any():
                 warnings.warn(
                     f"{failed.sum():,} of {failed.size:,} runs failed, and have NaN for their "
@@ -170,69 +179,30 @@ class Sweep:
                 )
 
 
-class _Team:
-    """A thread for each workspace. The calling one works too, and minds the bar and Ctrl-C."""
-
-    def __init__(
-        self, sweep: Sweep, job: Job, backlog: Backlog, workspaces: list[Workspace]
-    ) -> None:
-        self._sweep, self._job, self._backlog = sweep, job, backlog
-        self._done = dict.fromkeys(workspaces, 0)
-        self._lock, self._cancelled = threading.Lock(), False
-
-    def compute(self, reach: Callable[[int], None]) -> None:
-        def show() -> None:
-            reach(sum(self._done.values()))
-
-        own, *others = self._done
-        with ThreadPoolExecutor(len(self._done)) as pool:
-            try:
-                helpers = [pool.submit(self._help, workspace) for workspace in others]
-                with contextlib.suppress(_CancelledError):
-                    self._work(own, show)
-                for helper in helpers:
-                    while not _settled(helper):
-                        show()
-            finally:
-                self._cancelled = True
-
-    def _help(self, workspace: Workspace) -> None:
-        try:
-            self._work(workspace, lambda: None)
-        except _CancelledError:
-            pass
-        except BaseException:
-            self._cancelled = True
-            raise
-
-    def _next_chunk(self, width: int) -> range | None:
-        """Chunks shrink towards the end, so that the threads finish together."""
-        backlog, threads = self._backlog, len(self._done)
-        share = backlog.left // (1 if threads == 1 else 2 * threads)
-        size = min(max(share, backlog.total // (8 * threads)), self._sweep.keeper.largest_chunk)
-        return backlog.take(1 if self._job.logs else size, width)
-
-    def _work(self, workspace: Workspace, show: Callable[[], None]) -> None:
-        cases, keeper, finished = workspace.run.cases, self._sweep.keeper, 0
-
-        def pause() -> None:
-            if self._cancelled:
-                raise _CancelledError
-            self._done[workspace] = finished + min(cases.first, cases.count)
-            show()
-
-        while chunk := self._next_chunk(workspace.width):
-            outcome = keeper.room(chunk)
-            stiff_runs = self._job.compute(workspace, *self._sweep.inputs(chunk), outcome, pause)
-            with self._lock:
-                keeper.keep(chunk, outcome, stiff_runs)
-            pause()
-            finished += len(chunk)
+def _origin(compiled: Compiled, start: Any, names: list[str], stop: Any) -> Origin:
+    if not isinstance(start, Run) or parts_of(start)[0].compiled is not compiled:
+        mend = "Give what start or restore of this simulator returned."
+        raise refusal(f"start= is {start!r:.60}", mend)
+    course, moment = parts_of(start)
+    return course.origin(moment, names, stop)
 
 
-def _settled(helper: Any) -> bool:
-    try:
-        helper.result(timeout=0.1)
-    except TimeoutError:
-        return False
-    return True
+def _completed(options: Options, usual: Options) -> Options:
+    """With those of `usual` for what is left out. A seed of its own starts at replica 0."""
+    names = ("seed", "rtol", "atol", "step", "max_step")
+    missing = {name: getattr(usual, name) for name in names if getattr(options, name) is None}
+    replica = usual.replica if options.seed is None else 0
+    record = () if options.record is None else options.record
+    return options._replace(**missing, replica=replica, record=record)
+
+
+def _report_times(
+    stop: float, options: Options, selection: Selection, origin: Origin | None
+) -> np.ndarray:
+    if bool(selection.names) != (options.every is not None or options.times is not None):
+        what = "A sweep keeps signals only with both record= and every="
+        raise refusal(what, "Give both, or neither.")
+    if not selection.names:
+        return np.zeros(0)
+    times = report_times(stop, options.every, options.times, len(selection.rows) + 2)
+    return times[times >= origin.t * (1 - 4e-15)] if origin else times

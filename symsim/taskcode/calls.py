@@ -1,16 +1,17 @@
 """The methods of ``rt`` and ``ctx``, and the code that each call of one stands for.
 
 In the templates, a capitalised name is an argument's expression, and ``api`` and ``codes`` are
-modules of the runtime. ``_pack`` and ``_unpack`` are from `compiler.records`.
+modules of the runtime. ``_pack`` and ``_unpack`` are from `compiler.tasks.records`. A name such as
+``_GIVE`` is a request, which the function ``serve_give`` in `runtime.services` answers.
 """
 
 import hashlib
 import inspect
+import re
 from typing import NamedTuple
 
 from symsim import codes
 
-ABSENT = codes.ABSENT
 _OWN_TASK = {"task": "api.Reference(-1)"}
 # These parameters take a kernel's object, or its name.
 OBJECTS = frozenset(
@@ -54,14 +55,14 @@ def _waiting(
 ) -> Method:
     return _method(
         names,
-        f"api.prepare(rt, codes.{request}, {reference}, 1.0 * {value})",
+        f"api.prepare(rt, _{request}, {reference}, 1.0 * {value})",
         waits=True,
         result=result,
     )
 
 
 def _ask(request: str, reference: str = "0", value: str = "0.0", extra: str = "0.0") -> str:
-    return f"api.ask(rt, codes.{request}, {reference}, 1.0 * {value}, 1.0 * {extra})"
+    return f"api.ask(rt, _{request}, {reference}, 1.0 * {value}, 1.0 * {extra})"
 
 
 _NAN, _INF, _DEFAULT = "math.nan", "math.inf", "codes.ABSENT"
@@ -89,7 +90,7 @@ METHODS = {
     "write": _method("output value", "api.write(rt, Output, Value)"),
     "give": _method("semaphore", _ask("GIVE", "Semaphore.code")),
     "try_post": _method("mailbox item", _ask("TRY_POST", "_pack(rt, Mailbox, Item)") + " != 0.0"),
-    "try_fetch": _method("mailbox", "api.try_fetch(rt, Mailbox, _unpack)"),
+    "try_fetch": _method("mailbox", "api.try_fetch(rt, _TRY_FETCH, Mailbox, _unpack)"),
     "retrieve": _method("mailbox", "_unpack(rt, Mailbox)"),
     "count": _method("queue", f"int({_ask('COUNT', 'Queue.code')})"),
     "exit": _method("monitor", _ask("EXIT", "Monitor.code")),
@@ -102,16 +103,18 @@ METHODS = {
         "timer at period", _ask("START_TIMER", "Timer.code", "At", "Period"), {"period": _INF}
     ),
     "stop_timer": _method("timer", _ask("STOP_TIMER", "Timer.code")),
-    "log": _method("log value", _ask("WRITE_LOG", "Log.code", "Value"), {"value": "0.0"}),
+    "log": _method(
+        "log value", "api.tell(rt, _WRITE_LOG, Log.code, 1.0 * Value)", {"value": "0.0"}
+    ),
     "set_speed": _method("speed", _ask("SET_SPEED", value="Speed")),
     "set_power": _method("busy idle", _ask("SET_POWER", "0", "Busy", "Idle"), {"idle": _NAN}),
     "send": _method(
         "network to data bits priority dynamic slot",
-        "api.send(rt, api.address(rt, To), 1.0 * Bits, 1.0 * Priority,"
+        "api.send(rt, _SEND, api.address(rt, To), 1.0 * Bits, 1.0 * Priority,"
         " codes.DYNAMIC_SLOT if Dynamic else int(Slot), _pack(rt, Network, Data))",
         {"bits": _DEFAULT, "priority": _DEFAULT, "dynamic": "False", "slot": "0"},
     ),
-    "receive": _method("network", "api.receive(rt, Network, _unpack)"),
+    "receive": _method("network", "api.receive(rt, _RECEIVE, Network, _unpack)"),
     "pending": _method("network", f"int({_ask('PENDING', 'Network.code')})"),
     "node": _method(
         "network node",
@@ -133,14 +136,14 @@ METHODS = {
 # What `yield rt.receive` does first. Another task may take the message before this one runs.
 AWAIT_MESSAGE = f"""\
 while {METHODS["pending"].template} == 0 and not rt.failure:
-    api.prepare(rt, codes.LISTEN, Network.code, 0.0)
+    api.prepare(rt, _LISTEN, Network.code, 0.0)
     yield
 """
 
 
 def _events(names: str, request: str, defaults: dict[str, str]) -> Method:
     times = "1.0 * At, 1.0 * After" if "at" in names.split() else "0.0, 0.0"
-    template = f"api.ask_events(rt, codes.{request}, Component.code, 1.0 * Tag, {times})"
+    template = f"api.ask_events(rt, _{request}, Component.code, 1.0 * Tag, {times})"
     return _method(names, template, defaults | {"component": "api.Reference(-1)"})
 
 
@@ -151,10 +154,18 @@ CONTEXT = {
         {"at": _DEFAULT, "tag": "codes.UNTAGGED", "after": "0.0"},
     ),
     "cancel": _events("tag component", "CANCEL", {"tag": _DEFAULT}),
-    "due": _method("tag", "api.is_due(rt, 1.0 * Tag)", {"tag": _DEFAULT}),
+    "due": _method("tag", "api.is_due(rt, _DUE, 1.0 * Tag)", {"tag": _DEFAULT}),
     "changed": _method("port", "Port != 0.0"),
     "stop": _method("", "api.halt(rt)"),
 }
+
+
+PRINT_VALUE, PRINT = "api.show(rt, Value, _PRINT_VALUE)", _ask("PRINT", value="Text")
+
+_TEMPLATES = [method.template for method in (METHODS | CONTEXT).values()]
+_NAMES = re.findall(r"\b_[A-Z_]+\b", " ".join([*_TEMPLATES, AWAIT_MESSAGE, PRINT_VALUE, PRINT]))
+# The first is `rt.execute`, which the scheduler answers itself.
+REQUESTS = {name: number for number, name in enumerate(dict.fromkeys(_NAMES), codes.EXECUTE)}
 
 
 def tag_number(name: str) -> float:

@@ -16,19 +16,6 @@ import numpy as np
 from symsim.errors import Line, mistake
 
 _LIBRARIES = {"np": np, "math": math, "np.linalg": np.linalg, "cmath": cmath, "": builtins}
-_NOT_THE_USERS = ("numpy", "scipy", "sympy", "random", "symsim")
-TASK_LIBRARY = (
-    "symsim.networks.",
-    "symsim.files.",
-)  # Their tasks are written as users write theirs.
-
-
-def plain_function(function: Any) -> types.FunctionType | None:
-    """The Python function behind a callable, if it is one that a user wrote."""
-    function = getattr(function, "py_func", function)
-    module = str(getattr(function, "__module__", ""))
-    is_own = module.partition(".")[0] not in _NOT_THE_USERS or module.startswith(TASK_LIBRARY)
-    return function if inspect.isfunction(function) and is_own else None
 
 
 def library_name(value: Any, written: str) -> str | None:

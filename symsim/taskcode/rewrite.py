@@ -9,13 +9,15 @@ import numpy as np
 
 from symsim.errors import suggestion
 from symsim.model import payloads
+from symsim.model.arguments import plain_function
 from symsim.model.definition import Role
 from symsim.model.expressions import is_real
 from symsim.model.objects import Controller
-from symsim.taskcode import calls, introspection
-from symsim.taskcode.capture import Member, NameOf, Self, StateField, Token, device
-from symsim.taskcode.statements import StatementRewriter, has_yield, local_name
-from symsim.taskcode.statics import DYNAMIC, parsed
+from symsim.taskcode import calls
+from symsim.taskcode.code import Member, NameOf, Self, StateField, Token, device
+from symsim.taskcode.statements import StatementRewriter, local_name
+from symsim.taskcode.statics import DYNAMIC
+from symsim.taskcode.syntax import has_yield, parsed
 
 _CONDITIONAL = (ast.BoolOp, ast.IfExp, ast.ListComp)
 _METHODS = {Token.RT: calls.METHODS, Token.CTX: calls.CONTEXT}
@@ -190,6 +192,7 @@ class Rewriter(StatementRewriter):
                 )
                 raise self._statics.refusal(node, f"calls rt.{name} without yield", mend)
             parts = self._arguments(calls.METHODS[name], node)
+            self._code.calls.add(name)
             self._reads |= name == "read"
             self._has_read |= name == "read"
             return parsed(calls.METHODS[name].template, **parts)
@@ -197,6 +200,7 @@ class Rewriter(StatementRewriter):
             if function.attr not in calls.CONTEXT:
                 raise self._unknown(function, list(calls.CONTEXT))
             method = calls.CONTEXT[function.attr]
+            self._code.calls.add(function.attr)
             return parsed(method.template, **self._arguments(method, node))
         stream = function.value if isinstance(function, ast.Attribute) else None
         if (
@@ -207,11 +211,12 @@ class Rewriter(StatementRewriter):
             options = [
                 ast.keyword(keyword.arg, self.visit(keyword.value)) for keyword in node.keywords
             ]
+            self._code.calls.add("random")
             args = [parsed("rt"), *map(self.visit, node.args)]
             return ast.copy_location(
                 ast.Call(parsed(f"draws.{function.attr}"), args, options), node
             )
-        if helper := introspection.plain_function(self._statics.value(function)):
+        if helper := plain_function(self._statics.value(function)):
             if inspect.isgeneratorfunction(helper):
                 mend = f"Write yield from {ast.unparse(node)}."
                 raise self._statics.refusal(node, f"calls {helper.__name__}, which yields", mend)
@@ -288,9 +293,7 @@ class Rewriter(StatementRewriter):
     def visit_YieldFrom(self, node: ast.YieldFrom) -> ast.AST:
         call = node.value
         helper = (
-            introspection.plain_function(self._statics.value(call.func))
-            if isinstance(call, ast.Call)
-            else None
+            plain_function(self._statics.value(call.func)) if isinstance(call, ast.Call) else None
         )
         if not (self._may_yield and helper and inspect.isgeneratorfunction(helper)):
             mend = "`yield from` takes a call of a function that yields, outside segments."

@@ -6,9 +6,10 @@ import types
 from collections.abc import Mapping
 from typing import Any
 
-from symsim.taskcode import introspection
-from symsim.taskcode.capture import Code, Text, Token
-from symsim.taskcode.statics import Statics, parsed
+from symsim.taskcode import calls, introspection
+from symsim.taskcode.code import Builder, Text, Token
+from symsim.taskcode.statics import Statics
+from symsim.taskcode.syntax import has_yield, parsed
 
 _RESERVED = {
     "rt",
@@ -36,7 +37,7 @@ def task(rt):
             yield
         if duration == -math.inf:
             return
-        api.prepare(rt, codes.EXECUTE, 0, float(duration))
+        api.prepare(rt, _EXECUTE, 0, float(duration))
         yield
 """
 
@@ -49,8 +50,12 @@ def local_name(name: str) -> str:
     )
 
 
-def has_yield(node: ast.AST) -> bool:
-    return any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in ast.walk(node))
+def users_name(local: str) -> str:
+    return local[1:-1] if local.endswith("_") else local
+
+
+def _is_remark(node: ast.stmt) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
 
 
 class StatementRewriter(ast.NodeTransformer):
@@ -58,7 +63,7 @@ class StatementRewriter(ast.NodeTransformer):
 
     def __init__(
         self,
-        code: Code,
+        code: Builder,
         function: types.FunctionType,
         bindings: Mapping[str, Any],
         role: str,
@@ -73,6 +78,12 @@ class StatementRewriter(ast.NodeTransformer):
         self._block: list[ast.stmt] = []
         self._is_fresh = self._reads = self._has_read = False
         self._temporaries = 0
+        self._starts = sorted(
+            (node.lineno, node.col_offset)
+            for top in self._tree.body
+            for node in ast.walk(top)
+            if isinstance(node, ast.stmt) and not _is_remark(node)
+        )
         self._afterwards: list[ast.stmt] = []  # What the present statement calls for.
 
     def add(self) -> str:
@@ -108,11 +119,13 @@ class StatementRewriter(ast.NodeTransformer):
     def _statements(self, body: list[ast.stmt]) -> list[ast.stmt]:
         outer, self._block = self._block, []
         for node in body:
-            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+            if _is_remark(node):
                 continue
             first = len(self._block)
             self._block.append(parsed(f"rt.line = {len(self._code.lines)}"))
             self._code.lines.append(self._statics.line(node))
+            number = self._starts.index((node.lineno, node.col_offset)) + 1
+            self._code.statements.append(f"{self._function.__name__} {number}")
             self._statement(node)
             self._block += self._afterwards
             self._afterwards = []
@@ -239,8 +252,8 @@ class StatementRewriter(ast.NodeTransformer):
                 texts.append(
                     Text(None, "".join(str(each.value) for each in spec.values) if spec else "")
                 )
-                self._emit(parsed("api.show(rt, VALUE)", VALUE=value))
-        self._emit(parsed(f"api.ask(rt, codes.PRINT, 0, {len(self._code.texts)}.0, 0.0)"))
+                self._emit(parsed(calls.PRINT_VALUE, Value=value))
+        self._emit(parsed(calls.PRINT, Text=ast.Constant(len(self._code.texts))))
         self._code.texts.append([*texts, Text(str(options.get("end", "\n")))])
 
     def _kept(self, value: ast.expr) -> ast.expr:

@@ -11,29 +11,15 @@ import numpy as np
 
 from symsim.errors import Line, ModelError, SymsimError, suggestion
 from symsim.model import payloads
-from symsim.model.arguments import Function, Unkept, freeze_argument
+from symsim.model.arguments import Function, Unkept, freeze_argument, plain_function
 from symsim.model.expressions import is_real
 from symsim.model.objects import KernelObject
 from symsim.taskcode import introspection
-from symsim.taskcode.capture import Code, Member, Self, StateField, Token
+from symsim.taskcode.code import Builder, Member, Self, StateField, Token
+from symsim.taskcode.syntax import parsed
 
 DYNAMIC: Any = object()
 LONGEST_TUPLE = 1000
-
-
-def parsed(template: str, **parts: ast.expr) -> Any:
-    """Our own statement or expression, with trees in place of some of its names."""
-
-    class Filler(ast.NodeTransformer):
-        def visit_Name(self, node: ast.Name) -> ast.expr:
-            return parts.get(node.id, node)
-
-    tree = ast.parse(template).body[0]
-    for node in ast.walk(tree):
-        for attribute in node._attributes:
-            delattr(node, attribute)
-    tree = Filler().visit(tree)
-    return tree.value if isinstance(tree, ast.Expr) else tree
 
 
 def _is_super(node: ast.expr) -> bool:
@@ -47,7 +33,7 @@ def _plain(value: Any) -> Any:
 class Statics:
     def __init__(
         self,
-        code: Code,
+        code: Builder,
         function: types.FunctionType,
         tree: ast.FunctionDef,
         bindings: Mapping[str, Any],
@@ -162,7 +148,7 @@ class Statics:
 
     def method(self, value: Any) -> tuple[types.FunctionType, Self] | None:
         if isinstance(value, types.MethodType) and self._this:
-            function = introspection.plain_function(value.__func__)
+            function = plain_function(value.__func__)
             return (
                 (function, self._this)
                 if function and value.__self__ is self._this.component

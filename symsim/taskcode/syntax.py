@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 
 class _Filler(ast.NodeTransformer):
@@ -21,10 +22,10 @@ def statements(template: str, **parts: ast.expr) -> list[ast.stmt]:
     return list(_Filler(parts).visit(tree).body)
 
 
-def expression(template: str, **parts: ast.expr) -> ast.expr:
+def parsed(template: str, **parts: ast.expr) -> Any:
+    """The same for one statement or expression."""
     (statement,) = statements(template, **parts)
-    assert isinstance(statement, ast.Expr)
-    return statement.value
+    return statement.value if isinstance(statement, ast.Expr) else statement
 
 
 def names(nodes: Iterable[ast.AST], context: type) -> set[str]:

@@ -78,6 +78,7 @@ def test_a_run_whose_parameters_were_changed_goes_on(folder, simulator):
     assert_close(run.result(), ss.Result.load(folder / "changed result.npz"))
 
 
+@pytest.mark.filterwarnings("ignore:The store .* was begun by")
 @pytest.mark.parametrize("name", ["study", "study from a run"])
 def test_a_half_finished_store_is_finished(folder, simulator, name, tmp_path):
     sim, store = simulator("sampled"), shutil.copytree(folder / f"{name}.zarr", tmp_path / "s.zarr")

@@ -26,6 +26,7 @@ from numba.extending import (
 
 from codegen.native.backend import operations
 from codegen.native.backend.kinds import FunctionType, Native, StructType
+from codegen.native.memory import Overlay
 from codegen.native.routine import ByType, General, Primitive, Routine
 
 
@@ -129,6 +130,8 @@ def _match(key: Any, args: tuple[types.Type, ...]) -> operations.Match:
         if kind not in key.choices and None not in key.choices:
             return None
         key = key.choose(kind)
+    if isinstance(key, type) and issubclass(key, Overlay):
+        return operations.overlay(key, *args)
     if isinstance(key, Primitive) or not isinstance(key, Routine):
         return operations.RULES[key](*args)
     unit = lower(key, tuple(map(types.unliteral, args)))
@@ -151,9 +154,9 @@ def _emitter(key: Any) -> Any:
 
 
 class RoutineType(types.Callable, types.Dummy):
-    def __init__(self, routine: Routine) -> None:
+    def __init__(self, routine: Any) -> None:
         self.routine = routine
-        super().__init__(f"routine({routine.function.__name__})")
+        super().__init__(f"routine({getattr(routine, 'function', routine).__name__})")
 
     @property
     def key(self) -> Any:
@@ -176,12 +179,13 @@ register_model(RoutineType)(models.OpaqueModel)
 
 
 @typeof_impl.register(Routine)
-def _typeof_routine(routine: Routine, _: Any) -> RoutineType:
+@typeof_impl.register(type(Overlay))
+def _typeof_routine(routine: Any, _: Any) -> RoutineType:
     return _routine_type(routine)
 
 
 @functools.cache
-def _routine_type(routine: Routine) -> RoutineType:
+def _routine_type(routine: Any) -> RoutineType:
     lower_builtin(routine, types.VarArg(types.Any))(_emitter(routine))
     return RoutineType(routine)
 

@@ -10,11 +10,12 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-from codegen.native import cpu, memory
+from codegen.native import memory
 from codegen.native.backend import frontend
 from codegen.native.backend.kinds import SPAN, numba_type
 from codegen.native.backend.vector import INDEX, WORD
 from codegen.native.routine import General
+from codegen.native.target import Target
 
 _GUARD = """
 define linkonce_odr void @"{name}_if_any"(i8* %count) alwaysinline {{
@@ -36,22 +37,24 @@ def install_numba_helpers() -> None:
         rtsys.initialize(cpu_target.target_context)
 
 
-def object_code(routines: Sequence[Any], width: int) -> tuple[list[str], bytes]:
+def object_code(routines: Sequence[Any], width: int, target: Target) -> tuple[list[str], bytes]:
     """The symbols that the code imports, and the code. Routine i is the symbol ``entry_i``."""
     with global_compiler_lock:
-        module, machine = _optimised(routines, width)
+        module, machine = _optimised(routines, width, target)
         declared = [f.name for f in module.functions if f.is_declaration]
         imports = [name for name in declared if not name.startswith("llvm.")]
         return imports, machine.emit_object(module)
 
 
-def assembly(routines: Sequence[Any], width: int) -> str:
+def assembly(routines: Sequence[Any], width: int, target: Target) -> str:
     with global_compiler_lock:
-        module, machine = _optimised(routines, width)
+        module, machine = _optimised(routines, width, target)
         return str(machine.emit_assembly(module))
 
 
-def _optimised(routines: Sequence[Any], width: int) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
+def _optimised(
+    routines: Sequence[Any], width: int, target: Target
+) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
     root = frontend.Unit()
     entries = root.create_ir_module("entries")
     for number, routine in enumerate(routines):
@@ -68,12 +71,12 @@ def _optimised(routines: Sequence[Any], width: int) -> tuple[llvm.ModuleRef, llv
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and not value.name.startswith("entry_"):
             value.linkage = "internal"
-    machine = cpu.target_machine()
+    machine = target.machine()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)
-    if width > 1 and "+avx512f" not in cpu.name_and_features()[1]:
+    if width > 1 and not target.has("avx512f"):
         # LLVM would make a masked store of a blend and a store, which takes many times as long.
         module = llvm.parse_assembly(str(module).replace(" store <", " store volatile <"))
     return module, machine

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from codegen.native import cpu, lanes, memory
+from codegen.native import lanes, memory, target
 from codegen.native.backend import elementary
 from codegen.native.backend.kinds import (
     POINTER,
@@ -136,7 +136,7 @@ def _span(builder: Any, pointer: ir.Value, length: ir.Value) -> ir.Value:
 
 
 def _check(context: Any, builder: Any, index: ir.Value, length: ir.Value) -> None:
-    if cpu.checks_bounds():
+    if target.checks_bounds():
         with cgutils.if_unlikely(builder, builder.icmp_unsigned(">=", index, length)):
             context.call_conv.return_exc(builder)
 
@@ -266,6 +266,18 @@ RULES[memory.view] = functools.partial(_view, readonly=False)
 RULES[memory.read_only_view] = functools.partial(_view, readonly=True)
 
 
+def overlay(kind: type[memory.Overlay], span: Any, start: Any) -> Match:
+    record = numba_type(memory.Field("array", kind.dtype()), 1).detail
+
+    def emit(context: Any, builder: Any, value: ir.Value, first: ir.Value) -> ir.Value:
+        last = builder.add(first, WORD(len(kind.names()) - 1))
+        _check(context, builder, last, builder.extract_value(value, 1))
+        pointer = builder.extract_value(value, 0)
+        return _offset(builder, pointer, first, 8, context.get_data_type(record))
+
+    return record(span, types.int64), emit
+
+
 @rule(memory.number_kind)
 def _number_kind(value: Any) -> Match:
     kind = 2 if isinstance(value, types.Boolean) else int(isinstance(value, types.Integer))
@@ -314,7 +326,7 @@ def call_entry(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         flat += [builder.extract_value(value, i) for i in (0, 1)] if is_span else [value]
     kind = ir.FunctionType(INDEX, [value.type for value in flat])
     status = builder.call(builder.bitcast(values[0], kind.as_pointer()), flat)
-    if cpu.checks_bounds():
+    if target.checks_bounds():
         with cgutils.if_unlikely(builder, builder.trunc(status, BIT)):
             context.call_conv.return_exc(builder)
     return context.get_dummy_value()

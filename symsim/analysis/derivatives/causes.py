@@ -64,9 +64,9 @@ class _Rest(NamedTuple):
 class Causes:
     """All that can make an instant, among the variables that are `needed`."""
 
-    def __init__(self, ledger: TangentBuilder, needed: Collection[Variable]) -> None:
-        self._ledger, hybrid = ledger, ledger.hybrid
-        graph, switches = ledger.graph, [s for s in hybrid.switches if s.owner in needed]
+    def __init__(self, builder: TangentBuilder, needed: Collection[Variable]) -> None:
+        self._builder, hybrid = builder, builder.hybrid
+        graph, switches = builder.graph, [s for s in hybrid.switches if s.owner in needed]
         self._jumping = {s.mode for s in switches if s.jumps}
         self._edges = {s.mode: s.owner for s in switches if s.node is None}
         modes = {s.mode for s in switches}
@@ -83,47 +83,49 @@ class Causes:
 
     def shift(self, parameter: Variable, slope: Slope, reached: Collection[Variable]) -> Variable:
         """A held variable with the derivative of the latest instant's time by the parameter."""
-        ledger, t = self._ledger, self._ledger.graph.time
+        builder, t = self._builder, self._builder.graph.time
         self._causes = self._causes or sorted(self._all(), key=lambda cause: not cause.jumps)
-        kept = ledger.start(ledger.new(f"shift by {parameter.name}"), 0.0)
+        kept = builder.start(builder.new(f"shift by {parameter.name}"), 0.0)
         self._shifts[parameter] = kept
         own = [
-            ledger.named(kept.name, c.shift(slope, parameter)) if c.variable in reached else 0.0
+            builder.named(kept.name, c.shift(slope, parameter)) if c.variable in reached else 0.0
             for c in self._causes
         ]
         leaving = [rest.leaves for rest in self._rests.values()]
-        value = choose(reduce(ledger.graph, either, leaving, kept), kept, 0.0)
+        value = choose(reduce(builder.graph, either, leaving, kept), kept, 0.0)
         for cause, shift in zip(reversed(self._causes), reversed(own), strict=True):
-            value = ledger.named(kept.name, choose(cause.is_active, shift, value))
-        value = choose(ledger.is_start, 0.0, if_finite(value))
-        now = ledger.update(kept, choose(ledger.is_first, value, kept))
+            value = builder.named(kept.name, choose(cause.is_active, shift, value))
+        value = choose(builder.is_start, 0.0, if_finite(value))
+        now = builder.update(kept, choose(builder.is_first, value, kept))
         for cause, shift in zip(self._causes, own, strict=True):
             if cause.jumps:
                 apart = differ(shift, now, 1e-6, _least_shift(t, _size(parameter)))
-                ledger.doubt(
+                builder.doubt(
                     f"{parameter.name!r}: {cause.variable.source} acts in the same instant as "
                     "something else, or as the start, and the parameter would part the two",
-                    both(ledger.is_first, cause.is_active, ledger.named("apart", apart)),
+                    both(builder.is_first, cause.is_active, builder.named("apart", apart)),
                 )
         return kept
 
     def doubt_rests(self, parameter: Variable, slope: Slope, shift: Value) -> None:
         """A guard that rests on zero, or only touches it, must not be moved by the parameter."""
-        ledger, t = self._ledger, self._ledger.graph.time
+        builder, t = self._builder, self._builder.graph.time
         for mode, guard in self._detectors:
             if not isinstance(guard, Guard) or (moved := slope(guard.value)) == 0.0:
                 continue
             rest = self._rest(mode, guard)
-            moved = shifted(moved, ledger.rate(guard.value), shift)
-            felt = ledger.named("felt", _is_felt(moved, _size(parameter), guard.value, guard.noise))
-            lasted = both(negation(ledger.is_start), _has_lasted(t, ledger.latest))
+            moved = shifted(moved, builder.rate(guard.value), shift)
+            felt = builder.named(
+                "felt", _is_felt(moved, _size(parameter), guard.value, guard.noise)
+            )
+            lasted = both(negation(builder.is_start), _has_lasted(t, builder.latest))
             stays = 0.0 if mode in self._edges else both(equal(guard.side, 0.0), lasted, felt)
-            stays = ledger.named("rests", stays)
-            touches = both(rest.leaves, rest.counts, ledger.old(felt)) if rest.jumps else 0.0
-            ledger.doubt(
+            stays = builder.named("rests", stays)
+            touches = both(rest.leaves, rest.counts, builder.old(felt)) if rest.jumps else 0.0
+            builder.doubt(
                 f"{parameter.name!r}: {guard.value.source} just touches a switch or rests on it, "
                 "and the parameter would move it to either side",
-                both(ledger.is_first, either(ledger.old(stays), touches)),
+                both(builder.is_first, either(builder.old(stays), touches)),
                 stays,
             )
 
@@ -139,61 +141,61 @@ class Causes:
                 yield self._alarm(mode, detector)
 
     def _tick(self, tick: Variable, clock: Clock) -> _Cause:
-        t = self._ledger.graph.time
+        t = self._builder.graph.time
         return _Cause(tick, tick, lambda slope, _: _tick_shift(t, *clock, *map(slope, clock)))
 
     def _now(self, time: Value) -> Value:
-        ledger = self._ledger
-        return ledger.named("due", _is_now(time, ledger.graph.time, ledger.hybrid.horizon))
+        builder = self._builder
+        return builder.named("due", _is_now(time, builder.graph.time, builder.hybrid.horizon))
 
     def _alarm(self, mode: Variable, alarm: Variable) -> _Cause:
-        old = self._ledger.old
+        old = self._builder.old
         return _Cause(
             mode, self._now(old(alarm)), lambda slope, _: old(slope(alarm)), mode in self._jumping
         )
 
     def _rest(self, mode: Variable, guard: Guard) -> _Rest:
         if guard.value not in self._rests:
-            ledger, side = self._ledger, self._ledger.old(guard.side)
-            rate = ledger.rate(guard.value)
-            grazes = _grazes(ledger.old(rate), ledger.old(ledger.rate(rate)), guard.noise)
+            builder, side = self._builder, self._builder.old(guard.side)
+            rate = builder.rate(guard.value)
+            grazes = _grazes(builder.old(rate), builder.old(builder.rate(rate)), guard.noise)
             leaves = both(_has_crossed(guard.arrived, side), either(equal(side, 0.0), grazes))
             fired = self._edges.get(mode)
-            counts = ledger.graph.successors.get(fired, fired) if fired else 1.0
+            counts = builder.graph.successors.get(fired, fired) if fired else 1.0
             self._rests[guard.value] = _Rest(
-                guard, ledger.named("leaves zero", leaves), counts, mode in self._jumping
+                guard, builder.named("leaves zero", leaves), counts, mode in self._jumping
             )
         return self._rests[guard.value]
 
     def _crossing(self, mode: Variable, guard: Guard) -> _Cause:
-        ledger, old, rest = self._ledger, self._ledger.old, self._rest(mode, guard)
+        builder, old, rest = self._builder, self._builder.old, self._rest(mode, guard)
         crossed = _has_crossed(guard.arrived, old(guard.side))
-        rate = old(ledger.rate(guard.value))
+        rate = old(builder.rate(guard.value))
         return _Cause(
             mode,
-            ledger.named("crossed", both(crossed, negation(rest.leaves), rest.counts)),
+            builder.named("crossed", both(crossed, negation(rest.leaves), rest.counts)),
             lambda slope, _: _crossing_shift(old(slope(guard.value)), rate),
             rest.jumps,
         )
 
     def _arrival(self, delayed: Variable, delay: Delay) -> _Cause:
         """The time and the shift of each jump go through the delay beside it."""
-        ledger, now = self._ledger, self._ledger.old(delay.signal)
-        before = ledger.at_first("delay input", choose(ledger.is_start, delay.history, now))
-        jumped = both(negation(ledger.is_first), differ(now, before, 1e-9, 1e-12))
-        jumped = ledger.named("jumped", jumped)
+        builder, now = self._builder, self._builder.old(delay.signal)
+        before = builder.at_first("delay input", choose(builder.is_start, delay.history, now))
+        jumped = both(negation(builder.is_first), differ(now, before, 1e-9, 1e-12))
+        jumped = builder.named("jumped", jumped)
 
         def passed(value: Variable, initial: float) -> Variable:
             output = delayed.derived(f"{value.name} of jump")
-            line = ledger.delayed(output, delay.lag)
-            kept = ledger.held(output.name, initial, lambda old: choose(jumped, value, old))
-            ledger.graph.definitions |= {line.signal: kept, line.history: initial}
+            line = builder.delayed(output, delay.lag)
+            kept = builder.held(output.name, initial, lambda old: choose(jumped, value, old))
+            builder.graph.definitions |= {line.signal: kept, line.history: initial}
             return output
 
-        sent = passed(ledger.graph.time, -1.0)
+        sent = passed(builder.graph.time, -1.0)
         is_due = self._now(total(sent, delay.lag))
         return _Cause(
             delayed,
-            ledger.named("arrived", both(less(-0.5, sent), is_due)),
+            builder.named("arrived", both(less(-0.5, sent), is_due)),
             lambda slope, parameter: total(passed(self._shifts[parameter], 0.0), slope(delay.lag)),
         )

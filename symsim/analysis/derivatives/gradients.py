@@ -10,10 +10,10 @@ import numpy as np
 from symsim.analysis.derivatives.tangents import USE_DIFFERENCES, Tangents
 from symsim.analysis.errors import NoDerivativeError, no_derivative
 from symsim.analysis.subject import Subject, elements, simulator
-from symsim.api.simulator import Simulator
+from symsim.api.simulator import Simulator, compiled_of
+from symsim.checks import check_memory, number, whole
 from symsim.compiler.pipeline import Extended
-from symsim.errors import SimulationError, listing, unknown
-from symsim.host.options import check_memory, number, refusal, whole
+from symsim.errors import SimulationError, listing, refusal, unknown
 
 METHODS = ("equations", "differences")
 RUN_OPTIONS = ("seed", "rtol", "atol", "step", "max_step")
@@ -55,7 +55,7 @@ class Response:
         options: Mapping[str, Any],
     ) -> None:
         self.plain, self.times, self.runs = simulator(subject), times, 0
-        self._stop, graph = stop, self.plain._plain.plan.graph
+        self._stop, graph = stop, compiled_of(self.plain).plain.plan.graph
         self._choose_parameters(subject.names(free), subject.by_name(params, "params="))
         self._read_options(dict(options))
         for metric in set(metrics) - graph.metrics.keys():
@@ -83,8 +83,8 @@ class Response:
         self.lower, self.upper = (np.full(len(self.names), x) for x in (-math.inf, math.inf))
 
     def _choose_parameters(self, free: list[str], given: dict[str, Any]) -> None:
-        known = self.plain._plain.parameters
-        graph, values = self.plain._plain.plan.graph, {}
+        known = compiled_of(self.plain).plain.parameters
+        graph, values = compiled_of(self.plain).plain.plan.graph, {}
         for name in [*free, *given]:
             known.find(name)
         self._fixed: dict[str, Any] = {}
@@ -161,7 +161,7 @@ class Response:
     def derived(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values and the Jacobian, from the equations."""
         sim, count = self._extended, len(self.names) + 1
-        graph = sim._plain.plan.graph
+        graph = compiled_of(sim).plain.plan.graph
         try:
             traces, figures = self._outcome(sim, point, [*graph.signals], [*graph.metrics])
         except SimulationError as error:

@@ -75,17 +75,17 @@ class Tangents:
         graph.metrics = {name: graph.metrics[name] for name in self.metrics}
         summits = _watch_summits(graph)
         shared = _Shared(TangentBuilder(extract_switches(graph), self.doubts), wanted, summits)
-        graph, by_name = shared.ledger.graph, {p.name: p for p in graph.parameters}
+        graph, by_name = shared.builder.graph, {p.name: p for p in graph.parameters}
         traces = list(wanted)
         for name in self.parameters:
             tangent = _Tangent(shared, by_name[name])
             traces += map(tangent.slope, wanted)
             for metric in self.metrics:
                 shared.report(tangent.of_metric(graph.metrics[metric]))
-        for value in shared.ledger.close():
+        for value in shared.builder.close():
             shared.report(value)
         graph.signals = {TRACES: Named(tuple(traces), (len(traces),), float)} if traces else {}
-        return shared.ledger.hybrid
+        return shared.builder.hybrid
 
 
 def _watch_summits(graph: Graph) -> dict[Variable, Variable]:
@@ -105,9 +105,9 @@ class _Shared:
     """What the derivatives by all the parameters have in common."""
 
     def __init__(
-        self, ledger: TangentBuilder, signals: list[Variable], summits: dict[Variable, Variable]
+        self, builder: TangentBuilder, signals: list[Variable], summits: dict[Variable, Variable]
     ) -> None:
-        self.ledger, hybrid, graph = ledger, ledger.hybrid, ledger.graph
+        self.builder, hybrid, graph = builder, builder.hybrid, builder.graph
         self.reach, self.sloped = Reach(graph), Reach(graph, sloped_variables)
         for variable, value in [*hybrid.fully_frozen.items(), *summits.items()]:
             self.reach.link(variable, variables(value))
@@ -125,21 +125,21 @@ class _Shared:
         flowing += [delay.signal for delay in self.delays.values()]
         self.in_rounds = set(in_order([*flowing, *self.next.values()], graph.definitions))
         self.in_rounds |= graph.edges.keys()
-        self.causes = Causes(self.ledger, self.needed)
+        self.causes = Causes(self.builder, self.needed)
         self._rates: dict[Variable, tuple[Value, Value]] = {}
 
     def report(self, value: Value) -> None:
-        graph = self.ledger.graph
+        graph = self.builder.graph
         name = f".{len(graph.metrics)}"
-        graph.metrics[name] = graph.define(self.ledger.new(name), value)
+        graph.metrics[name] = graph.define(self.builder.new(name), value)
 
     def rates(self, state: Variable) -> tuple[Value, Value]:
         """The rate that the round before found, or that led to the instant, and the rate now."""
         if state not in self._rates:
-            ledger, name = self.ledger, f"{state.name} rate at instant"
-            now = ledger.named(name, if_finite(ledger.old(self.states[state])))
-            kept = ledger.held(name, 0.0, lambda _: now)
-            self._rates[state] = ledger.named(name, choose(ledger.is_first, now, kept)), now
+            builder, name = self.builder, f"{state.name} rate at instant"
+            now = builder.named(name, if_finite(builder.old(self.states[state])))
+            kept = builder.held(name, 0.0, lambda _: now)
+            self._rates[state] = builder.named(name, choose(builder.is_first, now, kept)), now
         return self._rates[state]
 
 
@@ -153,8 +153,8 @@ class _Tangent:
     """
 
     def __init__(self, shared: _Shared, parameter: Variable) -> None:
-        self._shared, self._parameter, self._ledger = shared, parameter, shared.ledger
-        ledger, graph, suffix = shared.ledger, shared.ledger.graph, f"by {parameter.name}"
+        self._shared, self._parameter, self._builder = shared, parameter, shared.builder
+        builder, graph, suffix = shared.builder, shared.builder.graph, f"by {parameter.name}"
         reached = shared.reach.after([parameter]) & shared.needed
         sloped = shared.sloped.after([parameter, graph.time, *shared.states, *shared.delays])
         self._own = {v: v.derived(suffix) for v in shared.initial if v in reached and v in sloped}
@@ -176,7 +176,7 @@ class _Tangent:
         )
         self._add_updates()
 
-        self._end_shift = ledger.named(
+        self._end_shift = builder.named(
             "shift of end", choose(graph.stopped or 0.0, self._latest_shift, 0.0)
         )
         self._at_end = Sensitivity(graph.definitions, self._end_leaf, f"{suffix} at end")
@@ -184,33 +184,33 @@ class _Tangent:
             self._doubt_tie(switch)
 
     def _refuse_play(self, reached: set[Variable]) -> None:
-        graph = self._ledger.graph
+        graph = self._builder.graph
         for memory, signal in self._shared.memories.items():
-            is_held = self._ledger.hybrid.classify(signal) <= Dependence.HELD
+            is_held = self._builder.hybrid.classify(signal) <= Dependence.HELD
             if memory in reached and not is_held and signal not in graph.implicit:
                 what = f"{memory.source} keeps the value of a moving signal, which its equations "
                 raise no_derivative(f"{what}give no derivative of", USE_DIFFERENCES)
 
     def _add_flow(self, reached: set[Variable], suffix: str) -> None:
-        shared, ledger, graph = self._shared, self._ledger, self._ledger.graph
+        shared, builder, graph = self._shared, self._builder, self._builder.graph
         lines = {}
         for delayed, delay in shared.delays.items():
             if delayed in reached or delay.slope in reached:
                 passed, longer = delayed.derived(suffix), self.slope(delay.lag)
-                line = lines[delay] = ledger.delayed(passed, delay.lag)
+                line = lines[delay] = builder.delayed(passed, delay.lag)
                 pairs = (delayed, passed, delay.slope), (delay.slope, line.slope, delay.curvature)
                 for variable, moved, rate in pairs:
                     value = difference(moved, product(rate, longer))
-                    self._leaves[variable] = ledger.named(passed.name, value)
+                    self._leaves[variable] = builder.named(passed.name, value)
                 is_empty = both(equal(delay.lag, 0.0), negation(equal(longer, 0.0)))
                 self._doubt(f"the delay of {delayed.source} is 0", at_end=is_empty)
         for delay, line in lines.items():
             graph.define(line.signal, self.slope(delay.signal))
             graph.define(line.history, self.slope(delay.history))
         for variable, own in self._own.items():
-            ledger.start(own, self.slope(shared.initial[variable]))
+            builder.start(own, self.slope(shared.initial[variable]))
             if variable in shared.states:
-                ledger.hybrid.dependence[own] = Dependence.LINEAR
+                builder.hybrid.dependence[own] = Dependence.LINEAR
                 slope = self.slope(shared.states[variable])
                 graph.derivatives[own] = graph.define(own.derived("rate"), slope)
             elif variable in shared.memories:
@@ -219,31 +219,31 @@ class _Tangent:
 
     def _moved(self, variable: Variable, shift: Value) -> Value:
         """The derivative of a variable with no definition, at a time that shifts."""
-        value = shifted(self._leaves.get(variable, 0.0), self._ledger.rate(variable), shift)
-        return self._ledger.named(f"{variable.name} moved", value)
+        value = shifted(self._leaves.get(variable, 0.0), self._builder.rate(variable), shift)
+        return self._builder.named(f"{variable.name} moved", value)
 
     def _round_leaf(self, variable: Variable) -> Value:
         if variable not in self._shared.states or self._shift == 0.0:
             return self._moved(variable, self._shift)
         rate = self._shared.rates(variable)[0]
         value = shifted(self._leaves.get(variable, 0.0), rate, self._shift)
-        return self._ledger.named(f"{variable.name} moved", value)
+        return self._builder.named(f"{variable.name} moved", value)
 
     def _add_updates(self) -> None:
-        shared, ledger = self._shared, self._ledger
+        shared, builder = self._shared, self._builder
         for variable, own in self._own.items():
             if variable in shared.states and self._shift != 0.0:
                 met, left = map(self._in_round, (variable, shared.next.get(variable, variable)))
                 # Kept apart, so that a round that changes nothing adds an exact zero.
-                gain = ledger.named(f"{own.name} jump", difference(left, met))
-                turn = ledger.named(f"{own.name} turn", difference(*shared.rates(variable)))
-                ledger.update(own, _after_round(own, gain, turn, self._shift))
-                if ledger.hybrid.fully_frozen:
-                    is_lost = _is_not_finite(ledger.old(shared.states[variable]))
+                gain = builder.named(f"{own.name} jump", difference(left, met))
+                turn = builder.named(f"{own.name} turn", difference(*shared.rates(variable)))
+                builder.update(own, _after_round(own, gain, turn, self._shift))
+                if builder.hybrid.fully_frozen:
+                    is_lost = _is_not_finite(builder.old(shared.states[variable]))
                     reason = f"the rate of {variable.name!r} has no value just past a switch"
                     self._doubt(reason, both(is_lost, negation(equal(self._shift, 0.0))))
             elif variable in shared.next:
-                ledger.update(own, self._in_round(shared.next[variable]))
+                builder.update(own, self._in_round(shared.next[variable]))
 
     def _end_leaf(self, variable: Variable) -> Value:
         if variable in self._shared.peaks:
@@ -255,36 +255,38 @@ class _Tangent:
 
         Each candidate is a value and its derivative. The last round leaves one in `after`.
         """
-        ledger, rate = self._ledger, self._ledger.rate(signal)
-        slope = ledger.named(
-            "peak", shifted(*map(ledger.old, (self.slope(signal), rate)), self._shift)
+        builder, rate = self._builder, self._builder.rate(signal)
+        slope = builder.named(
+            "peak", shifted(*map(builder.old, (self.slope(signal), rate)), self._shift)
         )
-        now = [ledger.named("peak", if_finite(each)) for each in (ledger.old(signal), slope)]
+        now = [builder.named("peak", if_finite(each)) for each in (builder.old(signal), slope)]
         after, best = (
-            [ledger.start(ledger.new(name), start) for start in (LOWEST, 0.0)]
+            [builder.start(builder.new(name), start) for start in (LOWEST, 0.0)]
             for name in ("after instant", "peak")
         )
 
         def better(old: Sequence[Value], new: Sequence[Value], wins: Value) -> list[Value]:
             pairs = zip(new, old, strict=True)
-            return [ledger.named("peak", choose(wins, a, b)) for a, b in pairs]
+            return [builder.named("peak", choose(wins, a, b)) for a, b in pairs]
 
         so_far = better(best, after, less(best[0], after[0]))
-        rises = both(negation(ledger.is_start), less(so_far[0], now[0]))
-        merged = better(best, better(so_far, now, rises), ledger.is_first)
+        rises = both(negation(builder.is_start), less(so_far[0], now[0]))
+        merged = better(best, better(so_far, now, rises), builder.is_first)
         for variable, value in zip([*after, *best], [*now, *merged], strict=True):
-            ledger.update(variable, value)
+            builder.update(variable, value)
         at_end = shifted(self.slope(signal), rate, self._end_shift)
-        return ledger.named("peak", choose(_reaches(signal, so_far[0]), at_end, so_far[1]))
+        return builder.named("peak", choose(_reaches(signal, so_far[0]), at_end, so_far[1]))
 
     def of_metric(self, metric: Variable) -> Value:
-        ledger, graph = self._ledger, self._ledger.graph
+        builder, graph = self._builder, self._builder.graph
         if self._shift != 0.0:
             changes = [
-                differ(if_finite(value), ledger.at_first("metric", ledger.old(value)), 1e-6, 1e-12)
-                for value in (metric, ledger.named("metric", self.slope(metric)))
+                differ(
+                    if_finite(value), builder.at_first("metric", builder.old(value)), 1e-6, 1e-12
+                )
+                for value in (metric, builder.named("metric", self.slope(metric)))
             ]
-            is_at_end = both(equal(ledger.latest, graph.time), negation(graph.stopped or 0.0))
+            is_at_end = both(equal(builder.latest, graph.time), negation(graph.stopped or 0.0))
             moves = negation(equal(self._latest_shift, 0.0))
             reason = f"it moves an instant across the stop time, which changes {metric.name!r}"
             self._doubt(reason, at_end=both(is_at_end, moves, either(*changes)))
@@ -292,8 +294,8 @@ class _Tangent:
 
     def _doubt_tie(self, switch: Switch) -> None:
         """A switch that makes no instants must not stand exactly on its border."""
-        ledger, guard = self._ledger, self._ledger.named("guard", switch.guard)
-        is_fixed = ledger.hybrid.classify(guard) is Dependence.FIXED
+        builder, guard = self._builder, self._builder.named("guard", switch.guard)
+        is_fixed = builder.hybrid.classify(guard) is Dependence.FIXED
         in_rounds = switch.owner in self._shared.in_rounds and not is_fixed and self._shared.next
         slope = (self._in_round if in_rounds else self._at_end)(guard)
         if slope == 0.0:
@@ -308,7 +310,7 @@ class _Tangent:
         self._doubt(reason, *((tie, 0.0) if in_rounds else (0.0, tie)))
 
     def _doubt(self, reason: str, in_round: Value = 0.0, at_end: Value = 0.0) -> None:
-        self._ledger.doubt(f"{self._parameter.name!r}: {reason}", in_round, at_end)
+        self._builder.doubt(f"{self._parameter.name!r}: {reason}", in_round, at_end)
 
 
 def _on_border(switch: Switch, guard: Value) -> Value:

@@ -13,8 +13,8 @@ from symsim.analysis.timing.traffic import Traffic
 from symsim.analysis.timing.values import Values
 from symsim.analysis.timing.workload import Workload
 from symsim.compiler import pipeline
-from symsim.host.options import refusal
-from symsim.results.result import Result
+from symsim.errors import refusal
+from symsim.results.result import Result, recording_of
 
 SPARE_PASSES = 30
 
@@ -90,8 +90,8 @@ def _of_run(run: Any, subject: Subject, params: Any) -> dict[str, Any]:
     if not isinstance(run, Result):
         raise refusal(f"The result is {run!r:.60}", "Give what Simulator.run returned.")
     # One that was loaded from a file knows only its model's name.
-    is_foreign = hasattr(run, "_plan") and run._plan.graph.owner != subject.definition.owner
-    if is_foreign or run.name != subject.definition.kind:
+    owner = recording_of(run).selection.catalogue.owner
+    if owner not in (None, subject.definition.owner) or run.name != subject.definition.kind:
         raise refusal("The result is of another model", "Give one of this model.")
     if params is not None:
         raise refusal(

@@ -8,11 +8,11 @@ from symsim.analysis.timing.activities import Task
 from symsim.analysis.timing.traffic import Sending, Traffic
 from symsim.analysis.timing.windows import Stream
 from symsim.analysis.timing.workload import Workload
-from symsim.errors import unknown
-from symsim.host.options import refusal, whole
+from symsim.checks import whole
+from symsim.errors import refusal, unknown
 from symsim.model import objects
-from symsim.model.diagram import Handle, path_of
 from symsim.model.expressions import Signal, expression, is_whole
+from symsim.model.handles import Handle, path_of
 
 _FRAME = ("bits", "priority", "to", "count", "network")
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from symsim.analysis.timing.windows import times
 from symsim.codes import ABSENT
-from symsim.taskcode.capture import Code
+from symsim.taskcode.code import Code
 
 _OPERATORS = {
     ast.Add: operator.add,
@@ -33,12 +33,12 @@ def _called(node: ast.AST) -> str:
 def _request(node: Any) -> Request | None:
     called = _called(node)
     if called in ("api.ask", "api.prepare"):
-        name, target = node.args[1].attr, node.args[2]
+        name, target = ast.unparse(node.args[1]).removeprefix("_"), node.args[2]
         return Request(
             name, target.args[1] if _called(target) == "_pack" else target, node.args[3:]
         )
     if called == "api.send":
-        _, address, bits, priority, *_, parcel = node.args
+        _, _, address, bits, priority, *_, parcel = node.args
         return Request("SEND", parcel.args[1], [address.args[1], bits, priority])
     return None
 

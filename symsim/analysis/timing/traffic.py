@@ -11,8 +11,7 @@ from symsim.compiler.hierarchy import Scope
 from symsim.compiler.realtime.layout import spec_of
 from symsim.model.objects import KernelObject
 from symsim.model.payloads import NUMBER
-from symsim.networks.wired import CAN
-from symsim.taskcode.capture import NameOf
+from symsim.taskcode.code import NameOf
 
 
 class Sending(NamedTuple):
@@ -30,8 +29,8 @@ class Medium:
         spec, values = spec_of(scope).network, workload.values
         assert spec and scope.parent
         self._values, self.words = values, (spec.payload or NUMBER).words
-        self.bus = Bus(scope.source.block, not spec.network._by_priority)
-        self.is_can = isinstance(spec.network, CAN)
+        self.bus = Bus(scope.source.block, not spec.by_priority)
+        self.is_can = spec.medium.module == "can"
         if not self.is_can:
             self.bus.doubt = f"only CAN is analysed, and this is {scope.source.kind}"
         self._rate, self._shortest = (
@@ -39,7 +38,7 @@ class Medium:
         )
         self.nodes = {scope.parent.prefix + path: k for k, path in enumerate(spec.members, 1)}
         self._delays = [
-            [values.ticks(values.number(delay, scope)) for delay in member.settings]
+            [values.ticks(values.number(delay, scope)) for delay in member.settings.values()]
             if self.is_can
             else [0.0, 0.0]
             for member in spec.members.values()
@@ -96,14 +95,14 @@ class Traffic:
         return [self.media[name] for name in names]
 
     def in_code(self, task: Task) -> list[Sending]:
-        (scope, _, conduct), found = self._workload.sources[task], []
-        for request, count in conduct.each("SEND"):
+        (scope, _, effects), found = self._workload.sources[task], []
+        for request, count in effects.each("SEND"):
             address, bits, priority = request.values
-            node, number = conduct.captured(address), conduct.exact(address)
+            node, number = effects.captured(address), effects.exact(address)
             place = located(node, scope) if isinstance(node, KernelObject) else None
             to = place[0] if place else None if math.isnan(number) else number
-            frame = conduct.largest(bits), conduct.exact(priority), count
-            media = self._meant(conduct.captured(request.target), scope)
+            frame = effects.largest(bits), effects.exact(priority), count
+            media = self._meant(effects.captured(request.target), scope)
             found += [Sending(medium.bus.name, to, *frame) for medium in media]
         return found
 

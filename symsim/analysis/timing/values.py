@@ -11,8 +11,7 @@ from codegen.symbolic.terms import Value, Variable, in_order, is_number, substit
 from symsim.compiler import pipeline
 from symsim.compiler.elements import Expander
 from symsim.compiler.hierarchy import Formula, Node, Scope, unfold
-from symsim.errors import users_line
-from symsim.host.options import refusal
+from symsim.errors import refusal, users_line
 from symsim.host.parameters import Parameters
 from symsim.model import expressions as ex
 from symsim.model.definition import Definition

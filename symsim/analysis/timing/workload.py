@@ -16,9 +16,10 @@ from symsim.analysis.timing.windows import Stream
 from symsim.codes import POLICIES
 from symsim.compiler.hierarchy import Scope
 from symsim.compiler.realtime.layout import spec_of
-from symsim.host.options import refusal
-from symsim.model.objects import KernelObject, TaskSpec
-from symsim.taskcode.capture import NameOf
+from symsim.errors import refusal
+from symsim.model.objects import KernelObject
+from symsim.realtime.specs import TaskSpec
+from symsim.taskcode.code import NameOf
 
 _WAITS = ("SLEEP", "SLEEP_UNTIL", "TAKE", "POST", "FETCH", "WAIT", "LISTEN")
 _CHANGES = ("priority", "period", "deadline", "absolute_deadline", "cpu")
@@ -36,7 +37,7 @@ class Source(NamedTuple):
 
     scope: Scope
     spec: TaskSpec
-    conduct: TaskEffects
+    effects: TaskEffects
 
 
 class Settings(NamedTuple):
@@ -76,7 +77,8 @@ class Workload:
 
     def _add_kernel(self, scope: Scope) -> None:
         spec, path, values = spec_of(scope), scope.source.block, self.values
-        policy, drift, _, speed, switch = (values.number(each, scope) for each in spec.settings[:5])
+        names = ("policy", "drift", "speed", "switch_time")
+        policy, drift, speed, switch = (values.number(spec.settings[name], scope) for name in names)
         settings = self._settings[path] = Settings([*POLICIES, ""][int(policy)], 1 + drift, speed)
         self.cpus[path] = [
             Cpu(f"{path}[{k}]" if spec.cpus > 1 else path, False, values.ticks(switch))
@@ -117,7 +119,9 @@ class Workload:
         if period < math.inf:
             task.clocks.append(Stream(values.spacing(period / settings.pace)))
         if releases := sorted(values.number(each, scope) / settings.pace for each in spec.releases):
-            clock_offset = values.number(spec_of(scope).settings[2], scope) / settings.pace
+            clock_offset = (
+                values.number(spec_of(scope).settings["clock_offset"], scope) / settings.pace
+            )
             task.clocks.append(self._listed(releases, clock_offset))
         source = Source(
             scope, spec, TaskEffects(spec.code, lambda each: values.number(each, scope))
@@ -134,18 +138,18 @@ class Workload:
         return Stream(self.values.spacing(gap) - 1, most=len(releases))
 
     def _time(self, task: Task, source: Source, settings: Settings) -> None:
-        (scope, spec, conduct), values = source, self.values
+        (scope, spec, effects), values = source, self.values
 
         def duration(request: Request, per: float) -> float:
-            return values.ticks(max(conduct.largest(request.values[0]), 0.0) / per)
+            return values.ticks(max(effects.largest(request.values[0]), 0.0) / per)
 
-        task.execution = conduct.most(["EXECUTE"], lambda each: duration(each, settings.speed))
+        task.execution = effects.most(["EXECUTE"], lambda each: duration(each, settings.speed))
         if spec.wcet is not None:
             wcet = values.number(spec.wcet, scope) / settings.speed
             if not wcet >= 0:
                 what = f"The wcet of task {task.name!r} ({spec.line}) is {spec.wcet}"
                 raise refusal(what, "Give a time of 0 or more, made of numbers and parameters.")
-            pieces = conduct.most(["EXECUTE"], lambda _: 1.0)
+            pieces = effects.most(["EXECUTE"], lambda _: 1.0)
             if task.execution == math.inf:
                 # Each piece is rounded to ticks by itself.
                 spare = (pieces - 1) / 2 if pieces < math.inf else 0.0
@@ -153,11 +157,11 @@ class Workload:
             elif task.execution > values.ticks(wcet) + pieces:
                 task.remark = "its code can execute for longer than its wcet, and that counts"
             task.execution = max(task.execution, values.ticks(wcet))
-        task.suspensions = conduct.most(_WAITS, lambda _: 1.0)
-        task.waiting = conduct.most(
+        task.suspensions = effects.most(_WAITS, lambda _: 1.0)
+        task.waiting = effects.most(
             _WAITS, lambda each: duration(each, settings.pace) if each.name == "SLEEP" else math.inf
         )
-        task.entries = conduct.most(["ENTER"], lambda _: 1.0)
+        task.entries = effects.most(["ENTER"], lambda _: 1.0)
 
     def speed(self, task: Task) -> float:
         return self._settings[task.kernel].speed
@@ -210,14 +214,14 @@ class Workload:
 
     def _targets(self, request: Request, task: Task, table: Mapping[Any, Task]) -> list[Task]:
         """All that it could be, if the code chooses as it runs."""
-        scope, _, conduct = self.sources[task]
-        if conduct.is_itself(request.target):
+        scope, _, effects = self.sources[task]
+        if effects.is_itself(request.target):
             return [task]
-        place = located(conduct.captured(request.target), scope)
+        place = located(effects.captured(request.target), scope)
         return [table[place]] if place in table else [t for t in table.values() if t.is_shown]
 
     def _add_requests(self, source: Source, task: Task) -> None:
-        for request, count in source.conduct.requests:
+        for request, count in source.effects.requests:
             name = request.name
             if name == "SET_SPEED":
                 self._doubt(task.kernel, f"{task.name!r} changes the speed")
@@ -225,12 +229,12 @@ class Workload:
                 for target in self._targets(request, task, self._timers):
                     target.release_at_will(f"{task.name!r} starts its timer: give intervals=")
             elif name in ("POST", "TRY_POST"):
-                mailbox = located(source.conduct.captured(request.target), source.scope)
+                mailbox = located(source.effects.captured(request.target), source.scope)
                 for place, readers in self._readers.items():
                     for reader in readers if mailbox in (place, None) else ():
                         reader.causes.append(Cause(task, count))
             elif name == "CREATE_JOB":
-                after, is_absolute = map(source.conduct.exact, request.values)
+                after, is_absolute = map(source.effects.exact, request.values)
                 for target in self._targets(request, task, self._tasks):
                     if is_absolute or math.isnan(after) or count == math.inf:
                         target.release_at_will(f"{task.name!r} creates its jobs: give intervals=")
@@ -281,11 +285,11 @@ class Workload:
     def _group_monitors(self) -> None:
         users: dict[Any, list[Task]] = collections.defaultdict(list)
         order: dict[Any, set[Any]] = collections.defaultdict(set)
-        for task, (scope, _, conduct) in self.sources.items():
-            for request, _ in conduct.each("ENTER"):
-                users[located(conduct.captured(request.target), scope)].append(task)
-            for pair in conduct.nesting():
-                outer, inner = (located(conduct.captured(each), scope) for each in pair)
+        for task, (scope, _, effects) in self.sources.items():
+            for request, _ in effects.each("ENTER"):
+                users[located(effects.captured(request.target), scope)].append(task)
+            for pair in effects.nesting():
+                outer, inner = (located(effects.captured(each), scope) for each in pair)
                 order[inner] |= {outer} - {inner}
         if None in users:
             for kernel in {task.kernel for tasks in users.values() for task in tasks}:

@@ -10,21 +10,22 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
-from symsim import documents, networks
+from symsim import blocks, documents, networks
 from symsim.api.file.values import Reader, payload_from, payload_options
 from symsim.api.file.writing import TASK_SETTINGS
 from symsim.documents import require
 from symsim.errors import users_line
 from symsim.files.can import CanDatabase
 from symsim.model import block, payloads
-from symsim.model.arguments import Function, Recalled, Unkept
+from symsim.model.arguments import Function, Recalled, Unkept, arguments_of, plain_function
 from symsim.model.definition import Check, Definition, Equation, Port, Role, Rule
-from symsim.model.diagram import Device, Diagram
+from symsim.model.diagram import Device, Diagram, draft_of
 from symsim.model.objects import KernelObject, Task
 from symsim.realtime.component import Component
 from symsim.realtime.kernel import Kernel
+from symsim.realtime.specs import kernel_spec
 from symsim.taskcode import introspection
-from symsim.taskcode.capture import Code
+from symsim.taskcode.code import Code
 
 _DTYPES = {"float": float, "int": int, "bool": bool, "str": str}
 _FIELDS = {
@@ -58,9 +59,7 @@ class _Provided:
         ):
             while isinstance(item, Task | Recalled):
                 item = item.function
-            if isinstance(item, type) or (
-                item := callable(item) and introspection.plain_function(item)
-            ):
+            if isinstance(item, type) or (item := callable(item) and plain_function(item)):
                 self._items.append(item)
 
     def missing(self, name: str, exists: bool) -> Exception:
@@ -79,9 +78,7 @@ class _Provided:
             return found
         if wanted.module:
             require(wanted.module in _LIBRARIES, f"{wanted.module!r} is not a library of tasks")
-            return introspection.plain_function(
-                vars(importlib.import_module(wanted.module))[wanted.name]
-            )
+            return plain_function(vars(importlib.import_module(wanted.module))[wanted.name])
         named = [
             item
             for item in self._items
@@ -109,22 +106,27 @@ class _Provided:
 class _Loader:
     def __init__(self, model: Diagram, provided: _Provided, subsystems: list[Diagram]) -> None:
         self._model, self._provided, self._subsystems = model, provided, subsystems
-        self._read, self._line = Reader(model._owner, model.__getitem__, {}, set()), users_line()
+        self._draft = draft_of(model)
+        self._read, self._line = (
+            Reader(self._draft.owner, model.__getitem__, {}, set()),
+            users_line(),
+        )
         self._tasks: dict[tuple[str, ...], Task] = {}
 
     def load(self, saved: Mapping[str, Any]) -> None:
-        model, own, blocks = self._model, self._model._definition, saved.get("blocks", {})
+        model, own, children = self._model, self._draft.definition, saved.get("blocks", {})
         self._fill(own, saved, self._read)
-        for name, child in blocks.items():
+        for name, child in children.items():
             self._add(name, child)
         for stage in (self._add_objects, self._attach, self._add_tasks):
-            for name, child in blocks.items():
+            for name, child in children.items():
                 stage(name, child)
         for name, value in saved.get("metrics", {}).items():
             model.metric(name, self._read.expression(value))
         for name, port in own.ports.items():
             if name not in own.children:
-                model._claim(name, "signal", *["column"] * (port.role is Role.PARAMETER))
+                spaces = ("signal", "column") if port.role is Role.PARAMETER else ("signal",)
+                self._draft.claim(name, *spaces)
         for path in (
             *self._read.signals,
             *own.equations,
@@ -143,6 +145,7 @@ class _Loader:
             size,
             _DTYPES[saved.get("dtype", "float")],
             record,
+            "event" in saved,
         )
 
     def _fill(self, definition: Definition, saved: Mapping[str, Any], read: Reader) -> None:
@@ -182,14 +185,23 @@ class _Loader:
             **{key: read.expression(saved.get(key)) for key in ("enable", "period", "offset")},
             "index": saved.get("index"),
         }
-        makers = {"block": self._block, "device": self._device, "component": self._component}
+        makers: dict[str, Any] = {"block": self._block, "library": self._library_block}
+        makers |= {"device": self._device, "component": self._component}
         kind = next(iter(saved))
         item = self._subsystems[saved[kind]] if kind == "subsystem" else makers[kind](saved)
-        spec = self._model.add(name, item, reset="reset" in saved, **options)._item.kernel
-        if spec and "code" in saved:
+        self._model.add(name, item, reset="reset" in saved, **options)
+        if "code" in saved and (
+            spec := kernel_spec(self._draft.definition.children[name].definition)
+        ):
             self._provided.check(
                 spec.policy or spec.tasks[0].code, saved["code"], saved.get("component", name)
             )
+
+    def _library_block(self, saved: Mapping[str, Any]) -> block.Block:
+        require(saved["library"] in blocks.__all__, f"the library has no {saved['library']!r}")
+        read = Reader(self._draft.owner, None, {}, self._read.signals)
+        made: block.Block = getattr(blocks, saved["library"])(**read.arguments(saved["arguments"]))
+        return made
 
     def _block(self, saved: Mapping[str, Any]) -> Definition:
         ports = saved.get("ports", {})
@@ -225,12 +237,12 @@ class _Loader:
         kinds = {name: getattr(networks, name) for name in networks.__all__}
         kinds |= {"Kernel": Kernel, "CanDatabase": CanDatabase}
         require(issubclass(kind := kinds[saved["device"]], Device), f"{kind.__name__} is no device")
-        arguments = {key: self._read.value(value) for key, value in saved["arguments"].items()}
+        arguments = self._read.arguments(saved["arguments"])
         functions = {key: value for key, value in arguments.items() if isinstance(value, Function)}
         device: Device = kind(
             **arguments | {key: self._recalled(saved["code"]) for key in functions}
         )
-        device._arguments |= functions
+        arguments_of(device).update(functions)
         return device
 
     def _component(self, saved: Mapping[str, Any]) -> Component:
@@ -244,15 +256,10 @@ class _Loader:
             fields[name] = _FIELDS[Role(next(iter(own)))](
                 0.0, dtype=record or _DTYPES[own.get("dtype", "float")]
             )
-        read = self._read.with_fields({name: field._symbol for name, field in fields.items()})
+        read = self._read.with_fields({name: field._sympy_() for name, field in fields.items()})
         for name, field in fields.items():
-            port = self._port(saved["fields"][name], read)
-            field._value, field._size, field._is_event = (
-                port.value,
-                port.size,
-                "event" in saved["fields"][name],
-            )
-            vars(component)[name], field._name = field, name
+            block.match_port(field, self._port(saved["fields"][name], read))
+            setattr(component, name, field)
         if block.fields_of(component).keys() != fields.keys():
             raise self._provided.missing(saved["component"], True)
         vars(component)["_recalled"] = self._recalled(saved["code"], has_function=False)
@@ -303,7 +310,7 @@ class _Loader:
             declare = kernel.task(
                 name=key,
                 releases=[read.expression(time) for time in own.get("releases", ())],
-                server=KernelObject(self._model._owner, name, "server", own["server"])
+                server=KernelObject(self._draft.owner, name, "server", own["server"])
                 if "server" in own
                 else None,
                 cpu=own.get("cpu", 0),
@@ -316,7 +323,9 @@ class _Loader:
             self._tasks[name, key] = declare(
                 self._recalled(code) if code else self._tasks[tuple(own["like"])]
             )
-            tasks = kernel._spec.tasks
+            spec = kernel_spec(self._draft.definition.children[name].definition)
+            assert spec
+            tasks = spec.tasks
             tasks[-1] = tasks[-1]._replace(is_handler="handler" in own)
             if code:
                 self._provided.check(tasks[-1].code, code, code["functions"][0][1])

@@ -144,12 +144,12 @@ def payload_options(saved: Any) -> dict[str, Any]:
 
 
 class Reader:
-    """`signals` collects the names that were used. `handle` gives the handle for one."""
+    """`signals` collects the names that were used. `handle`, if given, finds the handle for one."""
 
     def __init__(
         self,
         owner: int,
-        handle: Callable[[str], Any],
+        handle: Callable[[str], Any] | None,
         fields: Mapping[str, sp.Symbol],
         signals: set[str],
     ) -> None:
@@ -188,15 +188,18 @@ class Reader:
         )
         return Trigger(saved[0], tuple(map(self.expression, saved[1:])))
 
+    def arguments(self, saved: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: self.value(value) for key, value in saved.items()}
+
     def value(self, saved: Any) -> Any:
         if not isinstance(saved, dict):
             return [self.value(item) for item in saved] if isinstance(saved, list) else saved
         ((kind, content),) = saved.items()
         match kind:
             case "expression":
-                return (
-                    self._handle(content) if isinstance(content, str) else self.expression(content)
-                )
+                if self._handle and isinstance(content, str):
+                    return self._handle(content)
+                return self.expression(content)
             case "trigger":
                 return self.trigger(content)
             case "object":

@@ -1,31 +1,47 @@
 """A model as JSON: what the user declared, with users' code only by its name and a digest.
 
-`loading` is the way back.
+`reading` is the way back.
 """
 
+import enum
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import sympy as sp
 
-from symsim import documents
-from symsim.api.file.values import Writer, payload_as_json
+from symsim import blocks, documents
+from symsim.api.file.values import Reader, Writer, payload_as_json
+from symsim.blocks.former import FORMER
 from symsim.model.arguments import Unkept, freeze_argument
+from symsim.model.block import describe
 from symsim.model.definition import Child, Definition, Port, Role, Rule
 from symsim.model.expressions import Numbers
-from symsim.model.objects import KernelSpec, TaskSpec
-from symsim.taskcode.capture import Code
+from symsim.realtime.specs import KernelSpec, TaskSpec, kernel_spec
+from symsim.taskcode.code import Code
 
 TASK_SETTINGS = ("priority", "period", "deadline", "budget", "offset", "wcet")
 
 
+class Form(enum.Enum):
+    """How library blocks are written."""
+
+    DECLARED = "by name and arguments"
+    EQUATIONS = "like any other block"
+    FORMER = "by the equations that release 0.1.0 had for them"
+
+
 def save_model(model: Definition, resolution: float, path: Any) -> None:
-    documents.write(path, documents.text_of("model", _Saver(False).whole(model, resolution)))
+    content = _Saver(Form.DECLARED, sorts=False).whole(model, resolution)
+    documents.write(path, documents.text_of("model", content, indent=1))
 
 
-def fingerprint(model: Definition, resolution: float) -> str:
-    """By which a file knows the model that wrote it, in any process and any release."""
-    return documents.digest(_Saver(True).whole(model, resolution))
+def fingerprints(model: Definition, resolution: float) -> list[str]:
+    """By any of these a file knows the model that wrote it, in any process and any release."""
+    forms = (
+        [Form.EQUATIONS, Form.DECLARED, Form.FORMER] if FORMER else [Form.EQUATIONS, Form.DECLARED]
+    )
+    return [documents.digest(_Saver(form, sorts=True).whole(model, resolution)) for form in forms]
 
 
 def _given(**entries: Any) -> dict[str, Any]:
@@ -38,8 +54,8 @@ def _given(**entries: Any) -> dict[str, Any]:
 
 
 class _Saver:
-    def __init__(self, sorts: bool) -> None:
-        self._sorts, self._write = sorts, Writer(sorts, {})
+    def __init__(self, form: Form, sorts: bool) -> None:
+        self._form, self._sorts, self._write = form, sorts, Writer(sorts, {})
         self._models: list[dict[str, Any]] = []
         self._numbers: dict[Definition, int] = {}
 
@@ -49,7 +65,10 @@ class _Saver:
 
     def _model(self, model: Definition) -> dict[str, Any]:
         codes: dict[int, list[str]] = {}
-        children = {name: self._child(name, child, codes) for name, child in model.children.items()}
+        children = {
+            name: self._child(name, child, model.owner or 0, codes)
+            for name, child in model.children.items()
+        }
         metrics = {
             name: self._write.expression(metric.value) for name, metric in model.metrics.items()
         }
@@ -79,16 +98,14 @@ class _Saver:
             },
         )
 
-    def _child(self, name: str, child: Child, codes: dict[int, list[str]]) -> dict[str, Any]:
+    def _child(
+        self, name: str, child: Child, owner: int, codes: dict[int, list[str]]
+    ) -> dict[str, Any]:
         inner, write = child.definition, self._write
-        if inner.kernel:
-            content = self._device(name, inner, inner.kernel, codes)
+        if spec := kernel_spec(inner):
+            content = self._device(name, inner, spec, codes)
         elif inner.owner is None:
-            content = {
-                "block": inner.kind,
-                **_order(inner),
-                **self._equations(inner, Writer(self._sorts, inner.symbols)),
-            }
+            content = self._block(inner, owner)
         else:
             if inner not in self._numbers:
                 self._models.append(self._model(inner))
@@ -101,12 +118,41 @@ class _Saver:
             reset=child.reset,
         )
 
+    def _block(self, block: Definition, owner: int) -> dict[str, Any]:
+        content = self._by_equations(block, block.kind)
+        is_changed = self._form is Form.FORMER and block.kind in FORMER
+        if block.arguments is None or not (self._form is Form.DECLARED or is_changed):
+            return content
+        # Its arguments may hold a function, and its fields may have been set afterwards.
+        try:
+            arguments = {
+                key: self._write.value(value) for key, value in sorted(block.arguments.items())
+            }
+            again = self._remade(getattr(blocks, block.kind), arguments, owner, block.kind)
+        except (AttributeError, TypeError, ValueError):
+            return content
+        if again != content:
+            return content
+        if is_changed:
+            return self._remade(FORMER[block.kind], arguments, owner, block.kind)
+        return {"library": block.kind, "arguments": arguments}
+
+    def _remade(
+        self, kind: type, arguments: Mapping[str, Any], owner: int, name: str
+    ) -> dict[str, Any]:
+        block = kind(**Reader(owner, None, {}, set()).arguments(arguments))
+        return self._by_equations(describe(block, name), name)
+
+    def _by_equations(self, block: Definition, kind: str) -> dict[str, Any]:
+        equations = self._equations(block, Writer(self._sorts, block.symbols))
+        return {"block": kind, **_order(block), **equations}
+
     def _device(
         self, name: str, definition: Definition, spec: KernelSpec, codes: dict[int, list[str]]
     ) -> dict[str, Any]:
         if spec.component:
             return self._component(definition, spec)
-        write, arguments = self._write, dict(sorted(spec.arguments.items()))
+        write, arguments = self._write, dict(sorted((definition.arguments or {}).items()))
         content = {
             "device": definition.kind,
             "arguments": {k: write.value(v) for k, v in arguments.items()},
@@ -117,7 +163,7 @@ class _Saver:
         if network := spec.network:
             nodes = {
                 path: _given(
-                    settings=[*map(write.expression, settings)],
+                    settings=[*map(write.expression, settings.values())],
                     position=[*map(write.expression, position)],
                 )
                 for path, _, settings, position in network.members.values()
@@ -174,6 +220,11 @@ class _Saver:
             }
             for table in code.taken
         ]
+        if self._sorts and self._form is Form.DECLARED and code.given[0].module:
+            # The library's own tasks are known by what they were given.
+            merged = {text: value for table in taken for text, value in table.items()}
+            given = sorted(text for text in merged if text.partition(".")[0] in code.args)
+            return {"functions": [*map(list, code.given)], "takes": {k: merged[k] for k in given}}
         content = {
             "functions": [list(function) for function in code.given],
             "sources": code.sources,

@@ -10,9 +10,9 @@ import sympy as sp
 from codegen.symbolic.terms import Value, Variable, resolved
 from symsim.compiler.display import notation
 from symsim.compiler.display.readable import Reader, condition
-from symsim.compiler.elements import element_names
 from symsim.compiler.graph import Graph, Source
 from symsim.errors import unknown
+from symsim.model.expressions import element_names
 from symsim.model.handles import Operand
 
 MOST_LINES_SHOWN = 60

@@ -11,8 +11,9 @@ from symsim.compiler.realtime.layout import Layout, Place, spec_of
 from symsim.errors import mistake
 from symsim.model.definition import Role
 from symsim.model.payloads import NUMBER
-from symsim.realtime.component import ComponentSpec
-from symsim.taskcode.capture import Member
+from symsim.realtime.specs import ComponentSpec
+from symsim.runtime.components.events import MOST_TAGS
+from symsim.taskcode.code import Member
 
 _KINDS = {float: codes.FLOATS, int: codes.INTEGERS, bool: codes.BYTES}
 
@@ -120,6 +121,7 @@ def _add_port(layout: Layout, scope: Scope, member: Member, has_source: bool) ->
             ]
     return layout.add(
         "ports",
+        f"{path}.{member.name}",
         component=layout.places[path, "component"].number,
         address=address[id(member)],
         words=len(values),
@@ -136,7 +138,9 @@ def _add_component(layout: Layout, scope: Scope, borders: list[int]) -> None:
     spec, inputs = _component(scope), layout.records["ports"][borders[0] : borders[1]]
     layout.add(
         "components",
+        scope.source.block,
         task=layout.places[scope.source.block, "code"].number,
+        first_tag=MOST_TAGS * len(layout.records["components"]),
         hooks=sum(1 << codes.HOOKS.index(hook) for hook in spec.hooks),
         settings=layout.timing(spec.timing[0], spec.timing[1], scope, scope.source.line)
         if spec.timing

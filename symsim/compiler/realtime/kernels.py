@@ -9,22 +9,28 @@ from codegen.symbolic.terms import Value, Variable
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.compiler.graph import Graph
-from symsim.compiler.hierarchy import Node, Scope
+from symsim.compiler.hierarchy import Hierarchy, Node, Scope
 from symsim.compiler.realtime import components, networks
-from symsim.compiler.realtime.layout import Layout, Place, Realtime, Span, TaskInfo, spec_of, stream
-from symsim.compiler.realtime.slots import GATES, as_words, place_code
+from symsim.compiler.realtime.layout import Layout, Place, spec_of, stream
+from symsim.compiler.realtime.slots import GATES, as_words, known_handles, place_code
 from symsim.compiler.tasks.programs import Slot
+from symsim.compiler.world import Span, TaskInfo
 from symsim.errors import Line, mistake
 from symsim.model.definition import Role
-from symsim.model.objects import TaskSpec
 from symsim.model.payloads import NUMBER
+from symsim.realtime.specs import TaskSpec
 from symsim.runtime.kernel.stack import STACK_WORDS
-from symsim.taskcode.capture import Member
+from symsim.runtime.kernel.state import KernelSettings, ServerSettings, TaskSettings
+from symsim.taskcode.code import Member
+
+_CLOCK = ("drift", "clock_offset")
 
 
-def lay_out(
-    graph: Graph, scopes: Sequence[Scope], values: Mapping[Node, Sequence[Value]]
-) -> Realtime:
+def lay_out(graph: Graph, tree: Hierarchy, values: Mapping[Node, Sequence[Value]]) -> Graph:
+    """The graph with its `realtime`, if it has kernels. `values` are the nodes' own."""
+    if not (scopes := [scope for scope in tree.scopes if scope.definition.kernel]):
+        return graph
+    graph = graph.copy()
     layout = Layout(graph, values)
     for stage in (_add_kernel, _add_objects):
         for scope in scopes:
@@ -38,7 +44,9 @@ def lay_out(
     for number, gate in enumerate(layout.records["gates"]):
         gate |= {"first_user": len(layout.result.users), "user_count": len(layout.users[number])}
         layout.result.users += layout.users[number]
-    return layout.result
+    layout.result.draws |= layout.result.calls("random")
+    graph.realtime = layout.result
+    return graph
 
 
 def _add_kernel(layout: Layout, scope: Scope) -> None:
@@ -46,16 +54,17 @@ def _add_kernel(layout: Layout, scope: Scope) -> None:
     cpus, first_output = layout.records["cpus"], len(result.outputs)
     number = layout.add(
         "kernels",
+        path,
         first_cpu=len(cpus),
         cpu_count=spec.cpus,
         first_task=len(result.tasks),
-        outputs=first_output,
-        settings=layout.settings(spec.settings, scope, scope.source.line),
+        misses_output=first_output,
+        power_output=first_output + 1,
+        settings=layout.settings(KernelSettings, spec.settings, scope, scope.source.line, _CLOCK),
         first_station=NOBODY,
         network=NOBODY,
         supply=_supply(layout, scope),
     )
-    result.rigid_words |= {layout.records["kernels"][number]["settings"] + k for k in (1, 2)}
     layout.places[path, ""] = place = Place("kernel", number)
     result.referents[place.code] = path, NUMBER
     result.kernels += [path] * (spec.role == "kernel")
@@ -68,9 +77,8 @@ def _add_kernel(layout: Layout, scope: Scope) -> None:
     result.anchors[result.outputs[first_output]] = number
     for cpu in range(spec.cpus):
         queue = result.ready_words + cpu * len(spec.tasks)
-        layout.timer(
-            f"{path}: CPU {cpu}", codes.CPU_TIMER, layout.add("cpus", kernel=number, queue=queue)
-        )
+        name = f"{path}: CPU {cpu}"
+        layout.timer(name, codes.CPU_TIMER, layout.add("cpus", name, kernel=number, queue=queue))
     result.ready_words += spec.cpus * len(spec.tasks)
     hidden_in = "" if spec.role == "kernel" else scope.source.kind
     for task in spec.tasks:
@@ -103,7 +111,8 @@ def _add_objects(layout: Layout, scope: Scope) -> None:
         elif kind == "server":
             number = layout.add(
                 "servers",
-                settings=layout.settings([options["budget"], options["period"]], scope, line),
+                f"{path}.{name}",
+                settings=layout.settings(ServerSettings, options, scope, line),
                 is_hard=options["hard"],
                 timer=layout.timer(
                     f"{path}.{name}", codes.SERVER_TIMER, len(layout.records["servers"])
@@ -145,16 +154,13 @@ def _add_task(layout: Layout, task: TaskSpec, scope: Scope, kernel: int) -> None
     result, number, line = layout.result, len(layout.records["tasks"]), task.line
     program, base, slots = place_code(layout, task.code, scope, line, number)
     layout.slots[number] = slots
-    path, known = f"{scope.source.block}.{task.name}", len(result.references)
+    path = f"{scope.source.block}.{task.name}"
     parcel = Span(layout.reserve(words := result.programs[program].parcel_words), (words,))
     result.variables |= {f"{path}: parcel": parcel, **_states(task, path, base, slots)}
-    result.references += (
-        int(result.image[base + s.offset]) for s in slots if s.kind == "Reference"
-    )
+    result.handles.append(known_handles(task.code, slots, result.image, base))
     repeating = (
         NOBODY if task.period is sp.oo else layout.timing(task.offset, task.period, scope, line)
     )
-    settings = [task.priority, task.period, task.deadline, task.budget]
     record = {
         "kernel": kernel,
         "home_cpu": layout.records["kernels"][kernel]["first_cpu"] + task.cpu,
@@ -163,10 +169,8 @@ def _add_task(layout: Layout, task: TaskSpec, scope: Scope, kernel: int) -> None
         "program": program,
         "reads_first": result.programs[program].reads_first(),
         "variables": base,
-        "settings": layout.settings(settings, scope, line),
+        "settings": layout.settings(TaskSettings, task._asdict(), scope, line),
         "parcel": parcel.address,
-        "first_reference": known,
-        "reference_count": len(result.references) - known,
         "stack": result.stack_words,
         "stream": stream(scope.source.block, task.name),
         "on_miss": _task(layout, task.on_miss, scope, line),
@@ -174,7 +178,7 @@ def _add_task(layout: Layout, task: TaskSpec, scope: Scope, kernel: int) -> None
         "timers": layout.timer(f"{path}: period", codes.RELEASE_TIMER, number, repeating),
         **dict.fromkeys(("server", "trigger", "next_listener"), NOBODY),
     }
-    layout.records["tasks"].append(record)
+    record = layout.records["tasks"][layout.add("tasks", path, **record)]
     result.stack_words += STACK_WORDS * result.programs.keeps_locals(program)
     for purpose, name in enumerate(("sleep", "deadline", "next job"), codes.WAKE_TIMER):
         layout.timer(f"{path}: {name}", purpose, number)

@@ -1,120 +1,26 @@
-"""Where the kernels and networks of a model lie in a world: records, memory and signals."""
+"""Hands out the records, memory and signals of a world."""
 
 import collections
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import sympy as sp
-
+from codegen.native.memory import Overlay
 from codegen.symbolic.terms import Value, Variable, in_order, is_number, resolved, variables
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.compiler.elements import Expander
 from symsim.compiler.graph import Graph
 from symsim.compiler.hierarchy import Formula, Node, Scope
-from symsim.compiler.tasks.programs import Programs, Slot
+from symsim.compiler.tasks.programs import Slot
+from symsim.compiler.world import Realtime
 from symsim.errors import Line, mistake, suggestion
 from symsim.model import expressions as ex
-from symsim.model.objects import KernelObject, KernelSpec
+from symsim.model.objects import KernelObject
 from symsim.model.payloads import NUMBER, Payload
-from symsim.taskcode.capture import Code
-
-
-class TaskInfo(NamedTuple):
-    kernel: str
-    name: str
-    line: Line
-    code: Code
-    hidden_in: str  # The kind of thing whose work it does, if users did not declare it.
-
-
-class Span(NamedTuple):
-    address: int
-    shape: tuple[int, ...]
-    dtype: str = "float64"
-
-
-class NetworkInfo(NamedTuple):
-    name: str
-    kind: str
-    line: Line
-    nodes: list[str]
-    ports: Sequence[str]
-    payload: Payload
-    positions: list[Any]  # Of radios: the numbers, or the name of a signal.
-
-
-@dataclass
-class Realtime:
-    """`records` has the fixed fields of each kind of record, under the name of its array."""
-
-    records: dict[str, list[dict[str, Any]]] = field(
-        default_factory=lambda: collections.defaultdict(list)
-    )
-    programs: Programs = field(default_factory=Programs)
-    image: list[float] = field(default_factory=list)
-    bound: dict[int, Variable] = field(default_factory=dict)  # Words of memory that parameters set.
-    # Among those, the ones that only say how a run starts, and the ones that must not change.
-    initial_words: set[int] = field(default_factory=set)
-    rigid_words: set[int] = field(default_factory=set)
-    variables: dict[str, Span] = field(default_factory=dict)  # The memory that code changes.
-    references: list[int] = field(default_factory=list)
-    timers: list[str] = field(default_factory=list)
-    timing_settings: list[int] = field(default_factory=list)  # Places in `bound`.
-    inputs: list[Variable] = field(default_factory=list)
-    # By port, the signals of event-driven components. They wake one unless they are continuous.
-    waking: dict[int, list[Variable]] = field(default_factory=dict)
-    outputs: list[Variable] = field(default_factory=list)
-    users: list[int] = field(default_factory=list)
-    stack_words: int = 1
-    ready_words: int = 0
-    media: list[str] = field(default_factory=list)
-    transit_timer: int = NOBODY
-    receptions: int = 0
-    kernels: list[str] = field(default_factory=list)  # Those that users declared.
-    tasks: list[TaskInfo] = field(default_factory=list)
-    networks: list[NetworkInfo] = field(default_factory=list)
-    policies: dict[int, Code] = field(default_factory=dict)
-    gates: list[str] = field(default_factory=list)
-    logs: list[str] = field(default_factory=list)
-    # The number of each kernel, by its count of misses.
-    anchors: dict[Variable, int] = field(default_factory=dict)
-    # For errors: the name and payload of what each reference stands for.
-    referents: dict[int, tuple[str, Payload]] = field(default_factory=dict)
-
-    @property
-    def draws(self) -> bool:
-        losses = (network["settings"] + 2 for network in self.records.get("networks", ()))
-        return (
-            any(at in self.bound or self.image[at] for at in losses)
-            or "ethernet" in self.media
-            or any("draws." in program.text for program in self.programs)
-        )
-
-    @property
-    def may_end(self) -> bool:
-        """Whether its events can run out, or a component can stop the run."""
-        can_stop = any(
-            "api.halt(" in program.text or "STOP_TIMER" in program.text for program in self.programs
-        )
-        timed = [*self.records["timers"], *self.records.get("components", ())]
-        periods = (each["settings"] + 1 for each in timed if each["settings"] != NOBODY)
-        return can_stop or all(at in self.bound or self.image[at] == math.inf for at in periods)
-
-    @property
-    def may_share(self) -> bool:
-        """Whether all that its timing depends on are settings, seeds and the requests of tasks."""
-        functions = (network["function"] for network in self.records.get("networks", ()))
-        return not (
-            self.policies
-            or self.records.get("components")
-            or any(network.positions for network in self.networks)
-            or any(function != NOBODY for function in functions)
-            or any(task.code.texts for task in self.tasks)
-        )
+from symsim.realtime.specs import KernelSpec, kernel_spec
+from symsim.runtime.kernel.state import Timing
 
 
 class Place(NamedTuple):
@@ -129,8 +35,9 @@ class Place(NamedTuple):
 
 
 def spec_of(scope: Scope) -> KernelSpec:
-    assert scope.definition.kernel
-    return scope.definition.kernel
+    spec = kernel_spec(scope.definition)
+    assert spec
+    return spec
 
 
 def stream(*names: str) -> float:
@@ -150,7 +57,8 @@ class Layout:
         self.slots: dict[int, list[Slot]] = {}  # By task.
         self._inputs: dict[tuple[Value, ...], int] = {}
 
-    def add(self, array: str, **fields: Any) -> int:
+    def add(self, array: str, name: str, **fields: Any) -> int:
+        self.result.names[array].append(name)
         self.records[array].append(fields)
         return len(self.records[array]) - 1
 
@@ -188,29 +96,52 @@ class Layout:
         return all(v in graph.definitions or v in graph.parameters for v in used)
 
     def timing(self, first: Any, period: Any, scope: Scope, line: Line) -> int:
-        self.result.rigid_words.add(at := self.settings([first, period], scope, line))
+        at = self.settings(Timing, {"first": first, "period": period}, scope, line, ["first"])
+        self.result.repeats |= self.constant(Timing, at, "period") not in (None, math.inf)
         return at
+
+    def constant(self, kind: type[Overlay], at: int, name: str) -> float | None:
+        """A setting that has been stored, or None if it depends on parameters."""
+        word = at + kind.names().index(name)
+        return None if word in self.result.bound else self.result.image[word]
 
     def reserve(self, words: int) -> int:
         self.result.image += [0.0] * words
         return len(self.result.image) - words
 
-    def settings(self, exprs: Sequence[sp.Expr], scope: Scope, line: Line) -> int:
-        """Words that the kernels or networks read themselves."""
+    def settings(
+        self,
+        kind: type[Overlay],
+        given: Mapping[str, Any],
+        scope: Scope,
+        line: Line,
+        rigid: Collection[str] = (),
+    ) -> int:
+        """Store a record that the kernels or networks read themselves, and say where it lies.
+
+        A list is stored apart, and its field says where. What is named in `rigid` must not change
+        within a run.
+        """
         result, known = self.result, len(self.result.bound)
-        start = self.store([self.expand(expr, scope, line)[0] for expr in exprs], scope, line)
+        values = []
+        for name in kind.names():
+            if isinstance(value := given[name], list):
+                table = [self.expand(entry, scope, line)[0] for entry in value]
+                value = self.store(table, scope, line)
+                result.rigid_words.update(range(value, len(result.image)) if name in rigid else ())
+            values += self.expand(value, scope, line)
+        start = self.store(values, scope, line)
+        result.rigid_words.update(start + kind.names().index(name) for name in rigid)
         result.timing_settings += range(known, len(result.bound))
         return start
 
     def timer(self, name: str, purpose: int, owner: int, settings: int = NOBODY) -> int:
-        self.result.timers.append(name)
         rank = codes.EARLY if purpose == codes.CPU_TIMER else codes.TIMELY
-        return self.add("timers", purpose=purpose, owner=owner, rank=rank, settings=settings)
+        return self.add("timers", name, purpose=purpose, owner=owner, rank=rank, settings=settings)
 
     def gate(self, name: str, kind: int, **fields: int) -> int:
-        self.result.gates.append(name)
         return self.add(
-            "gates", kind=kind, **{"monitor": NOBODY, "first_listener": NOBODY, **fields}
+            "gates", name, kind=kind, **{"monitor": NOBODY, "first_listener": NOBODY, **fields}
         )
 
     def input(self, values: Sequence[Value], scope: Scope, line: Line) -> int:

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.compiler.hierarchy import Scope
-from symsim.compiler.realtime.layout import Layout, NetworkInfo, Place, spec_of, stream
+from symsim.compiler.realtime.layout import Layout, Place, spec_of, stream
+from symsim.compiler.world import NetworkInfo
 from symsim.errors import mistake
 from symsim.model import payloads
-from symsim.realtime.network import Member, MisfitError, NetworkSpec
+from symsim.realtime.network import MisfitError
+from symsim.realtime.specs import Attachment, NetworkSpec
+from symsim.runtime.network import module_of
+from symsim.runtime.network.state import NetworkSettings, NodeSettings
 
 ONLY_NETWORK = "network"  # What the task of a block that sends or receives calls it.
 
@@ -30,57 +34,60 @@ def _add_network(
     layout: Layout, scope: Scope, spec: NetworkSpec, by_path: dict[str, Scope]
 ) -> None:
     assert scope.parent
-    result, (path, kind, line), declared = layout.result, scope.source, spec.network
+    result, (path, kind, line), medium = layout.result, scope.source, spec.medium
     nodes = [scope.parent.prefix + member for member in spec.members]
     try:
-        own, ports = declared._arrange(spec.symbols, nodes)
+        own, ports = spec.arrange(spec.symbols, nodes)
     except MisfitError as error:
         raise mistake(f"{kind} {path!r} {error.args[0]}", error.args[1], line) from None
     info = NetworkInfo(path, kind, line, nodes, ports, spec.payload or payloads.NUMBER, [])
-    common = [spec.symbols[key] for key in ("bitrate", "min_frame_bits", "loss", "burst")]
-    function = layout.places.get((path, "function"))
+    kind_of_own, function = module_of(medium.module).Settings, layout.places.get((path, "function"))
+    rigid = (["bitrate"], kind_of_own.names()) if medium.is_rigid else ((), ())
+    common = layout.settings(NetworkSettings, spec.symbols, scope, line, rigid[0])
     number = layout.add(
         "networks",
+        path,
         hub=len(layout.records["stations"]),
         nodes=len(nodes),
         stations=1 + len(nodes) + len(ports),
         words=info.payload.words,
-        capacity=declared._capacity,
-        by_priority=declared._by_priority,
-        has_radios=declared._has_radios,
-        slot_sign=declared._slot_sign,
+        capacity=spec.capacity,
+        by_priority=spec.by_priority,
+        has_radios=medium.has_radios,
+        slot_sign=medium.slot_sign,
         function=function.number if function else NOBODY,
-        settings=layout.settings(common, scope, line),
-        own=layout.settings(own, scope, line),
+        settings=common,
+        own=layout.settings(kind_of_own, own, scope, line, rigid[1]),
     )
     result.networks.append(info)
-    if declared._is_rigid:
-        record = layout.records["networks"][number]
-        result.rigid_words |= {record["settings"], *range(record["own"], record["own"] + len(own))}
+    result.draws |= medium.draws or layout.constant(NetworkSettings, common, "loss") != 0
     layout.records["kernels"][layout.kernel(scope)]["network"] = number
-    result.media += [declared._medium] * (declared._medium not in result.media)
+    if medium.module not in result.media:
+        result.media.append(medium.module)
     for node, name in enumerate(["", *nodes, *ports]):
+        label = f"{path}: {name or 'hub'}"
         layout.add(
             "stations",
+            label,
             network=number,
             node=node,
-            medium=(codes.EXPIRE + 1) * result.media.index(declared._medium),
+            medium=len(codes.MEDIUM_FUNCTIONS) * result.media.index(medium.module),
             timer=layout.timer(
                 f"{path}: station {node}", codes.STATION_TIMER, len(layout.records["stations"])
             ),
             stream=stream(path, name),
             **dict.fromkeys(("kernel", "next_of_kernel", "first_listener"), NOBODY),
         )
-        layout.add("radios")
+        layout.add("radios", label)
     hub = layout.records["networks"][number]["hub"]
     for k, member in enumerate(spec.members.values()):
         _attach(layout, scope, info, member, by_path[nodes[k]], hub + 1 + k)
-        if declared._has_radios:
+        if medium.has_radios:
             _add_radio(layout, scope, info, member, hub + 1 + k)
 
 
 def _attach(
-    layout: Layout, scope: Scope, network: NetworkInfo, member: Member, node: Scope, at: int
+    layout: Layout, scope: Scope, network: NetworkInfo, member: Attachment, node: Scope, at: int
 ) -> None:
     path, spec, payload = node.source.block, spec_of(node), network.payload
     kernel = layout.records["kernels"][layout.kernel(node)]
@@ -88,7 +95,9 @@ def _attach(
         "kernel": layout.kernel(node),
         "next_of_kernel": kernel["first_station"],
         "gate": layout.gate(f"{network.name}.{path}", codes.NETWORK),
-        "settings": layout.settings(member.settings, scope, member.line),
+        "settings": layout.settings(
+            NodeSettings, {"tx_power_dbm": 0.0} | member.settings, scope, member.line
+        ),
     }
     kernel["first_station"], name = at, network.name.rpartition(".")[2]
     if spec.role == "node":
@@ -107,7 +116,9 @@ def _attach(
     layout.result.referents[place.code] = network.name, payload
 
 
-def _add_radio(layout: Layout, scope: Scope, network: NetworkInfo, member: Member, at: int) -> None:
+def _add_radio(
+    layout: Layout, scope: Scope, network: NetworkInfo, member: Attachment, at: int
+) -> None:
     """Its port is the inbox for the frames that it gives up on."""
     result, record = layout.result, layout.records["networks"][-1]
     name, path = f"position {at - record['hub']}", network.nodes[at - record["hub"] - 1]

@@ -11,12 +11,12 @@ from codegen.symbolic.terms import Value
 from symsim.codes import NOBODY
 from symsim.compiler.hierarchy import Formula, Scope
 from symsim.compiler.realtime.layout import Layout, spec_of
-from symsim.compiler.tasks.programs import Slot
+from symsim.compiler.tasks.programs import HANDLE_WORDS, Slot
 from symsim.errors import Line, mistake
 from symsim.model import expressions as ex
 from symsim.model.definition import Role
 from symsim.model.objects import KernelObject
-from symsim.taskcode.capture import Code, Member, NameOf, StateField
+from symsim.taskcode.code import Code, Member, NameOf, StateField
 
 GATES = ("semaphore", "mailbox", "monitor", "event")
 
@@ -46,6 +46,19 @@ def place_code(
     base, result = layout.store(words, scope, line), layout.result
     result.initial_words |= {base + offset for offset in initial if base + offset in result.bound}
     return result.programs.number(code, tuple(slots)), base, slots
+
+
+def known_handles(
+    code: Code, slots: Sequence[Slot], image: Sequence[float], base: int
+) -> dict[str, tuple[Any, ...]]:
+    """The kind and the words of each signal and object in a task's code, by its name."""
+    found = {}
+    for value, slot in zip(code.values, slots, strict=True):
+        if words := HANDLE_WORDS.get(slot.kind):
+            name = value.name if isinstance(value, NameOf) else str(value)
+            start = base + slot.offset
+            found[name] = slot.kind, *map(int, image[start : start + words])
+    return found
 
 
 def _member(layout: Layout, member: Member, scope: Scope) -> tuple[Slot, Sequence[Value]]:

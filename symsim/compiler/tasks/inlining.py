@@ -10,7 +10,10 @@ import itertools
 from collections.abc import Mapping
 
 from symsim.compiler.tasks.liveness import with_unbound_checks
-from symsim.taskcode.syntax import expression, has_yield, names, statements
+from symsim.taskcode.syntax import has_yield, names, parsed, statements
+
+# The loop that wraps an inlined helper has this attribute: its locals, and their names in it.
+HELPERS_LOCALS = "helpers_locals"
 
 
 def flatten(main: ast.FunctionDef, helpers: Mapping[str, ast.FunctionDef]) -> list[ast.stmt]:
@@ -47,7 +50,7 @@ class _Flattener:
         step = [ast.Assign([loop.target], element), *statements(f"{index} += 1")]
         return [
             *setup,
-            ast.While(expression(f"{index} < {count}"), step + self.block(loop.body), []),
+            ast.While(parsed(f"{index} < {count}"), step + self.block(loop.body), []),
         ]
 
     def _sequence(
@@ -58,7 +61,7 @@ class _Flattener:
         def kept(value: ast.expr) -> ast.expr:
             name = f"_kept{next(self._numbers)}"
             setup.extend(statements(f"{name} = VALUE", VALUE=value))
-            return expression(name)
+            return parsed(name)
 
         called = ast.unparse(source.func) if isinstance(source, ast.Call) else ""
         args = source.args if isinstance(source, ast.Call) else []
@@ -70,23 +73,21 @@ class _Flattener:
             setup += statements(f"{index}_size = LENGTH", LENGTH=length)
             return length, element
         if isinstance(source, ast.List):
-            source = expression("np.array(ITEMS)", ITEMS=source)
+            source = parsed("np.array(ITEMS)", ITEMS=source)
         if called == "range":
             bounds = [ast.Constant(0), *args] if len(args) == 1 else args
             start, stop, step = map(kept, [*bounds, ast.Constant(1)][:3])
             parts = {"A": start, "B": stop, "C": step}
-            return expression("len(range(A, B, C))", **parts), expression(
-                f"A + {index} * C", **parts
-            )
+            return parsed("len(range(A, B, C))", **parts), parsed(f"A + {index} * C", **parts)
         if called == "enumerate":
             length, element = self._sequence(args[0], index, rebound, setup)
             first = kept([*args[1:], *(each.value for each in keywords), ast.Constant(0)][0])
-            return length, expression(f"(FIRST + {index}, ELEMENT)", FIRST=first, ELEMENT=element)
+            return length, parsed(f"(FIRST + {index}, ELEMENT)", FIRST=first, ELEMENT=element)
         if called == "zip":
             lengths, elements = zip(
                 *(self._sequence(arg, index, rebound, setup) for arg in args), strict=True
             )
-            shortest = ast.Call(expression("min"), [lengths[0], *lengths], [])
+            shortest = ast.Call(parsed("min"), [lengths[0], *lengths], [])
             for other in lengths if keywords else ():
                 parts = {"STRICT": keywords[0].value, "A": shortest, "B": other}
                 setup += statements(
@@ -98,7 +99,7 @@ class _Flattener:
             isinstance(source, ast.Name) and source.id not in rebound
         )
         items = source if is_at_home else kept(source)
-        return expression("len(ITEMS)", ITEMS=items), expression(f"ITEMS[{index}]", ITEMS=items)
+        return parsed("len(ITEMS)", ITEMS=items), parsed(f"ITEMS[{index}]", ITEMS=items)
 
     def _inlined(self, call: ast.Call, targets: list[ast.expr]) -> list[ast.stmt]:
         helper = copy.deepcopy(self._helpers[ast.unparse(call.func)])
@@ -115,11 +116,10 @@ class _Flattener:
                 node.id = renamed.get(node.id, node.id)
         left = f"_left{number}"
         body = _without_returns(helper.body, targets, left) + statements("break")
-        return [
-            *setup,
-            *statements(f"{left} = False"),
-            ast.While(ast.Constant(True), self.block(body), []),
-        ]
+        wrapper = ast.While(ast.Constant(True), self.block(body), [])
+        own = {new: old for old, new in renamed.items() if new == f"_{old}_{number}"}
+        vars(wrapper)[HELPERS_LOCALS] = own
+        return [*setup, *statements(f"{left} = False"), wrapper]
 
 
 def _without_returns(body: list[ast.stmt], targets: list[ast.expr], left: str) -> list[ast.stmt]:

@@ -2,7 +2,7 @@
 
 import ast
 
-from symsim.taskcode.syntax import expression, is_yield, names, statements
+from symsim.taskcode.syntax import is_yield, names, parsed, statements
 
 
 def _reads(node: ast.AST) -> set[str]:
@@ -61,13 +61,13 @@ def with_unbound_checks(body: list[ast.stmt]) -> list[ast.stmt]:
     class Checker(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> ast.expr:
             is_doubtful = node.id in doubtful and isinstance(node.ctx, ast.Load)
-            return expression(f"api.assigned(_has_{node.id}, {node.id})") if is_doubtful else node
+            return parsed(f"api.assigned(_has_{node.id}, {node.id})") if is_doubtful else node
 
         def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
             return node
 
         def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.AST]:
-            reads = [ast.Expr(expression(name)) for name in sorted(names([node.target], ast.Store))]
+            reads = [ast.Expr(parsed(name)) for name in sorted(names([node.target], ast.Store))]
             return [self.generic_visit(each) for each in (*reads, node)]
 
         def visit_Assign(self, node: ast.Assign) -> list[ast.AST]:

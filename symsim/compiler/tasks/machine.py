@@ -9,10 +9,13 @@ import ast
 import copy
 import itertools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 from symsim.compiler.tasks.liveness import live_at_yields
-from symsim.taskcode.syntax import expression, has_yield, is_yield, statements, text
+from symsim.taskcode.syntax import has_yield, is_yield, parsed, statements, text
+
+# How a local lies on the stack, as JSON: a word, and what `_Storage` reads after it.
+Kind: TypeAlias = list[Any]
 
 
 class UnstorableError(Exception):
@@ -42,7 +45,7 @@ def state_machine(name: str, body: list[ast.stmt], types: Mapping[str, Any]) -> 
     blanks = {}
     for local, kind in types.items():
         try:
-            storage = _Storage(local, kind)
+            storage = _Storage(local, kind_of(kind))
         except UnstorableError:
             raise UnstorableError(local, kind) from None
         blanks[local] = storage.default
@@ -87,9 +90,7 @@ class _Machine:
         for yields, group in itertools.groupby(body, has_yield):
             nodes = list(group)
             result += (
-                map(self._resumable, nodes)
-                if yields
-                else [ast.If(expression("_at == 0"), nodes, [])]
+                map(self._resumable, nodes) if yields else [ast.If(parsed("_at == 0"), nodes, [])]
             )
         return result
 
@@ -103,61 +104,54 @@ class _Machine:
             self._count += 1
             leave = statements(f"rt.resume = {self._count}\n{self._suspensions[node]}")
             return ast.If(
-                expression("_at == 0"), leave, statements(f"if _at == {self._count}: _at = 0")
+                parsed("_at == 0"), leave, statements(f"if _at == {self._count}: _at = 0")
             )
         assert isinstance(node, ast.If | ast.While)
         body, inside = self._holding(node.body)
-        test = expression(f"({inside}) or (_at == 0 and bool(TEST))", TEST=node.test)
+        test = parsed(f"({inside}) or (_at == 0 and bool(TEST))", TEST=node.test)
         if isinstance(node, ast.While):
             return ast.While(test, body, [])
         otherwise, inside = self._holding(node.orelse)
         return ast.If(
             test,
             body,
-            [ast.If(expression(f"_at == 0 or ({inside})"), otherwise, [])] if otherwise else [],
+            [ast.If(parsed(f"_at == 0 or ({inside})"), otherwise, [])] if otherwise else [],
         )
 
 
 class _Storage:
-    """Source that pushes a value, that pops it, and that makes a blank of its type."""
+    """Source that pushes a value, that pops it, and that makes a blank of its kind."""
 
-    def __init__(self, value: str, kind: Any) -> None:
-        from numba import types
-
+    def __init__(self, value: str, kind: Kind) -> None:
         self.pushes: list[str] = []
         self.extents: list[str] = []
-        if isinstance(kind, types.Boolean | types.Integer | types.Float):
-            word = "float" if isinstance(kind, types.Float) else "int"
-            self.pushes = [f"stack.push_{word}(rt, {value})"]
-            self.restore = f"{_dtype(kind)}(stack.pop_{word}(rt))"
-            self.default = f"{_dtype(kind)}(0)"
-        elif isinstance(kind, types.Array) and isinstance(kind.dtype, types.Number | types.Boolean):
-            dtype, shape = _dtype(kind.dtype), "stack.pop_int(rt), " * kind.ndim
-            self.pushes = [f"stack.push_array(rt, {value}, {dtype})"]
-            self.extents = [f"stack.extent({value})"] * kind.mutable
-            self.restore = f"stack.pop_array(rt, ({shape}), {dtype})"
-            self.default = f"np.empty(({'0, ' * kind.ndim}), {dtype})"
-        elif isinstance(kind, types.Complex):
-            self._join(
-                "complex", [_Storage(f"{value}.{part}", types.float64) for part in ("real", "imag")]
-            )
-        elif isinstance(kind, types.BaseNamedTuple) and _is_reference(kind):
-            self._join(kind.instance_class.__name__, [_Storage(f"{value}[0]", types.int64)])
-            self.restore = f"{kind.instance_class.__name__}(stack.pop_reference(rt))"
-        elif isinstance(kind, types.BaseTuple):
-            maker = kind.instance_class.__name__ if isinstance(kind, types.BaseNamedTuple) else ""
-            self._join(maker, [_Storage(f"{value}[{i}]", item) for i, item in enumerate(kind)])
-        elif isinstance(kind, types.Optional) and not (inner := _Storage(value, kind.type)).extents:
-            self.pushes = [
-                f"stack.push_int(rt, int({value} is not None))",
-                f"if {value} is not None:",
-            ]
-            self.pushes += [f"    {line}" for line in inner.pushes]
-            self.restore, self.default = f"({inner.restore} if stack.pop_int(rt) else None)", "None"
-        elif kind == types.none:
-            self.restore = self.default = "None"
-        else:
-            raise UnstorableError
+        match kind:
+            case ["number", dtype]:
+                word = "float" if "float" in dtype else "int"
+                self.pushes = [f"stack.push_{word}(rt, {value})"]
+                self.restore, self.default = f"np.{dtype}(stack.pop_{word}(rt))", f"np.{dtype}(0)"
+            case ["array", dtype, ndim, is_mutable]:
+                self.pushes = [f"stack.push_array(rt, {value}, np.{dtype})"]
+                self.extents = [f"stack.extent({value})"] * is_mutable
+                self.restore = f"stack.pop_array(rt, ({'stack.pop_int(rt), ' * ndim}), np.{dtype})"
+                self.default = f"np.empty(({'0, ' * ndim}), np.{dtype})"
+            case ["complex"]:
+                parts = (f"{value}.real", f"{value}.imag")
+                self._join("complex", [_Storage(part, ["number", "float64"]) for part in parts])
+            case ["tuple", maker, _, items]:
+                self._join(maker, [_Storage(f"{value}[{i}]", item) for i, item in enumerate(items)])
+            case ["optional", item]:
+                inner, exists = _Storage(value, item), f"{value} is not None"
+                if inner.extents:
+                    raise UnstorableError
+                self.pushes = [f"stack.push_int(rt, int({exists}))", f"if {exists}:"]
+                self.pushes += [f"    {line}" for line in inner.pushes]
+                self.restore = f"({inner.restore} if stack.pop_int(rt) else None)"
+                self.default = "None"
+            case ["none"]:
+                self.restore = self.default = "None"
+            case _:
+                raise UnstorableError
 
     def _join(self, maker: str, parts: list["_Storage"]) -> None:
         self.pushes = [line for part in parts for line in part.pushes]
@@ -166,9 +160,27 @@ class _Storage:
         self.default = f"{maker}({''.join(part.default + ', ' for part in parts)})"
 
 
-def _is_reference(kind: Any) -> bool:
-    return bool(kind.instance_class.__name__.startswith(("Reference", "_Carrier")))
+def kind_of(numba_type: Any) -> Kind:
+    from numba import types
+
+    match numba_type:
+        case types.Boolean() | types.Integer() | types.Float():
+            return ["number", _dtype(numba_type)]
+        case types.Array(dtype=types.Number() | types.Boolean()):
+            return ["array", _dtype(numba_type.dtype), numba_type.ndim, numba_type.mutable]
+        case types.Complex():
+            return ["complex"]
+        case types.BaseNamedTuple():
+            items = [*map(kind_of, numba_type)]
+            return ["tuple", numba_type.instance_class.__name__, list(numba_type.fields), items]
+        case types.BaseTuple():
+            return ["tuple", "", [], [*map(kind_of, numba_type)]]
+        case types.Optional():
+            return ["optional", kind_of(numba_type.type)]
+        case types.NoneType():
+            return ["none"]
+    return ["other"]
 
 
-def _dtype(kind: Any) -> str:
-    return "np.bool_" if str(kind) == "bool" else f"np.{kind}"
+def _dtype(numba_type: Any) -> str:
+    return "bool_" if str(numba_type) == "bool" else str(numba_type)

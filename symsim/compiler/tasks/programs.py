@@ -12,7 +12,8 @@ from symsim.errors import Line, suggestion
 from symsim.model.payloads import NUMBER, Payload
 from symsim.runtime.kernel import draws
 from symsim.taskcode import syntax
-from symsim.taskcode.capture import Code
+from symsim.taskcode.calls import REQUESTS
+from symsim.taskcode.code import Code
 
 HEADER = """\
 import cmath
@@ -29,7 +30,7 @@ from symsim.runtime.kernel.api import Channel, Message, Reference, VectorChannel
 from symsim.runtime.kernel.state import World
 """
 _DRAWS = {function.__name__: inspect.signature(function) for function in draws.DISTRIBUTIONS}
-_FIELDS = {"Reference": 1, "Channel": 2, "VectorChannel": 3}
+HANDLE_WORDS = {"Reference": 1, "Channel": 2, "VectorChannel": 3}
 
 
 class Slot(NamedTuple):
@@ -43,8 +44,8 @@ class Slot(NamedTuple):
     payload: Payload = NUMBER  # Of a mailbox, a network or a record.
 
     def source(self, is_assigned: bool) -> str:
-        if self.kind in _FIELDS:
-            words = (f"api.whole(rt, {self.offset + i})" for i in range(_FIELDS[self.kind]))
+        if self.kind in HANDLE_WORDS:
+            words = (f"api.whole(rt, {self.offset + i})" for i in range(HANDLE_WORDS[self.kind]))
             kind = records.carrier(self.payload) if self.kind == "Reference" else self.kind
             return f"{kind}({', '.join(words)})"
         if self.kind == "record":
@@ -72,7 +73,8 @@ class Program(NamedTuple):
     code: Code
     functions: list[ast.FunctionDef]
     text: str
-    prelude: str  # For its payloads.
+    prelude: str  # For its requests and payloads.
+    requests: dict[str, int]
     parcel_words: int
     body: list[ast.stmt]  # Of the task's function, with the helpers that yield written in.
 
@@ -118,7 +120,7 @@ class _Completer(ast.NodeTransformer):
         if isinstance(value, ast.Tuple):
             return ast.Tuple([self._unshared(item) for item in value.elts], ast.Load())
         return (
-            syntax.expression("api.own(rt, VALUE)", VALUE=value)
+            syntax.parsed("api.own(rt, VALUE)", VALUE=value)
             if _root(value) in self._replaced
             else value
         )
@@ -132,9 +134,9 @@ class _Completer(ast.NodeTransformer):
                 f"api.fitting(rt, VALUE, {slot.shape})" if slot.shape else "api.single(rt, VALUE)"
             )
             if not isinstance(node.value, ast.Constant):
-                node.value = syntax.expression(check, VALUE=node.value)
+                node.value = syntax.parsed(check, VALUE=node.value)
             if "int" in slot.dtype:
-                node.value = syntax.expression("api.integral(rt, VALUE)", VALUE=node.value)
+                node.value = syntax.parsed("api.integral(rt, VALUE)", VALUE=node.value)
         return self.generic_visit(node)
 
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
@@ -165,7 +167,7 @@ class _Completer(ast.NodeTransformer):
             return self._stored(ast.copy_location(ast.Assign([node.target], value), node))
         if _root(node.value) == _root(node.target):
             # Unlike numpy, numba would read what it has just written, as in P += P.T.
-            node.value = syntax.expression("api.own(rt, VALUE)", VALUE=node.value)
+            node.value = syntax.parsed("api.own(rt, VALUE)", VALUE=node.value)
         return self.generic_visit(node)
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
@@ -175,13 +177,13 @@ class _Completer(ast.NodeTransformer):
     def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
         if isinstance(node.op, ast.Pow) and isinstance(node.right, ast.UnaryOp):
             # A negative power of an integer is a float in Python, and zero in numba.
-            node.left = syntax.expression("1.0 * BASE", BASE=node.left)
+            node.left = syntax.parsed("1.0 * BASE", BASE=node.left)
         return self.generic_visit(node)
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if not node.id.startswith("_slot"):
             return node
-        new: Any = syntax.expression(
+        new: Any = syntax.parsed(
             self._slots[int(node.id[5:])].source(isinstance(node.ctx, ast.Store))
         )
         if isinstance(node.ctx, ast.Store):
@@ -193,7 +195,7 @@ class _Completer(ast.NodeTransformer):
         module, _, name = ast.unparse(node.func).partition(".")
         if (module, name, len(node.args)) == ("np", "clip", 3):
             # Numba's own takes no scalars.
-            return syntax.expression(
+            return syntax.parsed(
                 "np.minimum(np.maximum(X, LOW), HIGH)",
                 X=node.args[0],
                 LOW=node.args[1],
@@ -205,7 +207,7 @@ class _Completer(ast.NodeTransformer):
         line, options = Line(self._file, node.lineno), {str(k.arg): k.value for k in node.keywords}
         size = options.pop("size", None)
         if name == "choice" and len(node.args) == 2 and not options:
-            value = syntax.expression(
+            value = syntax.parsed(
                 "ITEMS[draws.integers(rt, len(ITEMS), math.inf)]", ITEMS=node.args[1]
             )
         elif name not in _DRAWS:
@@ -231,12 +233,12 @@ class _Completer(ast.NodeTransformer):
                 bound.get(key) or ast.Constant(each.default) for key, each in parameters.items()
             ]
             # Numbers only: with an array, all its elements would share one draw.
-            scalars = [syntax.expression("float(VALUE)", VALUE=arg) for arg in args[1:]]
+            scalars = [syntax.parsed("float(VALUE)", VALUE=arg) for arg in args[1:]]
             value = ast.Call(node.func, [args[0], *scalars], [])
         return (
             value
             if size is None
-            else syntax.expression("np.array([DRAW for _ in range(SIZE)])", DRAW=value, SIZE=size)
+            else syntax.parsed("np.array([DRAW for _ in range(SIZE)])", DRAW=value, SIZE=size)
         )
 
 
@@ -259,9 +261,14 @@ class Programs(list[Program]):
                 for function, file in zip(code.functions, code.files, strict=True)
             ]
             body = flatten(functions[-1], {function.name: function for function in functions})
-            prelude = records.prelude([*code.records, *(slot.payload for slot in slots)])
+            used = syntax.names(functions, ast.Load)
+            requests = {name: number for name, number in REQUESTS.items() if name in used}
+            prelude = "".join(f"{name} = {number}\n" for name, number in requests.items())
+            prelude += records.prelude([*code.records, *(slot.payload for slot in slots)])
             words = max((slot.payload.words for slot in slots), default=1)
-            self.append(Program(code, functions, syntax.text(functions), prelude, words, body))
+            self.append(
+                Program(code, functions, syntax.text(functions), prelude, requests, words, body)
+            )
             self._keeps_locals.append(bool(lasting_locals(body)))
         return self._numbers[key]
 

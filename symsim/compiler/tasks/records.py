@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator
 
 from symsim.model.payloads import NUMBER, Part, Payload
 
+CARRIER = "_Carrier_"
 _CASTS = {"float64": "float({})", "int64": "int({})", "bool_": "bool({} != 0)"}
 
 
 def carrier(payload: Payload) -> str:
-    return "Reference" if payload == NUMBER else f"_Carrier_{payload.key}"
+    return "Reference" if payload == NUMBER else CARRIER + payload.key
 
 
 def prelude(payloads: Iterable[Payload]) -> str:

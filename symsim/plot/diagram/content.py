@@ -11,6 +11,7 @@ from symsim.model.definition import LOAD, Child, Definition, Role, Rule
 from symsim.model.objects import KernelObject
 from symsim.plot.diagram import words
 from symsim.plot.diagram.parts import Box, Bus, Picture, Pin, Wire
+from symsim.realtime.specs import NetworkSpec, kernel_spec
 
 # Blocks whose names differ only in their numbers are stacked: always if they are many, and even
 # if they are few where a model has more blocks than there is room for.
@@ -37,7 +38,7 @@ def _stacks(kinds: dict[str, str]) -> tuple[list[list[str]], list[str]]:
 
 def _box_of(name: str, child: Child) -> Box:
     definition, title = child.definition, words.short(name, 28)
-    spec, kind = definition.kernel, words.short(definition.kind)
+    spec, kind = kernel_spec(definition), words.short(definition.kind)
     if spec and spec.role == "kernel":
         return Box("kernel", title, words.kernel(definition))
     if spec:
@@ -74,7 +75,7 @@ class _Builder:
         for name in model.names(Role.OUTPUT):
             self._wire(model.equations[name].value, self._boxes[f".{name}"])
         for name, child in model.children.items():
-            if child.definition.kernel and child.definition.kernel.network:
+            if _network(child.definition):
                 self._add_bus(name, child.definition)
 
     def _add(self, box: Box) -> Box:
@@ -86,7 +87,7 @@ class _Builder:
         model, children = self._model, self._model.children
         kinds = {f".{name}": "input" for name in model.names(Role.INPUT)}
         for name, child in children.items():
-            if not (child.definition.kernel and child.definition.kernel.network):
+            if not _network(child.definition):
                 kinds[name] = child.definition.kind
         kinds |= {f".{name}": "output" for name in model.names(Role.OUTPUT)}
         stacks, rest = _stacks(kinds)
@@ -211,13 +212,11 @@ class _Builder:
             elif definition.ports[port].value is None and len(box.inputs) < MOST_PINS:
                 box.new_input(label).is_loose = True
         self._feed(_read_by(definition), box)
-        if definition.kernel and definition.kernel.battery:
-            battery = ex.Signal(definition.kernel.battery, self._model.owner or 0)
+        if (spec := kernel_spec(definition)) and spec.battery:
+            battery = ex.Signal(spec.battery, self._model.owner or 0)
             self._feed([battery], box, "trigger", "battery")
         if box.shape in ("subsystem", "kernel"):
-            outputs = (
-                definition.kernel.channels if definition.kernel else definition.names(Role.OUTPUT)
-            )
+            outputs = spec.channels if spec else definition.names(Role.OUTPUT)
             for port in outputs[: MOST_PINS // 2]:
                 self._source(ex.Signal(f"{name}.{port}", self._model.owner or 0))
         triggers = [rule.trigger for rule in definition.rules] + [child.trigger] * bool(
@@ -242,7 +241,7 @@ class _Builder:
                 self._join(source, box.new_input(), "trigger")
 
     def _add_bus(self, name: str, definition: Definition) -> None:
-        spec = definition.kernel and definition.kernel.network
+        spec = _network(definition)
         assert spec
         numbers = collections.defaultdict(list)
         boxes = {path: self._boxes[path.partition(".")[0]] for path in spec.members}
@@ -262,20 +261,26 @@ class _Builder:
         for path, member in spec.members.items():
             self._feed(member.position, boxes[path], label="position")
         title = words.network(name, definition.kind, spec.values)
-        self.picture.buses.append(Bus(title, members, spec.network._has_radios))
+        self.picture.buses.append(Bus(title, members, spec.medium.has_radios))
 
     def _messages(self, network: str, members: list[str]) -> Iterator[tuple[str, str]]:
         """Who sends to whom, where a handle or a block's argument says so."""
         for path in (path for path in members if path in self._model.children):
-            spec = self._model.children[path].definition.kernel
+            node = self._model.children[path].definition
+            spec, to = kernel_spec(node), (node.arguments or {}).get("to")
             assert spec
-            if ex.is_whole(to := spec.arguments.get("to")) and 0 < to <= len(members):  # type: ignore[operator]
+            if ex.is_whole(to) and 0 < to <= len(members):  # type: ignore[operator]
                 yield path, members[to - 1]  # type: ignore[operator]
             for task in spec.tasks:
                 named = [each for each in task.code.values if isinstance(each, KernelObject)]
                 networks = [each.kernel for each in named if each.kind == "network"]
                 if network in networks or not networks:
                     yield from ((path, e.kernel) for e in named if e.kind in ("kernel", "node"))
+
+
+def _network(definition: Definition) -> NetworkSpec | None:
+    spec = kernel_spec(definition)
+    return spec.network if spec else None
 
 
 def _event(rule: Rule) -> Box:
@@ -291,7 +296,7 @@ def _sign(block: Definition, port: str) -> str:
 
 def _read_by(definition: Definition) -> Iterator[object]:
     """What may hold signals of the model around it."""
-    for task in definition.kernel.tasks if definition.kernel else ():
+    for task in spec.tasks if (spec := kernel_spec(definition)) else ():
         yield from task.code.values
     if definition.owner is None:
         equations = [*definition.equations.values(), *definition.derivatives.values()]

@@ -14,8 +14,8 @@ from sympy.printing.str import StrPrinter
 from symsim.codes import POLICIES
 from symsim.model import expressions as ex
 from symsim.model.definition import Child, Definition, Role
-from symsim.model.objects import KernelSpec, TaskSpec
 from symsim.model.triggers import Trigger
+from symsim.realtime.specs import KernelSpec, TaskSpec, kernel_spec
 
 LONGEST, MOST_TERMS, MOST_TASKS, MOST_SETTINGS = 40, 80, 8, 3
 _LIMITS = ("lower", "upper")
@@ -158,8 +158,9 @@ def release(task: TaskSpec, definition: Definition) -> str:
         source = task.listens if isinstance(task.listens, str) else task.listens.name
         ways.append(f"on {source or task.listens.kernel}")
     ways += [moment(r.trigger) for r in definition.rules if r.updates[0].target == task.trigger]
-    assert definition.kernel
-    for kind, _, options in definition.kernel.objects.values():
+    spec = kernel_spec(definition)
+    assert spec
+    for kind, _, options in spec.objects.values():
         if kind == "timer" and getattr(options["target"], "name", options["target"]) == task.name:
             period = options["period"]
             ways.append("on a timer" if period is sp.oo else f"every {duration(period)}")
@@ -168,9 +169,9 @@ def release(task: TaskSpec, definition: Definition) -> str:
 
 def kernel(definition: Definition) -> list[str]:
     """Its policy, and a line for each task."""
-    spec = definition.kernel
+    spec = kernel_spec(definition)
     assert spec
-    policy = spec.settings[0]
+    policy = spec.settings["policy"]
     name = [*POLICIES, "own policy"][int(policy)] if policy.is_number else formula(policy)
     lines = [f"kernel, {name}" + f", {spec.cpus} CPUs" * (spec.cpus > 1)]
     shown = spec.tasks if len(spec.tasks) <= MOST_TASKS else spec.tasks[: MOST_TASKS - 1]

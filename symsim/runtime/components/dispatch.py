@@ -7,7 +7,7 @@ from symsim.runtime.components import events, ports
 from symsim.runtime.components.state import Component
 from symsim.runtime.events.clocks import NEVER, as_ticks, wind
 from symsim.runtime.kernel.basics import count_round, fail
-from symsim.runtime.kernel.state import World
+from symsim.runtime.kernel.state import Timing, World
 
 
 @compiled
@@ -18,7 +18,8 @@ def _has(component: Component, hook: int) -> bool:
 @compiled
 def _start_clock(world: World, number: int) -> None:
     component, rate = world.components[number], world.ticks_per_second
-    offset, period = world.memory[component.settings], world.memory[component.settings + 1]
+    timing = Timing(world.memory, component.settings)
+    offset, period = timing.first, timing.period
     if not period * rate >= 1.0 - 1e-15:
         fail(world, codes.BAD_SETTING, component.task, period)
         return

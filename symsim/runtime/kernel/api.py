@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.native.lanes import inf, nan
+from codegen.native.lanes import inf
 from codegen.native.memory import number_kind, view
 from codegen.native.routine import by_type, compiled, general
 from symsim import codes
@@ -63,6 +63,13 @@ def ask(rt: World, request: int, reference: int, value: float, extra: float) -> 
 
 
 @compiled
+def tell(rt: World, request: int, reference: int, datum: float) -> None:
+    """Like `ask`, with a value in which runs that share a schedule may differ."""
+    rt.datum = datum
+    ask(rt, request, reference, 0.0, 0.0)
+
+
+@compiled
 def prepare(rt: World, request: int, reference: int, value: float) -> None:
     """State what the next yield is for."""
     rt.pause, rt.pause_reference, rt.pause_value = request, reference, value
@@ -101,15 +108,11 @@ def set_next_segment(rt: World, segment: int) -> None:
 
 @compiled
 def _read_number(rt: World, channel: Channel) -> float:
-    return float(rt.inputs[channel.source]) if 0 <= channel.source < len(rt.inputs) else nan
+    return float(rt.inputs[channel.source])
 
 
 @general
 def _read_vector(rt: World, channel: VectorChannel) -> np.ndarray:
-    if not (
-        0 <= channel.size <= len(rt.inputs) and 0 <= channel.source <= len(rt.inputs) - channel.size
-    ):
-        raise ValueError("the saved locals of this task are damaged")
     return view(rt.inputs, channel.source, (channel.size,), np.float64).copy()
 
 
@@ -215,8 +218,8 @@ def as_array(rt: World, values: Any, shape: tuple[int, ...], dtype: Any) -> np.n
 
 
 @general
-def try_fetch(rt: World, mailbox: Any, unpack: Any) -> Any:
-    if ask(rt, codes.TRY_FETCH, mailbox.code, 0.0, 0.0):
+def try_fetch(rt: World, request: int, mailbox: Any, unpack: Any) -> Any:
+    if ask(rt, request, mailbox.code, 0.0, 0.0):
         return unpack(rt, mailbox)
     return None
 
@@ -235,29 +238,31 @@ address = by_type({Reference: _code, None: _number})
 
 
 @compiled
-def send(rt: World, to: float, bits: float, priority: float, slot: int, network: int) -> None:
+def send(
+    rt: World, request: int, to: float, bits: float, priority: float, slot: int, network: int
+) -> None:
     rt.priority, rt.slot = priority, slot
-    ask(rt, codes.SEND, network, to, bits)
+    ask(rt, request, network, to, bits)
 
 
 @compiled
-def receive(rt: World, network: Any, unpack: Any) -> Message:
-    src = int(ask(rt, codes.RECEIVE, network.code, 0.0, 0.0))
-    return Message(unpack(rt, network), src, rt.stamp, rt.bits, rt.priority, rt.strength)
+def receive(rt: World, request: int, network: Any, unpack: Any) -> Message:
+    src = int(ask(rt, request, network.code, 0.0, 0.0))
+    return Message(unpack(rt, network), src, rt.stamp, rt.bits, rt.urgency, rt.strength)
 
 
 @compiled
 def ask_events(rt: World, request: int, whose: int, tag: float, at: float, after: float) -> float:
     rt.request, rt.reference, rt.priority, rt.value, rt.extra = request, whose, tag, at, after
-    rt.serve_component(rt)
+    rt.services[request](rt)
     return rt.result
 
 
 @compiled
-def is_due(rt: World, tag: float) -> bool:
+def is_due(rt: World, request: int, tag: float) -> bool:
     if not rt.hooks & codes.IS_DUE:
         return False
-    return tag == codes.ABSENT or ask_events(rt, codes.DUE, codes.NOBODY, tag, 0.0, 0.0) != 0.0
+    return tag == codes.ABSENT or ask_events(rt, request, codes.NOBODY, tag, 0.0, 0.0) != 0.0
 
 
 @compiled
@@ -266,22 +271,22 @@ def halt(rt: World) -> None:
 
 
 @compiled
-def _show_number(rt: World, value: Any) -> None:
-    ask(rt, codes.PRINT_VALUE, 0, number_kind(value), 0.0)
-    ask(rt, codes.PRINT_VALUE, 0, value, 0.0)
+def _show_number(rt: World, value: Any, request: int) -> None:
+    ask(rt, request, 0, number_kind(value), 0.0)
+    ask(rt, request, 0, value, 0.0)
 
 
 @general
-def _show_array(rt: World, array: np.ndarray) -> None:
-    ask(rt, codes.PRINT_VALUE, 0, -array.ndim, 0.0)
+def _show_array(rt: World, array: np.ndarray, request: int) -> None:
+    ask(rt, request, 0, -array.ndim, 0.0)
     for size in array.shape:
-        ask(rt, codes.PRINT_VALUE, 0, size, 0.0)
+        ask(rt, request, 0, size, 0.0)
     for element in array.ravel():
-        _show_number(rt, element)
+        _show_number(rt, element, request)
 
 
 @general
-def _show_tuple(rt: World, values: Any) -> None:
+def _show_tuple(rt: World, values: Any, request: int) -> None:
     raise TypeError("print takes numbers and arrays; give it the fields one by one")
 
 

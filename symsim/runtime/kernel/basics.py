@@ -61,7 +61,7 @@ def set_output(world: World, output: int, value: float, is_urgent: int) -> None:
 def set_power(world: World, kernel: Kernel) -> None:
     idle = kernel.cpu_count - kernel.busy_cpus
     watts = kernel.busy_cpus * kernel.power + idle * kernel.idle_power + kernel.radio_power
-    set_output(world, kernel.outputs + 1, 0.0 if kernel.is_off else watts, 1)
+    set_output(world, kernel.power_output, 0.0 if kernel.is_off else watts, 1)
 
 
 @compiled

@@ -16,12 +16,9 @@ from symsim.runtime.kernel.state import Call, World
 def _is_same(call: Call, world: World) -> bool:
     if call.request != world.request or call.reference != world.reference:
         return False
-    if call.request == codes.SEND and (call.priority != world.priority or call.slot != world.slot):
+    if call.value != world.value or call.priority != world.priority or call.slot != world.slot:
         return False
-    extras_agree = call.extra == world.extra or (
-        call.extra != call.extra and world.extra != world.extra
-    )
-    return extras_agree and (call.value == world.value or call.request == codes.WRITE_LOG)
+    return call.extra == world.extra or (call.extra != call.extra and world.extra != world.extra)
 
 
 @compiled
@@ -36,7 +33,7 @@ def follow(world: World) -> None:
     if at < end and not world.failure and _is_same(tape[at], world):
         call = tape[at]
         world.result, world.fresh = call.result, world.fresh & call.fresh
-        world.stamp, world.bits, world.priority = call.stamp, call.bits, call.priority
+        world.stamp, world.bits, world.urgency = call.stamp, call.bits, call.urgency
         return
     # The task goes on to its next yield, with no more answers.
     world.result = 0.0

@@ -44,7 +44,7 @@ def _is_watched(world: World, task: Task) -> bool:
 def _count_miss(world: World, index: int) -> None:
     task = world.tasks[index]
     task.misses += 1
-    count = world.kernels[task.kernel].outputs
+    count = world.kernels[task.kernel].misses_output
     set_output(world, count, world.outputs[count] + 1.0, world.times_misses)
 
 

@@ -6,26 +6,29 @@ from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.kernel import basics, gates, jobs, queues
-from symsim.runtime.kernel.state import Task, World
+from symsim.runtime.kernel.state import (
+    KernelSettings,
+    ServerSettings,
+    Task,
+    TaskSettings,
+    Timing,
+    World,
+)
 from symsim.runtime.network.figures import network_figure
 
 
 @compiled
 def _start_kernels(world: World) -> None:
-    memory = world.memory
     for number in range(len(world.kernels)):
         kernel = world.kernels[number]
-        at = kernel.settings
-        kernel.policy, kernel.pace, kernel.clock_offset = (
-            int(memory[at]),
-            1.0 + memory[at + 1],
-            memory[at + 2],
-        )
+        settings = KernelSettings(world.memory, kernel.settings)
+        kernel.policy, kernel.pace = int(settings.policy), 1.0 + settings.drift
+        kernel.clock_offset, kernel.speed = settings.clock_offset, settings.speed
         kernel.ticks_per_second = world.ticks_per_second / kernel.pace
-        kernel.speed, kernel.radio_power = memory[at + 3], 0.0
         kernel.busy_cpus = kernel.is_off = kernel.on_air = 0
-        kernel.switch_time = basics.later(world, memory[at + 4] * world.ticks_per_second)
-        kernel.power, kernel.idle_power = memory[at + 5], memory[at + 6]
+        kernel.switch_time = basics.later(world, settings.switch_time * world.ticks_per_second)
+        kernel.power, kernel.idle_power = settings.power, settings.idle_power
+        kernel.radio_power = 0.0
     for number in range(len(world.cpus)):
         cpu = world.cpus[number]
         cpu.queued = cpu.since = cpu.is_busy = cpu.is_marked = cpu.busy = 0
@@ -33,8 +36,9 @@ def _start_kernels(world: World) -> None:
         basics.mark(world, number)
     for number in range(len(world.servers)):
         server = world.servers[number]
-        server.budget = basics.later(world, memory[server.settings] * world.ticks_per_second)
-        server.period = basics.later(world, memory[server.settings + 1] * world.ticks_per_second)
+        share = ServerSettings(world.memory, server.settings)
+        server.budget = basics.later(world, share.budget * world.ticks_per_second)
+        server.period = basics.later(world, share.period * world.ticks_per_second)
         server.left = server.deadline = server.active = server.is_paused = 0
     for number in range(len(world.gates)):
         gate = world.gates[number]
@@ -44,13 +48,14 @@ def _start_kernels(world: World) -> None:
 
 @compiled
 def _start_task(world: World, task: Task) -> None:
-    memory, at = world.memory, task.settings
-    task.priority, task.period, task.deadline = memory[at], memory[at + 1], memory[at + 2]
-    task.budget, task.cpu, task.state = memory[at + 3], task.home_cpu, codes.IDLE
+    settings = TaskSettings(world.memory, task.settings)
+    task.priority, task.period = settings.priority, settings.period
+    task.deadline, task.budget = settings.deadline, settings.budget
+    task.cpu, task.state = task.home_cpu, codes.IDLE
     task.first_job = task.watched_job = task.first_future = NOBODY
     task.position = task.waits_for = task.first_held = NOBODY
     task.triggers_seen = task.draws = task.total_response = 0.0
-    task.finished = task.misses = task.max_response = task.busy = task.line = 0
+    task.finished = task.misses = task.max_response = task.busy = task.line = task.kept = 0
     task.min_response = NEVER
 
 
@@ -62,6 +67,7 @@ def start_world(world: World) -> None:
     world.leader = world.next_follower = NOBODY
     world.is_taping = world.has_parted = world.halts = world.has_news = world.is_cut_short = 0
     world.event_tick, world.strength, world.budget = NEVER, nan, world.allowance
+    world.priority, world.slot = 0.0, 0  # Followers compare these in every request.
     _start_kernels(world)
     for index in range(len(world.tasks)):
         _start_task(world, world.tasks[index])
@@ -71,9 +77,9 @@ def start_world(world: World) -> None:
         timer = world.timers[number]
         if timer.settings != NOBODY:
             kernel = world.kernels[world.tasks[timer.owner].kernel]
-            first, period = world.memory[timer.settings], world.memory[timer.settings + 1]
-            if not basics.start_timer(world, kernel, number, first, period):
-                basics.fail(world, codes.BAD_SETTING, timer.owner, period)
+            timing = Timing(world.memory, timer.settings)
+            if not basics.start_timer(world, kernel, number, timing.first, timing.period):
+                basics.fail(world, codes.BAD_SETTING, timer.owner, timing.period)
     if len(world.networks):
         world.start_networks(world)
     if len(world.components):
@@ -102,12 +108,12 @@ def figure(world: World, kernel: int, index: int, which: int) -> float:
             busy += world.cpus[number].busy
         return busy / (count * max(world.now, 1))
     task = world.tasks[world.kernels[kernel].first_task + index]
-    if which < 2:
-        return float(task.misses if which else task.finished)
-    if which == 6:
+    if which == codes.JOBS or which == codes.MISSES:
+        return float(task.finished if which == codes.JOBS else task.misses)
+    if which == codes.UTILISATION:
         return task.busy / max(world.now, 1)
     if not task.finished:
         return nan
     shortest, longest = float(task.min_response), float(task.max_response)
-    ticks = (task.total_response / task.finished, shortest, longest, longest - shortest)[which - 2]
-    return ticks / world.ticks_per_second
+    spans = task.total_response / task.finished, shortest, longest, longest - shortest
+    return spans[which - codes.MEAN_RESPONSE] / world.ticks_per_second

@@ -9,7 +9,7 @@ from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.events.clocks import NEVER, wind
-from symsim.runtime.kernel import basics, jobs, queues, servers, services
+from symsim.runtime.kernel import basics, jobs, queues, requests, servers
 from symsim.runtime.kernel.state import Cpu, Kernel, Task, World
 
 
@@ -42,7 +42,7 @@ def _step_task(world: World) -> None:
         jobs.kill(world, index)
         world.resuming = NOBODY
     elif world.outcome != codes.SYNC and not world.failure:
-        if not services.perform(world, index) or task.state != codes.RUNNING:
+        if not requests.perform(world, index) or task.state != codes.RUNNING:
             world.resuming = NOBODY
         else:
             task.remaining = 0.0
@@ -172,8 +172,7 @@ def _switch(world: World, kernel: Kernel) -> None:
     for cpu in range(kernel.first_cpu, kernel.first_cpu + kernel.cpu_count):
         basics.mark(world, cpu)
     while kernel.is_off and at != NOBODY:
-        world.request = codes.LOSE_POWER
-        world.serve_network(world, at)
+        world.lose_power(world, at)
         at = world.stations[at].next_of_kernel
 
 

@@ -48,16 +48,6 @@ def pop_int(rt: World) -> int:
     return int(rt.stack_words[max(_reserve(rt, 1), 0)])
 
 
-@compiled
-def pop_reference(rt: World) -> int:
-    """A stack can come from a file, so this must be something that the task knows of."""
-    code, task = pop_int(rt), rt.tasks[rt.current]
-    for k in range(task.first_reference, task.first_reference + task.reference_count):
-        if rt.references[k] == code:
-            return code
-    return codes.NOBODY
-
-
 @general
 def push_array(rt: World, array: np.ndarray, dtype: Any) -> None:
     for size in array.shape:
@@ -71,11 +61,6 @@ def push_array(rt: World, array: np.ndarray, dtype: Any) -> None:
 
 @general
 def pop_array(rt: World, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
-    size = 1.0 * view(rt.stack, 0, (1,), dtype).itemsize
-    for length in shape:
-        size *= length if length >= 0 else np.inf
-    if not size <= 8 * (rt.stack_start + STACK_WORDS - rt.top):
-        raise ValueError("the saved locals of this task are damaged")
     array = view(rt.stack, rt.top, shape, dtype).copy()
     rt.top += (array.size * array.itemsize + 7) // 8
     return array

@@ -1,174 +1,217 @@
 """The state of all the kernels of one run. Times are in ticks unless they are floats."""
 
 from collections.abc import Callable
+from typing import Annotated
 
-from codegen.native.memory import Floats, Ints, Pointers, Record, Records, Struct
+from codegen.native.memory import Floats, Ints, Overlay, Pointers, Record, Records, Struct
 from symsim.runtime.components.state import Component, Event, Port, Tag
 from symsim.runtime.network.state import Frame, Network, Radio, Reception, Station
+from symsim.runtime.roles import (
+    Derived,
+    Heap,
+    Listed,
+    Part,
+    Pool,
+    Queue,
+    Ref,
+    Scratch,
+    Setting,
+    Slices,
+    Special,
+    State,
+)
 from symsim.runtime.ticks import Clock
 
 
-class Timer(Clock):
-    purpose: int
-    owner: int
-    # Its place in the queue. CPUs have rank 0, so a running job acts before other timers.
-    key: int
-    rank: int
-    tie: int
-    position: int
-    settings: int  # Where its first time and its period lie in memory, or NOBODY.
+class KernelSettings(Overlay):
+    policy: float
+    drift: float
+    clock_offset: float
+    speed: float
+    switch_time: float
+    power: float
+    idle_power: float
 
 
-class Job(Record):
-    release: int
-    deadline: int
-    next: int
-
-
-class Task(Record):
-    kernel: int
-    home_cpu: int
-    is_handler: int
-    preemptible: int
-    program: int
-    reads_first: int
-    settings: int  # Where its priority, period, deadline and budget lie in memory.
-    variables: int  # Where its state and captured values do.
-    parcel: int  # Where what it posts or fetches does, after those.
-    stack: int
-    first_reference: int
-    reference_count: int
-    stream: float
-    server: int
-    next_served: int
-    on_miss: int
-    on_overrun: int
-    timers: int  # The first of its own: release, wake, deadline, future.
-    trigger: int  # The input that counts its external triggers, or NOBODY.
-    next_listener: int  # The next task that the same message or item releases.
-
-    cpu: int
+class TaskSettings(Overlay):
     priority: float
     period: float
     deadline: float
     budget: float
-    triggers_seen: float
-    draws: float
-    ahead: float  # An exponential variate, and the draw and seed that it is for.
-    ahead_draw: float
-    ahead_seed: float
 
-    state: int
-    rank: int
-    key: float  # What it is scheduled by: its own, or one that it inherited.
-    own_key: float
-    tie: int
-    position: int
 
-    first_job: int
-    last_job: int
-    watched_job: int  # The oldest whose deadline has not passed.
-    first_future: int
-    last_future: int
+class ServerSettings(Overlay):
+    budget: float
+    period: float
 
-    resume: int
-    line: int
-    kept: int  # Words of its stack.
-    remaining: float
-    executed: int
-    started: int
-    overran: int
-    doomed: int
-    was_late: int  # Before its deadline was moved.
-    next_segment: int
-    waits_for: int
-    waits_since: int
-    next_waiter: int
-    first_held: int
-    is_stuck: int
 
-    finished: int
-    misses: int
-    total_response: float
-    min_response: int
-    max_response: int
-    busy: int
+class Timing(Overlay):
+    """Of a timer, or of a component's steps."""
+
+    first: float
+    period: float
+
+
+class Timer(Clock):
+    purpose: Setting[int]
+    owner: Setting[int]
+    # Its place in the queue. CPUs have rank 0, so a running job acts before other timers.
+    key: State[int]
+    rank: State[int]
+    tie: State[int]
+    position: Derived[int]
+    settings: Setting[int]  # Where its `Timing` lies in memory, or NOBODY.
+
+
+class Job(Record):
+    release: State[int]
+    deadline: State[int]
+    next: Derived[int]
+
+
+class Task(Record):
+    kernel: Setting[int]
+    home_cpu: Setting[int]
+    is_handler: Setting[int]
+    preemptible: Setting[int]
+    program: Setting[int]
+    reads_first: Setting[int]
+    settings: Setting[int]  # Where they lie in memory.
+    variables: Setting[int]  # Where its state and captured values do.
+    parcel: Setting[int]  # Where what it posts or fetches does, after those.
+    stack: Setting[int]
+    stream: Setting[float]
+    server: Setting[int]
+    next_served: Setting[int]
+    on_miss: Setting[int]
+    on_overrun: Setting[int]
+    timers: Setting[int]  # The first of its own: release, wake, deadline, future.
+    trigger: Setting[int]  # The input that counts its external triggers, or NOBODY.
+    next_listener: Setting[int]  # The next task that the same message or item releases.
+
+    cpu: Annotated[int, Ref("cpus")]
+    priority: State[float]
+    period: State[float]
+    deadline: State[float]
+    budget: State[float]
+    triggers_seen: State[float]
+    draws: State[float]
+    ahead: Scratch[float]  # An exponential variate, and the draw and seed that it is for.
+    ahead_draw: Scratch[float]
+    ahead_seed: Scratch[float]
+
+    state: Annotated[int, Special()]
+    rank: State[int]
+    key: State[float]  # What it is scheduled by: its own, or one that it inherited.
+    own_key: State[float]
+    tie: State[int]
+    position: Derived[int]
+
+    first_job: Annotated[int, Queue("jobs", "next", last="last_job")]
+    last_job: Derived[int]
+    watched_job: Annotated[int, Special()]  # The oldest whose deadline has not passed.
+    first_future: Annotated[int, Queue("jobs", "next", last="last_future")]
+    last_future: Derived[int]
+
+    resume: Annotated[int, Special()]
+    line: Derived[int]
+    kept: Derived[int]  # Words of its stack.
+    remaining: State[float]
+    executed: State[int]
+    started: State[int]
+    overran: State[int]
+    doomed: State[int]
+    was_late: State[int]  # Before its deadline was moved.
+    next_segment: State[int]
+    waits_for: Derived[int]
+    waits_since: State[int]
+    next_waiter: Derived[int]
+    first_held: Annotated[int, Queue("gates", "next_held")]
+    is_stuck: Scratch[int]
+
+    finished: State[int]
+    misses: State[int]
+    total_response: State[float]
+    min_response: State[int]
+    max_response: State[int]
+    busy: State[int]
 
 
 class Kernel(Record):
-    settings: int  # Policy, drift, clock offset, speed, switch time, power and idle power.
-    first_cpu: int
-    cpu_count: int
-    policy_program: int
-    policy_base: int
-    outputs: int  # Its count of misses, then its power.
-    first_task: int
-    first_station: int
-    network: int  # That it stands for, or NOBODY.
-    supply: int  # The input that says whether its battery is on, or NOBODY.
+    settings: Setting[int]
+    first_cpu: Setting[int]
+    cpu_count: Setting[int]
+    policy_program: Setting[int]
+    policy_base: Setting[int]
+    misses_output: Setting[int]
+    power_output: Setting[int]
+    first_task: Setting[int]
+    first_station: Setting[int]
+    network: Setting[int]  # That it stands for, or NOBODY.
+    supply: Setting[int]  # The input that says whether its battery is on, or NOBODY.
 
-    policy: int
-    pace: float  # Local seconds in a second.
-    ticks_per_second: float  # Of local time.
-    clock_offset: float
-    speed: float
-    switch_time: int
-    power: float
-    idle_power: float
-    busy_cpus: int
-    is_off: int
-    on_air: int
-    radio_power: float
+    policy: Setting[int]
+    pace: Setting[float]  # Local seconds in a second.
+    ticks_per_second: Setting[float]  # Of local time.
+    clock_offset: Setting[float]
+    speed: State[float]
+    switch_time: Setting[int]
+    power: State[float]
+    idle_power: State[float]
+    busy_cpus: State[int]
+    is_off: State[int]
+    on_air: State[int]
+    radio_power: State[float]
 
 
 class Cpu(Record):
-    kernel: int
-    queue: int  # Where its ready queue starts.
-    queued: int
-    running: int
-    context: int  # The task that it last switched to.
-    since: int
-    done_at: int
-    switching_until: int
-    is_busy: int
-    is_marked: int
-    next_marked: int
-    busy: int
+    kernel: Setting[int]
+    queue: Setting[int]  # Where its ready queue starts.
+    queued: Derived[int]
+    running: Annotated[int, Ref("tasks")]
+    context: Annotated[int, Ref("tasks")]  # The task that it last switched to.
+    since: State[int]
+    done_at: State[int]
+    switching_until: State[int]
+    is_busy: State[int]
+    is_marked: Derived[int]
+    next_marked: Derived[int]
+    busy: State[int]
 
 
 class Server(Record):
-    settings: int  # Budget and period.
-    is_hard: int
-    first_task: int
-    timer: int
-    budget: int
-    period: int
-    left: int
-    deadline: int
-    active: int
-    is_paused: int
+    settings: Setting[int]
+    is_hard: Setting[int]
+    first_task: Setting[int]
+    timer: Setting[int]
+    budget: Setting[int]
+    period: Setting[int]
+    left: State[int]
+    deadline: State[int]
+    active: State[int]
+    is_paused: State[int]
 
 
 class Gate(Record):
     """Something that tasks wait at: a semaphore, mailbox, monitor, event or network."""
 
-    kind: int
-    initial: int
-    limit: int
-    item_size: int
-    storage: int
-    monitor: int  # Of an event.
-    first_user: int
-    user_count: int
-    first_listener: int
+    kind: Setting[int]
+    initial: Setting[int]
+    limit: Setting[int]
+    item_size: Setting[int]
+    storage: Setting[int]
+    monitor: Setting[int]  # Of an event.
+    first_user: Setting[int]
+    user_count: Setting[int]
+    first_listener: Setting[int]
 
-    count: int
-    head: int
-    arrivals: int  # That its listeners have yet to be released for.
-    holder: int
-    next_held: int
-    first_waiter: int
-    last_waiter: int
+    count: State[int]
+    head: Annotated[int, Special()]
+    arrivals: Scratch[int]  # That its listeners have yet to be released for.
+    holder: Derived[int]
+    next_held: Derived[int]
+    first_waiter: Annotated[int, Queue("tasks", "next_waiter", last="last_waiter")]
+    last_waiter: Derived[int]
 
 
 class Entry(Record):
@@ -187,150 +230,152 @@ class Call(Record):
     slot: int
     value: float
     extra: float
+    priority: float
     result: float
     fresh: int
     stamp: float
     bits: float
-    priority: float
+    urgency: float
 
 
 class World(Struct):
     # What the code of a task touches comes first, so that it takes few lines of the cache.
-    current: int
-    base: int
-    resume: int
-    line: int
-    top: int  # Of the stack.
-    stack_start: int
-    parcel: int  # Where it puts what it posts or sends, and finds what it gets.
-    turns: int  # Of while loops since the last yield.
-    pause: int  # What the next yield will be for.
-    pause_reference: int
-    pause_value: float
-    outcome: int
-    request: int
-    reference: int
-    value: float
-    extra: float
-    priority: float
-    slot: int
-    result: float
-    stamp: float  # With the next two and `priority`, of the message just received.
-    bits: float
-    strength: float
-    memory: Floats
-    stack: Floats
-    stack_words: Ints  # The same memory.
-    inputs: Floats
-    outputs: Floats
-    now: int
-    fresh: int  # The inputs are those of this very moment.
-    written: int  # Outputs below this may have been, or 0.
-    first_written: int
-    failure: int
-    leader: int  # The lane whose schedule it follows, or NOBODY.
-    next_follower: int  # For a leader, its first.
-    tape_used: int
-    follow: Callable[["World"], None]
-    lanes: Pointers["World"]
-    payloads: Floats  # By frame.
+    current: Annotated[int, Ref("tasks")]
+    base: Scratch[int]
+    resume: Scratch[int]
+    line: Scratch[int]
+    top: Scratch[int]  # Of the stack.
+    stack_start: Scratch[int]
+    parcel: Scratch[int]  # Where it puts what it posts or sends, and finds what it gets.
+    turns: Scratch[int]  # Of while loops since the last yield.
+    pause: Scratch[int]  # What the next yield will be for.
+    pause_reference: Scratch[int]
+    pause_value: Scratch[float]
+    outcome: Scratch[int]
+    request: Scratch[int]
+    reference: Scratch[int]
+    value: Scratch[float]
+    extra: Scratch[float]
+    priority: Scratch[float]
+    slot: Scratch[int]
+    result: Scratch[float]
+    datum: Scratch[float]  # For a request, and of no effect on the schedule.
+    stamp: Scratch[float]  # With the next three, of the message just received.
+    bits: Scratch[float]
+    urgency: Scratch[float]  # Its priority.
+    strength: Scratch[float]
+    memory: Annotated[Floats, Special()]
+    stack: Scratch[Floats]  # The same memory as the next.
+    stack_words: Annotated[Ints, Slices("tasks", "stack", "kept")]
+    inputs: Scratch[Floats]
+    outputs: Annotated[Floats, Special()]
+    now: State[int]
+    fresh: State[int]  # The inputs are those of this very moment.
+    written: Annotated[int, Special()]  # Outputs below this may have been, or 0.
+    first_written: Derived[int]
+    failure: Scratch[int]
+    leader: Scratch[int]  # The lane whose schedule it follows, or NOBODY.
+    next_follower: Scratch[int]  # For a leader, its first.
+    tape_used: Scratch[int]
+    follow: Setting[Callable[["World"], None]]
+    lanes: Setting[Pointers["World"]]
+    payloads: Annotated[Floats, Pool("frames_made", each="payload_words")]  # By frame.
 
-    kernels: Records[Kernel]
-    cpus: Records[Cpu]
-    tasks: Records[Task]
-    servers: Records[Server]
-    gates: Records[Gate]
-    timers: Records[Timer]
-    jobs: Records[Job]
-    log: Records[Entry]
-    agenda: Ints  # The queue of timers.
-    ready: Ints
-    users: Ints  # For each gate, the tasks whose code knows of it.
-    references: Ints  # For each task, what its code knows of.
-    triggered: Ints
-    supplied: Ints  # The kernels with a battery.
-    programs: Pointers[Callable[["World"], None]]
-    serve: Callable[["World"], None]
+    kernels: Part[Records[Kernel]]
+    cpus: Part[Records[Cpu]]
+    tasks: Part[Records[Task]]
+    servers: Part[Records[Server]]
+    gates: Part[Records[Gate]]
+    timers: Part[Records[Timer]]
+    jobs: Annotated[Records[Job], Pool("jobs_made")]
+    log: Scratch[Records[Entry]]
+    agenda: Annotated[Ints, Heap("timers", "agenda_size")]  # The queue of timers.
+    ready: Derived[Ints]
+    users: Setting[Ints]  # For each gate, the tasks whose code knows of it.
+    triggered: Setting[Ints]
+    supplied: Setting[Ints]  # The kernels with a battery.
+    programs: Setting[Pointers[Callable[["World"], None]]]
+    serve: Setting[Callable[["World"], None]]
+    services: Setting[Pointers[Callable[["World"], None]]]  # By request.
 
-    image: Floats  # What memory starts as.
-    former: Floats  # What it was before the parameters changed.
-    memory_words: Ints  # The same memory as `memory`.
+    image: Setting[Floats]  # What memory starts as.
+    former: Scratch[Floats]  # What it was before the parameters changed.
+    memory_words: Scratch[Ints]  # The same memory as `memory`.
 
-    networks: Records[Network]
-    stations: Records[Station]
-    radios: Records[Radio]
-    receptions: Records[Reception]
-    strengths: Floats  # Beside those.
-    arguments: Floats  # Of a network's function.
-    frames: Records[Frame]
-    messages: Records[Frame]
-    transit: Ints  # A heap of frames.
-    order: Ints  # A place for each station, for its medium to use.
-    media: Pointers[Callable[["World", int], None]]
-    start_networks: Callable[["World"], None]
-    serve_network: Callable[["World", int], None]
-    pass_frames: Callable[["World"], None]
-    payload_words: int
-    transit_timer: int
-    transit_size: int
-    free_frame: int
-    frames_made: int
-    frames_in_use: int
-    messages_used: int
-    sends: int
+    networks: Part[Records[Network]]
+    stations: Part[Records[Station]]
+    radios: Part[Records[Radio]]
+    receptions: Annotated[Records[Reception], Slices("radios", "row", "receptions")]
+    strengths: Annotated[Floats, Slices("radios", "row", "asked")]  # Beside those.
+    arguments: Scratch[Floats]  # Of a network's function.
+    frames: Annotated[Records[Frame], Pool("frames_made")]
+    messages: Scratch[Records[Frame]]
+    transit: Annotated[Ints, Heap("frames", "transit_size")]  # A heap of frames.
+    order: Derived[Ints]  # A place for each station, for its medium to use.
+    media: Setting[Pointers[Callable[["World", int], None]]]
+    start_networks: Setting[Callable[["World"], None]]
+    lose_power: Setting[Callable[["World", int], None]]
+    pass_frames: Setting[Callable[["World"], None]]
+    payload_words: Setting[int]
+    transit_timer: Setting[int]
+    transit_size: Derived[int]
+    free_frame: Derived[int]
+    frames_made: Derived[int]
+    frames_in_use: Derived[int]
+    messages_used: Scratch[int]
+    sends: State[int]
 
-    components: Records[Component]
-    ports: Records[Port]
-    tags: Records[Tag]
-    events: Records[Event]
-    watched_ports: Ints  # The inputs through which blocks can wake a component.
-    start_components: Callable[["World"], None]
-    watch_inputs: Callable[["World"], None]
-    run_components: Callable[["World", int], None]
-    serve_component: Callable[["World"], None]
-    publish_components: Callable[["World"], None]
-    end_components: Callable[["World"], None]
-    event_count: int
-    event_tick: int
-    events_added: int  # In this call.
-    acting: int
-    hooks: int
-    is_lazy: int  # Only reports look at its outputs, so those need be right only for them.
-    has_news: int
-    report_tick: int
+    components: Part[Records[Component]]
+    ports: Part[Records[Port]]
+    tags: Annotated[Records[Tag], Slices("components", "first_tag", "tag_count")]
+    events: Annotated[Records[Event], Listed("event_count")]
+    watched_ports: Setting[Ints]  # The inputs through which blocks can wake a component.
+    start_components: Setting[Callable[["World"], None]]
+    watch_inputs: Setting[Callable[["World"], None]]
+    run_components: Setting[Callable[["World", int], None]]
+    publish_components: Setting[Callable[["World"], None]]
+    end_components: Setting[Callable[["World"], None]]
+    event_count: Derived[int]
+    event_tick: Derived[int]
+    events_added: State[int]  # In this call.
+    acting: Scratch[int]
+    hooks: Scratch[int]
+    is_lazy: Setting[int]  # Only reports look at its outputs, so those need be right only for them.
+    has_news: State[int]
+    report_tick: Scratch[int]
 
-    tape: Records[Call]
-    lead: Callable[["World", int, int], None]
-    is_taping: int
-    has_parted: int
+    tape: Scratch[Records[Call]]
+    lead: Setting[Callable[["World", int, int], None]]
+    is_taping: Scratch[int]
+    has_parted: Scratch[int]
 
-    ticks_per_second: float
-    seed: float
-    keeps_log: int
-    times_misses: int  # Something needs the count of misses at every moment, not only at the end.
-    in_step: int  # The plant can affect it at any time, so it must not run ahead.
-    stop: int
-    allowance: int  # The budget of one call. Each pool has room for three times as many.
-    halts_when_idle: int
-    is_cut_short: int  # An event lay beyond the last tick.
-    halts: int  # The run is to end with this instant.
-    wanted: int  # When the plant is next needed.
-    budget: int
-    rounds: int  # Of task code, at this tick.
+    ticks_per_second: Setting[float]
+    seed: Setting[float]
+    keeps_log: Setting[int]
+    times_misses: Setting[int]  # The count of misses is needed before the end too.
+    in_step: Setting[int]  # The plant can affect it at any time, so it must not run ahead.
+    stop: Setting[int]
+    allowance: Setting[int]  # The budget of one call. Each pool has room for three times as many.
+    halts_when_idle: Setting[int]
+    is_cut_short: Scratch[int]  # An event lay beyond the last tick.
+    halts: State[int]  # The run is to end with this instant.
+    wanted: State[int]  # When the plant is next needed.
+    budget: State[int]
+    rounds: State[int]  # Of task code, at this tick.
 
-    agenda_size: int
-    serial: int
-    first_marked: int
-    last_marked: int
-    resuming: int
-    free_job: int
-    jobs_made: int
-    jobs_in_use: int
-    log_used: int
+    agenda_size: Derived[int]
+    serial: State[int]
+    first_marked: Annotated[int, Queue("cpus", "next_marked", last="last_marked")]
+    last_marked: Derived[int]
+    resuming: Annotated[int, Ref("tasks")]
+    free_job: Derived[int]
+    jobs_made: Derived[int]
+    jobs_in_use: Derived[int]
+    log_used: Scratch[int]
 
-    culprit: int
-    previous: int  # The task that ran before the current one.
-    failure_line: int
-    failure_value: float
-    exception: int
-    at_station: int  # The one that the latest request was about.
+    culprit: Scratch[int]
+    previous: Annotated[int, Ref("tasks")]  # The task that ran before the current one.
+    failure_line: Scratch[int]
+    failure_value: Scratch[float]
+    exception: Scratch[int]
+    at_station: Scratch[int]  # The one that the latest request was about.

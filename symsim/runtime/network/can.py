@@ -1,12 +1,17 @@
 """CAN. The hub counts the offers in a heap, and its peer is the node that is sending."""
 
+from codegen.native.memory import Overlay
 from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.kernel import heap
 from symsim.runtime.kernel.state import World
-from symsim.runtime.network import frames
+from symsim.runtime.network import frames, restoring
 from symsim.runtime.network.state import Station
+
+
+class Settings(Overlay):
+    """It has none of its own."""
 
 
 @compiled
@@ -59,3 +64,15 @@ def expire(world: World, at: int) -> None:
     _bid(world, hub.peer, at)
     ticks = frames.length(world.networks[hub.network], world.frames[winner.current])
     frames.transmit(world, hub.peer, ticks, codes.TIMELY)
+
+
+def restore(world: World, at: int) -> bool:
+    hub = world.stations[at]
+    hub.count = 0
+    for node in restoring.nodes(world, at):
+        if world.stations[node].queued:
+            _bid(world, node, at)
+    can_arbitrate = hub.count > 0 and hub.peer == NOBODY
+    return restoring.only_peer_sends(world, at) and (
+        can_arbitrate or not frames.is_timed(world, hub)
+    )

@@ -3,16 +3,22 @@
 Nodes that defer are listed in `order`. A node counts its collisions in a row.
 """
 
+from codegen.native.memory import Overlay
 from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import later
 from symsim.runtime.kernel.state import World
-from symsim.runtime.network import frames
+from symsim.runtime.network import frames, restoring
 
 COLLISION_SECONDS = 1e-6
 LEAST_BACKOFF_SECONDS = 2e-6
 MOST_DOUBLINGS = 10
+FREE, DEFERRING = range(2)
+
+
+class Settings(Overlay):
+    """It has none of its own."""
 
 
 @compiled
@@ -52,7 +58,7 @@ def _attempt(world: World, at: int) -> None:
         frame.tries += 1
         _back_off(world, at)
     elif hub.peer != NOBODY:
-        world.order[first + hub.count] = at
+        world.order[first + hub.count], station.phase, station.tie = at, DEFERRING, hub.count
         hub.count += 1
     else:
         hub.peer = at
@@ -64,7 +70,9 @@ def _attempt(world: World, at: int) -> None:
 def _release_deferring(world: World, first: int) -> None:
     hub = world.stations[first]
     for k in range(hub.count):
-        frames.set_timer(world, world.stations[world.order[first + k]], world.now, codes.LATE)
+        station = world.stations[world.order[first + k]]
+        station.phase = FREE
+        frames.set_timer(world, station, world.now, codes.LATE)
     hub.count = 0
 
 
@@ -79,3 +87,15 @@ def expire(world: World, at: int) -> None:
     frames.deliver(world, frames.let_go(world, at), 0.0)
     _release_deferring(world, at - station.node)
     offer(world, at)
+
+
+def restore(world: World, at: int) -> bool:
+    hub, stations = world.stations[at], world.stations
+    deferring = [node for node in restoring.nodes(world, at) if stations[node].phase == DEFERRING]
+    hub.count = len(deferring)
+    world.order[at : at + hub.count] = sorted(deferring, key=lambda node: stations[node].tie)
+    return (
+        all(node == NOBODY or stations[node].current != NOBODY for node in (*deferring, hub.peer))
+        and not (restoring.timed(world, deferring) or hub.peer in deferring)
+        and restoring.timers_have_frames(world, at)
+    )

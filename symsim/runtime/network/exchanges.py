@@ -12,18 +12,12 @@ from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import disarm, later
 from symsim.runtime.kernel.state import World
-from symsim.runtime.network import frames, radio
-from symsim.runtime.network.radio import setting
-from symsim.runtime.network.state import Network
+from symsim.runtime.network import frames, radio, restoring
+from symsim.runtime.network.state import Network, Radio
 
 CONTENDING, SENDING, TURNING, ACKNOWLEDGING, TIMING_OUT = range(5)
 # What comes of a timer.
 GOES_ON, DONE, RETRY = range(3)
-
-
-@compiled
-def ticks(world: World, network: Network, offset: int) -> float:
-    return setting(world, network, offset) * world.ticks_per_second
 
 
 @compiled
@@ -68,7 +62,8 @@ def begin(world: World, at: int, sense: Any) -> None:
     station.phase = SENDING
     radio.key_up(world, network, at, frame.dst)
     _tell_hearers(world, at, 1, sense)
-    length = ticks(world, network, radio.PREAMBLE) + frames.length(network, frame)
+    preamble = radio.settings(world, network).preamble * world.ticks_per_second
+    length = preamble + frames.length(network, frame)
     frames.transmit(world, at, max(length, 1.0), codes.TIMELY)
 
 
@@ -100,7 +95,7 @@ def _end_broadcast(world: World, network: Network, at: int) -> None:
 
 @compiled
 def _end_frame(world: World, network: Network, at: int, sense: Any) -> int:
-    station, sender = world.stations[at], world.radios[at]
+    station, sender, own = world.stations[at], world.radios[at], radio.settings(world, network)
     frame, reception = world.frames[station.current], world.receptions[sender.row]
     radio.key_down(world, network, at)
     if frame.dst == codes.BROADCAST:
@@ -115,23 +110,23 @@ def _end_frame(world: World, network: Network, at: int, sense: Any) -> int:
     if station.failure:
         _tell_hearers(world, at, -1, sense)
         frames.fall_silent(world, at)
-        return _enter_phase(world, at, TIMING_OUT, ticks(world, network, radio.ACK_TIMEOUT))
+        return _enter_phase(world, at, TIMING_OUT, own.ack_timeout * world.ticks_per_second)
     # Those that heard the frame keep quiet until its acknowledgement has ended.
     station.peer = reception.station
     world.stations[station.peer].until += 1
     frames.hand_over(world, frames.let_go(world, at), 0.0)
-    return _enter_phase(world, at, TURNING, ticks(world, network, radio.SIFS))
+    return _enter_phase(world, at, TURNING, own.sifs * world.ticks_per_second)
 
 
 @compiled
 def _acknowledge(world: World, network: Network, at: int, sense: Any) -> int:
-    peer, bits = world.stations[at].peer, setting(world, network, radio.ACK_BITS)
+    peer, own = world.stations[at].peer, radio.settings(world, network)
     is_free = not world.radios[peer].on_air and world.stations[peer].phase != TURNING
-    if not (bits and is_free and world.stations[peer].phase != ACKNOWLEDGING):
+    if not (own.ack_bits and is_free and world.stations[peer].phase != ACKNOWLEDGING):
         return _close(world, at, sense)
     radio.key_up(world, network, peer, NOBODY)
     _tell_hearers(world, peer, 1, sense)
-    length = ticks(world, network, radio.PREAMBLE) + bits * network.ticks_per_bit
+    length = own.preamble * world.ticks_per_second + own.ack_bits * network.ticks_per_bit
     return _enter_phase(world, at, ACKNOWLEDGING, length)
 
 
@@ -174,7 +169,7 @@ def carry_on(world: World, at: int, sense: Any) -> int:
         return _acknowledge(world, network, at, sense)
     if station.phase == ACKNOWLEDGING:
         return _close(world, at, sense)
-    if world.frames[station.current].tries <= setting(world, network, radio.RETRY_LIMIT):
+    if world.frames[station.current].tries <= radio.settings(world, network).retry_limit:
         return RETRY
     give_up(world, at, station.failure)
     return DONE
@@ -195,3 +190,30 @@ def is_dead(world: World, at: int, sense: Any) -> bool:
     while frames.has_frame(world, station) and not world.failure:
         frames.discard(world, frames.let_go(world, at), codes.BATTERY_EMPTY)
     return True
+
+
+def restore(world: World, at: int) -> bool:
+    network, nodes = world.networks[world.stations[at].network], restoring.nodes(world, at)
+    stations, radios = world.stations, world.radios
+    for place, node in enumerate(sorted(nodes, key=lambda node: radios[node].x), nodes.start):
+        world.order[place], radios[node].place = node, place
+    on_air, node = [], network.first_on_air
+    while node != NOBODY:
+        on_air.append(node)
+        radios[node].on_air, node = 1, radios[node].next_on_air
+    closing = [node for node in nodes if stations[node].phase in (TURNING, ACKNOWLEDGING)]
+    senders = [node for node in nodes if stations[node].phase == SENDING]
+    senders += [stations[node].peer for node in closing if stations[node].phase == ACKNOWLEDGING]
+    return (
+        sorted(on_air) == sorted(senders)
+        and all(stations[node].peer != NOBODY for node in closing)
+        and all(_has_hearers(world, radios[node], nodes) for node in nodes)
+        and not restoring.timed(world, restoring.ports(world, at))
+        and restoring.timers_have_frames(world, at, closing)
+    )
+
+
+def _has_hearers(world: World, sender: Radio, nodes: range) -> bool:
+    hearers = (world.receptions[sender.row + k].station for k in range(sender.receptions))
+    fit = 0 <= sender.wanted <= sender.receptions <= len(nodes)
+    return fit and all(hearer in nodes for hearer in hearers)

@@ -1,17 +1,23 @@
-"""FDMA. Its own settings are the shares of the nodes."""
+"""FDMA: each node has a share of the bit rate to itself."""
 
+from codegen.native.memory import Overlay
 from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.kernel.state import World
-from symsim.runtime.network import frames
+from symsim.runtime.network import frames, restoring
+
+
+class Settings(Overlay):
+    shares: float  # A table, by node.
 
 
 @compiled
 def start(world: World, at: int) -> None:
     network = world.networks[world.stations[at].network]
+    shares = Settings(world.memory, network.own).shares
     for k in range(network.nodes):
-        world.stations[at + 1 + k].share = world.memory[network.own + k]
+        world.stations[at + 1 + k].share = frames.entry(world, shares, k)
 
 
 @compiled
@@ -28,3 +34,7 @@ def offer(world: World, at: int) -> None:
 def expire(world: World, at: int) -> None:
     frames.deliver(world, frames.let_go(world, at), 0.0)
     offer(world, at)
+
+
+def restore(world: World, at: int) -> bool:
+    return restoring.timers_have_frames(world, at)

@@ -24,10 +24,10 @@ def network_figure(world: World, number: int, node: int, which: int) -> float:
             unbooked = world.now - station.since if station.state == codes.RUNNING else 0
             busy += station.share * (station.busy + unbooked)
     ended = delivered + lost + dropped
-    if which < 6:
+    if which < codes.MEAN_LATENCY:
         loss = (lost + dropped) / ended if ended else nan
         return (sent, delivered, lost, dropped, loss, busy / max(world.now, 1))[which]
     if not delivered:
         return nan
-    ticks = (total / delivered, shortest, longest, longest - shortest)[which - 6]
+    ticks = (total / delivered, shortest, longest, longest - shortest)[which - codes.MEAN_LATENCY]
     return ticks / world.ticks_per_second

@@ -1,4 +1,4 @@
-"""FlexRay. Its own settings are the idle bits, the static table of slots and the dynamic one.
+"""FlexRay.
 
 Each node has a port for its dynamic frames. The hub's `until` is when the latest of those ends.
 """
@@ -10,21 +10,23 @@ from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.kernel.state import World
-from symsim.runtime.network import frames, slots
+from symsim.runtime.network import frames, restoring, slots
 from symsim.runtime.network.state import Network
 
 
-@compiled
-def _dynamic_table(world: World, network: Network) -> int:
-    return network.own + 3 + int(world.memory[network.own + 2])
+class Settings(slots.SlotSettings):
+    minislot_bits: float
+    minislots: float
+    minislot_owners: float  # A table.
+    idle_bits: float
 
 
 @compiled
 def _segments(world: World, network: Network) -> tuple[float, float]:
     """The bits of the static segment, and of the cycle."""
-    memory, own, table = world.memory, network.own, _dynamic_table(world, network)
-    static = memory[own + 1] * memory[own + 2]
-    return static, static + memory[table] * memory[table + 1] + memory[own]
+    own = Settings(world.memory, network.own)
+    static = own.slot_bits * own.slots
+    return static, static + own.minislot_bits * own.minislots + own.idle_bits
 
 
 @compiled
@@ -37,15 +39,16 @@ def start(world: World, at: int) -> None:
 @compiled
 def _minislot(world: World, network: Network, node: int, bits: float) -> tuple[int, int]:
     """When a dynamic frame can next start, and when it would end."""
-    table, earliest = _dynamic_table(world, network), world.stations[network.hub].until
-    width, count = world.memory[table], int(world.memory[table + 1])
+    own, earliest = Settings(world.memory, network.own), world.stations[network.hub].until
+    width, count = own.minislot_bits, int(own.minislots)
     static, cycle = _segments(world, network)
     earliest, needed = max(earliest, world.now), max(math.ceil(bits / width - 1e-9), 1)
     origin = slots.cycle_start(network, cycle, earliest) + static
     for turn in range(3):
         for k in range(count - needed + 1):
             offset = origin + turn * cycle + k * width
-            if world.memory[table + 2 + k] == node and slots.tick_at(network, offset) >= earliest:
+            owner = frames.entry(world, own.minislot_owners, k)
+            if owner == node and slots.tick_at(network, offset) >= earliest:
                 end = slots.tick_at(network, offset + needed * width)
                 return slots.tick_at(network, offset), end
     return NEVER, NEVER
@@ -60,9 +63,7 @@ def _plan(world: World, at: int) -> None:
         begin, station.until = _minislot(world, network, station.node - network.nodes, bits)
     else:
         cycle, needed = _segments(world, network)[1], frames.length(network, frame) - 1.0
-        begin, station.until = slots.own_slot(
-            world, network, network.own + 1, station.node, cycle, needed
-        )
+        begin, station.until = slots.own_slot(world, network, station.node, cycle, needed)
     if begin == NEVER:
         frames.fail_for_slot(world, frame)
     frames.set_timer(world, station, begin, codes.LATE)
@@ -90,3 +91,7 @@ def expire(world: World, at: int) -> None:
     else:
         hub.until = station.until
         frames.transmit(world, at, left, codes.TIMELY)
+
+
+def restore(world: World, at: int) -> bool:
+    return restoring.timers_have_frames(world, at)

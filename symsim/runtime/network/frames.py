@@ -12,6 +12,12 @@ from symsim.runtime.network.state import Frame, Network, Station
 
 
 @compiled
+def entry(world: World, table: float, k: int) -> float:
+    """Of a table among a medium's settings. The setting says where that starts."""
+    return float(world.memory[int(table) + k])
+
+
+@compiled
 def new_frame(world: World) -> int:
     """NOBODY if the run has failed for want of room."""
     if not spend(world):
@@ -57,9 +63,9 @@ def account(world: World, frame: Frame, outcome: int) -> None:
     sender, is_new = world.stations[frame.source], frame.outcome == codes.QUEUED
     frame.outcome = outcome
     if spend(world) and world.keeps_log:
-        entry = world.messages[world.messages_used]
-        _describe(frame, entry)
-        entry.key = world.now
+        logged = world.messages[world.messages_used]
+        _describe(frame, logged)
+        logged.key = world.now
         world.messages_used += 1
     if not is_new:
         return

@@ -1,15 +1,18 @@
-"""A link with no medium access. Its own settings are the delay, and whether order is kept.
-
-A node's `until` is when its latest frame arrives.
-"""
+"""A link with no medium access. A node's `until` is when its latest frame arrives."""
 
 from codegen.native.lanes import inf
+from codegen.native.memory import Overlay
 from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import evaluate, fail, later
 from symsim.runtime.kernel.state import World
-from symsim.runtime.network import frames
+from symsim.runtime.network import frames, restoring
+
+
+class Settings(Overlay):
+    delay: float
+    is_ordered: float
 
 
 @compiled
@@ -31,13 +34,18 @@ def offer(world: World, at: int) -> None:
 def expire(world: World, at: int) -> None:
     station = world.stations[at]
     network = world.networks[station.network]
-    seconds = world.memory[network.own]
+    own = Settings(world.memory, network.own)
+    seconds = own.delay
     if network.function != NOBODY:
         seconds = evaluate(world, network.function)
         if not 0.0 <= seconds < inf:
             fail(world, codes.BAD_TIME, network.function, seconds)
             return
     arrival = later(world, seconds * world.ticks_per_second)
-    station.until = max(station.until, arrival) if world.memory[network.own + 1] else arrival
+    station.until = max(station.until, arrival) if own.is_ordered else arrival
     frames.deliver(world, frames.let_go(world, at), float(station.until - world.now))
     offer(world, at)
+
+
+def restore(world: World, at: int) -> bool:
+    return restoring.timers_have_frames(world, at)

@@ -1,65 +1,64 @@
 """PROFINET. A port stands for each scheduled frame, and then one for each way of each link.
 
-Its own settings are those at the offsets below. Each scheduled frame then has its identifier,
-source, destination, start and duration. Then come the port that leads from each node towards each
-other, and the two ends of each link. A node holds the bits of the frames that pass through it.
+A node holds the bits of the frames that pass through it.
 """
 
+from codegen.native.memory import Overlay
 from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import later
 from symsim.runtime.kernel.state import World
-from symsim.runtime.network import frames, slots
+from symsim.runtime.network import frames, restoring, slots
 from symsim.runtime.network.state import Network
 
-SYNC, FREE, SCHEDULED_SECONDS, MEMORY, RESENDS, ENTRIES, TABLE = range(7)
-ENTRY_WORDS = 5
 HEADER_BITS = 114
 WAITING, HEADER, REST = range(3)
 
 
-@compiled
-def _setting(world: World, network: Network, offset: int) -> float:
-    return float(world.memory[network.own + offset])
-
-
-@compiled
-def _routes(world: World, network: Network) -> int:
-    return TABLE + ENTRY_WORDS * int(_setting(world, network, ENTRIES))
-
-
-@compiled
-def _links(world: World, network: Network) -> int:
-    return _routes(world, network) + network.nodes * network.nodes
+class Settings(Overlay):
+    sync_bits: float
+    scheduled_seconds: float
+    nrt_bits: float
+    memory_bits: float
+    resends: float
+    scheduled_frames: float
+    # Tables by port. Only the scheduled frames are in the last three.
+    sources: float
+    destinations: float
+    identifiers: float
+    starts: float
+    durations: float
+    routes: float  # A table of the port that leads from each node towards each other.
 
 
 @compiled
 def _phases(world: World, network: Network) -> tuple[float, float]:
     """The bits before the free phase, and those of the cycle."""
-    ticks = _setting(world, network, SCHEDULED_SECONDS) * world.ticks_per_second
-    before = _setting(world, network, SYNC) + ticks / network.ticks_per_bit
-    return before, before + _setting(world, network, FREE)
+    own = Settings(world.memory, network.own)
+    before = own.sync_bits + own.scheduled_seconds * world.ticks_per_second / network.ticks_per_bit
+    return before, before + own.nrt_bits
 
 
 @compiled
 def start(world: World, at: int) -> None:
     network = world.networks[world.stations[at].network]
-    entries, links = int(_setting(world, network, ENTRIES)), _links(world, network)
+    own = Settings(world.memory, network.own)
     for k in range(network.stations - network.nodes - 1):
         port = world.stations[at + network.nodes + 1 + k]
-        owner = TABLE + ENTRY_WORDS * k + 1 if k < entries else links + 2 * (k - entries)
-        port.share, port.owner = 1.0 / network.nodes, int(_setting(world, network, owner))
+        port.share, port.owner = 1.0 / network.nodes, int(frames.entry(world, own.sources, k))
 
 
 @compiled
 def _plan_scheduled(world: World, at: int, earliest: int) -> None:
     station = world.stations[at]
     network = world.networks[station.network]
-    entry = TABLE + ENTRY_WORDS * (station.node - network.nodes - 1)
-    ticks = _setting(world, network, entry + 3) * world.ticks_per_second
+    own = Settings(world.memory, network.own)
+    ticks = (
+        frames.entry(world, own.starts, station.node - network.nodes - 1) * world.ticks_per_second
+    )
     cycle = _phases(world, network)[1]
-    bits = slots.cycle_start(network, cycle, earliest) + _setting(world, network, SYNC)
+    bits = slots.cycle_start(network, cycle, earliest) + own.sync_bits
     bits += ticks / network.ticks_per_bit
     while slots.tick_at(network, bits) < earliest:
         bits += cycle
@@ -69,13 +68,13 @@ def _plan_scheduled(world: World, at: int, earliest: int) -> None:
 @compiled
 def _latch(world: World, network: Network, index: int) -> None:
     """A scheduled frame takes the place of the one before it, and is sent in every cycle."""
-    frame = world.frames[index]
-    for k in range(int(_setting(world, network, ENTRIES))):
-        entry, at = TABLE + ENTRY_WORDS * k, network.hub + network.nodes + 1 + k
+    frame, own = world.frames[index], Settings(world.memory, network.own)
+    for k in range(int(own.scheduled_frames)):
+        at = network.hub + network.nodes + 1 + k
         if (
-            _setting(world, network, entry) == frame.slot
-            and _setting(world, network, entry + 1) == frame.source - network.hub
-            and _setting(world, network, entry + 2) == frame.dst
+            frames.entry(world, own.identifiers, k) == frame.slot
+            and frames.entry(world, own.sources, k) == frame.source - network.hub
+            and frames.entry(world, own.destinations, k) == frame.dst
         ):
             port = world.stations[at]
             if port.current == NOBODY:
@@ -99,8 +98,8 @@ def _expire_scheduled(world: World, network: Network, at: int) -> None:
     if world.frames[port.current].is_void:
         frames.discard(world, frames.let_go(world, at), codes.BATTERY_EMPTY)
         return
-    entry = TABLE + ENTRY_WORDS * (port.node - network.nodes - 1)
-    ticks = _setting(world, network, entry + 4) * world.ticks_per_second
+    durations = Settings(world.memory, network.own).durations
+    ticks = frames.entry(world, durations, port.node - network.nodes - 1) * world.ticks_per_second
     frame, port.until = world.frames[port.current], world.now
     frames.transmit(world, at, ticks, codes.TIMELY)
     copy = frames.copy_for(world, port.current, frame.dst)
@@ -128,8 +127,8 @@ def _plan_free(world: World, network: Network, at: int) -> None:
 
 @compiled
 def _forward(world: World, network: Network, node: int, index: int) -> bool:
-    route = _routes(world, network) + (node - 1) * network.nodes + world.frames[index].dst - 1
-    at = network.hub + int(_setting(world, network, route))
+    route = (node - 1) * network.nodes + world.frames[index].dst - 1
+    at = network.hub + int(frames.entry(world, Settings(world.memory, network.own).routes, route))
     is_queued = frames.enqueue(world, at, index)
     _plan_free(world, network, at)
     return is_queued
@@ -157,12 +156,12 @@ def _cut_through(world: World, network: Network, at: int, node: int) -> None:
     """The header has reached a node that the frame is not for."""
     port, station = world.stations[at], world.stations[network.hub + node]
     index, bits = port.current, world.frames[port.current].bits
-    limit = _setting(world, network, MEMORY)
-    if station.held + bits <= limit:
+    own = Settings(world.memory, network.own)
+    if station.held + bits <= own.memory_bits:
         port.current = NOBODY
         if _forward(world, network, node, index):
             station.held += bits
-    elif not (_setting(world, network, RESENDS) and bits <= limit):
+    elif not (own.resends and bits <= own.memory_bits):
         port.current = NOBODY
         frames.discard(world, index, codes.SWITCH_FULL)
 
@@ -171,12 +170,11 @@ def _cut_through(world: World, network: Network, at: int, node: int) -> None:
 def expire(world: World, at: int) -> None:
     port = world.stations[at]
     network = world.networks[port.network]
-    link = port.node - network.nodes - 1 - int(_setting(world, network, ENTRIES))
-    if link < 0:
+    own, k = Settings(world.memory, network.own), port.node - network.nodes - 1
+    if k < own.scheduled_frames:
         _expire_scheduled(world, network, at)
         return
-    ends = _links(world, network) + 2 * link
-    near, far = int(_setting(world, network, ends)), int(_setting(world, network, ends + 1))
+    near, far = port.owner, int(frames.entry(world, own.destinations, k))
     if port.phase == WAITING:
         frame = world.frames[port.current]
         ticks, is_passing = frames.length(network, frame), frame.source != network.hub + near
@@ -197,3 +195,15 @@ def expire(world: World, at: int) -> None:
                 frames.deliver(world, frames.let_go(world, at), 0.0)
         frames.fall_silent(world, at)
         _plan_free(world, network, at)
+
+
+def restore(world: World, at: int) -> bool:
+    nodes, ports = restoring.nodes(world, at), restoring.ports(world, at)
+    own = Settings(world.memory, world.networks[world.stations[at].network].own)
+    # The end of a frame can still be on a link when its header has been passed on.
+    ending = [k for k in ports[int(own.scheduled_frames) :] if world.stations[k].phase == REST]
+    return (
+        not restoring.timed(world, nodes)
+        and restoring.timers_have_frames(world, at, ending)
+        and restoring.ports_hold_no_broadcast(world, at)
+    )

@@ -1,28 +1,37 @@
 """The air: who hears a signal, what interferes with it, and whether it is decoded.
 
-The hub's peer is the first node on the air. `order` has the nodes by x, so that finding those
-within reach need not look at all of them.
+`order` has the nodes by x, so that finding those within reach need not look at all of them.
 """
 
 from codegen.native.lanes import erfc, inf, log, power, sqrt
+from codegen.native.memory import Overlay
 from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import evaluate, fail, note, set_power
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network import frames
-from symsim.runtime.network.state import Network, Radio, Reception
+from symsim.runtime.network.state import Network, NodeSettings, Radio, Reception
 
-# Its own settings. Those of the access method follow from ACCESS.
-THRESHOLD, EXPONENT, ACK_TIMEOUT, RETRY_LIMIT, CODING, PREAMBLE, SIFS, ACK_BITS, ACCESS = range(9)
 NOISE_WATTS = 8.9e-14
 LONG_AGO = -(2**62)
 DECIBEL = 4.342944819032518  # 10 / ln 10.
 
 
+class RadioSettings(Overlay):
+    threshold_dbm: float
+    path_loss_exponent: float
+    error_coding_threshold: float
+    ack_timeout: float
+    retry_limit: float
+    preamble: float
+    sifs: float
+    ack_bits: float
+
+
 @compiled
-def setting(world: World, network: Network, offset: int) -> float:
-    return float(world.memory[network.own + offset])
+def settings(world: World, network: Network) -> RadioSettings:
+    return RadioSettings(world.memory, network.own)
 
 
 @compiled
@@ -65,7 +74,7 @@ def locate(world: World, network: Network) -> None:
 
 @compiled
 def tune(world: World, network: Network) -> None:
-    world.stations[network.hub].held = _watts(setting(world, network, THRESHOLD))
+    world.stations[network.hub].held = _watts(settings(world, network).threshold_dbm)
     if not network.moves:
         locate(world, network)
 
@@ -74,10 +83,12 @@ def tune(world: World, network: Network) -> None:
 def start(world: World, network: Network) -> None:
     for at in range(network.hub + 1, network.hub + 1 + network.nodes):
         radio, world.order[at] = world.radios[at], at
-        radio.heard = radio.on_air = radio.receptions = radio.wanted = 0
+        radio.heard = radio.on_air = radio.receptions = radio.wanted = radio.asked = 0
         radio.busy_since = radio.counting_from = LONG_AGO
         radio.backoff = NOBODY
-        set_transmit_power(world, at, world.memory[world.stations[at].settings + 2])
+        set_transmit_power(
+            world, at, NodeSettings(world.memory, world.stations[at].settings).tx_power_dbm
+        )
     tune(world, network)
 
 
@@ -92,7 +103,9 @@ def _strength(world: World, network: Network, sender: Radio, at: int) -> float:
     if network.function != NOBODY:
         return float(world.strengths[sender.row + at - network.hub - 1])
     distance = sqrt(_squared_distance(sender, world.radios[at]))
-    return float(sender.air_watts * power(1.0 + distance, -setting(world, network, EXPONENT)))
+    return float(
+        sender.air_watts * power(1.0 + distance, -settings(world, network).path_loss_exponent)
+    )
 
 
 @compiled
@@ -131,13 +144,14 @@ def _find_hearers(world: World, network: Network, at: int, dst: int) -> None:
     sender, first, end = world.radios[at], network.hub + 1, network.hub + 1 + network.nodes
     sender.receptions = sender.wanted = 0
     if network.function != NOBODY:
+        sender.asked = network.nodes
         for other in range(first, end):
             if other != at:
                 _ask_function(world, network, at, other)
                 _add_if_heard(world, network, sender, other, dst)
         return
     ratio = sender.air_watts / world.stations[network.hub].held
-    reach = power(ratio, 1.0 / setting(world, network, EXPONENT)) * (1 + 1e-9) - 1.0
+    reach = power(ratio, 1.0 / settings(world, network).path_loss_exponent) * (1 + 1e-9) - 1.0
     for direction in (-1, 1):
         k = sender.place + direction
         while first <= k < end and abs(world.radios[world.order[k]].x - sender.x) <= reach:
@@ -172,24 +186,24 @@ def _draw_power(world: World, at: int, watts: float) -> None:
 @compiled
 def key_up(world: World, network: Network, at: int, dst: int) -> None:
     """Put a node on the air. Nobody decodes what is sent to NOBODY."""
-    sender, hub = world.radios[at], world.stations[network.hub]
+    sender = world.radios[at]
     sender.air_watts = sender.watts
     _find_hearers(world, network, at, dst)
-    other = hub.peer
+    other = network.first_on_air
     while other != NOBODY:
         _disturb(world, network, at, world.radios[other], 1.0)
         _disturb(world, network, other, sender, 1.0)
         other = world.radios[other].next_on_air
-    sender.on_air, sender.next_on_air, hub.peer = 1, hub.peer, at
+    sender.on_air, sender.next_on_air, network.first_on_air = 1, network.first_on_air, at
     _draw_power(world, at, sender.air_watts)
 
 
 @compiled
 def key_down(world: World, network: Network, at: int) -> None:
-    sender, hub = world.radios[at], world.stations[network.hub]
-    if hub.peer == at:
-        hub.peer = sender.next_on_air
-    other, sender.on_air = hub.peer, 0
+    sender = world.radios[at]
+    if network.first_on_air == at:
+        network.first_on_air = sender.next_on_air
+    other, sender.on_air, sender.asked = network.first_on_air, 0, 0
     while other != NOBODY:
         radio = world.radios[other]
         if radio.next_on_air == at:
@@ -218,7 +232,7 @@ def verdict(world: World, network: Network, at: int, reception: Reception) -> in
         return reception.failure
     ratio, coding = (
         reception.watts / (reception.worst + NOISE_WATTS),
-        setting(world, network, CODING),
+        settings(world, network).error_coding_threshold,
     )
     bits = max(world.frames[station.current].bits, network.min_bits, 1.0)
     # Beyond this the chance rounds to 1.

@@ -3,13 +3,18 @@
 The hub's peer is the node that is to send next, or is sending.
 """
 
+from codegen.native.memory import Overlay
 from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.events.clocks import LAST_TICK, NEVER
 from symsim.runtime.kernel.basics import later
 from symsim.runtime.kernel.state import World
-from symsim.runtime.network import frames
+from symsim.runtime.network import frames, restoring
+
+
+class Settings(Overlay):
+    """It has none of its own."""
 
 
 @compiled
@@ -58,3 +63,9 @@ def expire(world: World, at: int) -> None:
         if world.stations[following].queued:
             offer(world, following)
             return
+
+
+def restore(world: World, at: int) -> bool:
+    hub = world.stations[at]
+    has_next = hub.peer != NOBODY and world.stations[hub.peer].queued > 0
+    return restoring.only_peer_sends(world, at) and (has_next or not frames.is_timed(world, hub))

@@ -1,9 +1,17 @@
 """Slots that repeat in a cycle, for TDMA, FlexRay and PROFINET. Lengths are in bits."""
 
+from codegen.native.memory import Overlay
 from codegen.native.routine import compiled
 from symsim.runtime.events.clocks import LAST_TICK, NEVER
 from symsim.runtime.kernel.state import World
+from symsim.runtime.network import frames
 from symsim.runtime.network.state import Network
+
+
+class SlotSettings(Overlay):
+    slot_bits: float
+    slots: float
+    owners: float  # A table.
 
 
 @compiled
@@ -21,17 +29,15 @@ def cycle_start(network: Network, cycle: float, tick: int) -> float:
 
 @compiled
 def own_slot(
-    world: World, network: Network, table: int, node: int, cycle: float, needed: float
+    world: World, network: Network, node: int, cycle: float, needed: float
 ) -> tuple[int, int]:
-    """When `node` next has `needed` ticks left of a slot, and when that slot ends.
-
-    `table` is the place in memory of the length of a slot, their number, and their owners.
-    """
-    bits, count = world.memory[table], int(world.memory[table + 1])
+    """When `node` next has `needed` ticks left of a slot, and when that slot ends."""
+    own = SlotSettings(world.memory, network.own)
+    bits, count = own.slot_bits, int(own.slots)
     origin = cycle_start(network, cycle, world.now)
     first = max(int((world.now / network.ticks_per_bit - origin) / bits) - 1, 0)
     for k in range(min(first, count), 3 * count):
-        if world.memory[table + 2 + k % count] == node:
+        if frames.entry(world, own.owners, k % count) == node:
             offset = origin + k // count * cycle + k % count * bits
             begin = max(tick_at(network, offset), world.now)
             end = tick_at(network, offset + bits)

@@ -1,136 +1,161 @@
 """The records of networks. Times are in ticks unless they are floats."""
 
-from codegen.native.memory import Record
+from typing import Annotated
+
+from codegen.native.memory import Overlay, Record
+from symsim.runtime.roles import (
+    Derived,
+    Queue,
+    Ref,
+    Setting,
+    State,
+)
+
+
+class NetworkSettings(Overlay):
+    bitrate: float
+    min_frame_bits: float
+    loss: float
+    burst: float
+
+
+class NodeSettings(Overlay):
+    send_delay: float
+    receive_delay: float
+    tx_power_dbm: float
 
 
 class Frame(Record):
     """A message on its way to one receiver, or to all. The log of messages holds copies."""
 
-    message: int  # Counts the sends of a run.
-    source: int  # A station.
-    dst: int  # A node.
-    bits: float
-    priority: float
-    slot: int
-    sent: int
-    started: int
-    tries: int
-    strength: float  # At a radio that received it, in dBm.
-    outcome: int
-    is_void: int  # Its sender's battery ran out. It keeps its place, and takes no time.
+    message: State[int]  # Counts the sends of a run.
+    source: Annotated[int, Ref("stations")]  # A station.
+    dst: State[int]  # A node.
+    bits: State[float]
+    priority: State[float]
+    slot: State[int]
+    sent: State[int]
+    started: State[int]
+    tries: State[int]
+    strength: State[float]  # At a radio that received it, in dBm.
+    outcome: State[int]
+    is_void: State[int]  # Its sender's battery ran out. It keeps its place, and takes no time.
 
-    next: int
+    next: Derived[int]
     # In transit it goes to the queue of `bound_for`, or else to its receiver, at the tick `key`.
-    bound_for: int
-    key: int  # In the log, when it met its outcome.
-    rank: int
-    tie: int
-    position: int
+    bound_for: Annotated[int, Ref("stations")]
+    key: State[int]  # In the log, when it met its outcome.
+    rank: State[int]
+    tie: State[int]
+    position: Derived[int]
 
 
 class Station(Record):
     """A queue with a timer: a network's hub, one of its nodes, or a port that its medium adds."""
 
-    network: int
-    node: int  # 0 for the hub. Ports come after the nodes.
-    kernel: int
-    next_of_kernel: int
-    medium: int
-    timer: int
-    gate: int  # Where tasks wait for a message.
-    first_listener: int
-    takes_returns: int  # It is the inbox for what a radio gave up on.
-    stream: float
-    settings: int  # Where the delays of its interface lie in memory.
+    network: Setting[int]
+    node: Setting[int]  # 0 for the hub. Ports come after the nodes.
+    kernel: Setting[int]
+    next_of_kernel: Setting[int]
+    medium: Setting[int]
+    timer: Setting[int]
+    gate: Setting[int]  # Where tasks wait for a message.
+    first_listener: Setting[int]
+    takes_returns: Setting[int]  # It is the inbox for what a radio gave up on.
+    stream: Setting[float]
+    settings: Setting[int]  # Where those of a node lie in memory.
 
-    send_delay: int
-    receive_delay: int
-    owner: int  # The node whose sending it does.
-    share: float  # Of the network's capacity, while it sends.
-    first: int
-    last: int
-    queued: int
-    current: int  # The frame that it has taken from its queue.
-    state: int
-    since: int
-    first_letter: int
-    last_letter: int
-    letters: int
-    draws: float
-    loss_draws: float
-    was_lost: int
+    send_delay: Setting[int]
+    receive_delay: Setting[int]
+    owner: Setting[int]  # The node whose sending it does.
+    share: Setting[float]  # Of the network's capacity, while it sends.
+    first: Annotated[int, Queue("frames", "next", "last", "queued")]
+    last: Derived[int]
+    queued: Derived[int]
+    current: Annotated[int, Ref("frames")]  # The frame that it has taken from its queue.
+    state: State[int]
+    since: State[int]
+    first_letter: Annotated[int, Queue("frames", "next", "last_letter", "letters")]
+    last_letter: Derived[int]
+    letters: Derived[int]
+    draws: State[float]
+    loss_draws: State[float]
+    was_lost: State[int]
 
     # For the medium to use as it needs.
-    phase: int
-    until: int
-    count: int
-    held: float
-    failure: int
-    peer: int
-    rank: int
-    key: float
-    tie: int
-    position: int
+    phase: State[int]
+    until: State[int]
+    count: State[int]
+    held: State[float]
+    failure: State[int]
+    peer: Annotated[int, Ref("stations")]
+    rank: State[int]
+    key: State[float]
+    tie: State[int]
+    position: Derived[int]
 
-    busy: int
-    sent: int
-    delivered: int
-    lost: int
-    dropped: int
-    total_latency: float
-    min_latency: int
-    max_latency: int
+    busy: State[int]
+    sent: State[int]
+    delivered: State[int]
+    lost: State[int]
+    dropped: State[int]
+    total_latency: State[float]
+    min_latency: State[int]
+    max_latency: State[int]
 
 
 class Network(Record):
-    hub: int  # Node k is the station `hub + k`.
-    nodes: int
-    stations: int
-    words: int  # Of a payload.
-    capacity: int
-    by_priority: int
-    slot_sign: int  # 1 if it has scheduled frames, -1 if dynamic ones, else 0.
-    function: int  # The task that holds the user's function for it, or NOBODY.
-    settings: int  # Bit rate, minimum frame, loss and burst; the medium's own are at `own`.
-    own: int
-    has_radios: int
-    moves: int
+    hub: Setting[int]  # Node k is the station `hub + k`.
+    nodes: Setting[int]
+    stations: Setting[int]
+    words: Setting[int]  # Of a payload.
+    capacity: Setting[int]
+    by_priority: Setting[int]
+    slot_sign: Setting[int]  # 1 if it has scheduled frames, -1 if dynamic ones, else 0.
+    function: Setting[int]  # The task that holds the user's function for it, or NOBODY.
+    settings: Setting[int]  # Where they lie in memory.
+    own: Setting[int]  # And where the `Settings` of its medium do.
+    has_radios: Setting[int]
+    moves: Setting[int]
 
-    ticks_per_bit: float
-    min_bits: float
-    loss: float
-    burst: float
+    ticks_per_bit: Setting[float]
+    min_bits: Setting[float]
+    loss: Setting[float]
+    burst: Setting[float]
+    first_on_air: Annotated[int, Queue("radios", "next_on_air")]
 
 
 class Radio(Record):
     """Beside each station. Only those of wireless nodes are used."""
 
-    coordinates: int  # Where they lie in memory, or the complement of that among the inputs.
-    row: int  # Where its receptions start, with room for one for each node.
+    # Where they lie in memory, or the complement of that among the inputs.
+    coordinates: Setting[int]
+    row: Setting[int]  # Where its receptions start, with room for one for each node.
 
-    x: float
-    y: float
-    z: float
-    place: int  # In the order by x.
-    dbm: float
-    watts: float
-    heard: int  # The signals that make its medium busy, its own too.
-    busy_since: int
-    backoff: int
-    counting_from: int
+    x: State[float]
+    y: State[float]
+    z: State[float]
+    place: Derived[int]  # In the order by x.
+    dbm: State[float]
+    watts: State[float]
+    heard: State[int]  # The signals that make its medium busy, its own too.
+    busy_since: State[int]
+    backoff: State[int]
+    counting_from: State[int]
 
-    on_air: int
-    air_watts: float
-    next_on_air: int
-    receptions: int
-    wanted: int  # The first so many of its receptions are by those whom it sends to.
+    on_air: Derived[int]
+    air_watts: State[float]
+    next_on_air: Derived[int]
+    receptions: Derived[int]
+    asked: Derived[int]  # The strengths that a function of the user has given.
+    wanted: State[int]  # The first so many of its receptions are by those whom it sends to.
 
 
 class Reception(Record):
     """A signal that reaches the threshold at a node."""
 
-    station: int
-    watts: float
-    interference: float
-    worst: float
-    failure: int
+    station: Annotated[int, Ref("stations")]
+    watts: State[float]
+    interference: State[float]
+    worst: State[float]
+    failure: State[int]

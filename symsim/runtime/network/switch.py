@@ -1,23 +1,30 @@
-"""Switched Ethernet. Its own settings are the memory, whether that is split, and whether to resend.
+"""Switched Ethernet.
 
 Each node has a port that sends to it. Ports, and the hub for all of them, hold bits of memory.
 """
 
+from codegen.native.memory import Overlay
 from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.kernel.state import World
-from symsim.runtime.network import frames
+from symsim.runtime.network import frames, restoring
 from symsim.runtime.network.state import Frame, Network
+
+
+class Settings(Overlay):
+    memory_bits: float
+    is_split: float
+    resends: float
 
 
 @compiled
 def start(world: World, at: int) -> None:
     network = world.networks[world.stations[at].network]
-    memory, is_split = world.memory[network.own], world.memory[network.own + 1]
+    own = Settings(world.memory, network.own)
     for node in range(1, network.nodes + 1):
         world.stations[at + node].share = 1.0 / network.nodes
-    world.stations[at].key = memory / max(network.nodes, 1) if is_split else memory
+    world.stations[at].key = own.memory_bits / (max(network.nodes, 1) if own.is_split else 1)
 
 
 @compiled
@@ -42,7 +49,7 @@ def _receivers(network: Network, frame: Frame) -> tuple[int, int]:
 def _room(world: World, network: Network, frame: Frame) -> tuple[float, float]:
     """The bits that a frame needs, and those that are taken where it needs them."""
     first, end = _receivers(network, frame)
-    if not world.memory[network.own + 1]:
+    if not Settings(world.memory, network.own).is_split:
         copies = network.nodes - 1 if frame.dst == codes.BROADCAST else 1
         return copies * frame.bits, world.stations[network.hub].held
     taken = 0.0
@@ -84,8 +91,12 @@ def expire(world: World, at: int) -> None:
             frames.discard(world, frames.let_go(world, at), codes.BATTERY_EMPTY)
         elif needed + taken <= limit:
             _store(world, network, frames.let_go(world, at))
-        elif world.memory[network.own + 2] and needed <= limit:
+        elif Settings(world.memory, network.own).resends and needed <= limit:
             frames.fall_silent(world, at)
         else:
             frames.discard(world, frames.let_go(world, at), codes.SWITCH_FULL)
     offer(world, at)
+
+
+def restore(world: World, at: int) -> bool:
+    return restoring.timers_have_frames(world, at) and restoring.ports_hold_no_broadcast(world, at)

@@ -1,4 +1,4 @@
-"""TDMA. Its own settings are a table of slots. A node holds the ticks left of its frame."""
+"""TDMA. A node holds the ticks left of its frame."""
 
 from codegen.native.routine import compiled
 from symsim import codes
@@ -6,7 +6,9 @@ from symsim.codes import NOBODY
 from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.kernel.basics import later
 from symsim.runtime.kernel.state import World
-from symsim.runtime.network import frames, slots
+from symsim.runtime.network import frames, restoring, slots
+
+Settings = slots.SlotSettings
 
 
 @compiled
@@ -18,8 +20,9 @@ def start(world: World, at: int) -> None:
 def _wait_for_slot(world: World, at: int) -> None:
     station = world.stations[at]
     network = world.networks[station.network]
-    cycle = world.memory[network.own] * world.memory[network.own + 1]
-    begin, station.until = slots.own_slot(world, network, network.own, station.node, cycle, 0.0)
+    own = Settings(world.memory, network.own)
+    cycle = own.slot_bits * own.slots
+    begin, station.until = slots.own_slot(world, network, station.node, cycle, 0.0)
     if begin == NEVER:
         frames.fail_for_slot(world, world.frames[station.current])
     frames.set_timer(world, station, begin, codes.TIMELY)
@@ -52,3 +55,7 @@ def expire(world: World, at: int) -> None:
     else:
         frames.deliver(world, frames.let_go(world, at), 0.0)
         offer(world, at)
+
+
+def restore(world: World, at: int) -> bool:
+    return restoring.timers_have_frames(world, at)

@@ -1,15 +1,14 @@
-"""Between kernels and networks: sending, receiving, and the start of a run."""
+"""What the scheduler asks of the networks: to start, to pass frames on, and to lose power."""
 
-from codegen.native.lanes import inf, nan
 from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.events.clocks import LAST_TICK, NEVER
 from symsim.runtime.kernel import heap
-from symsim.runtime.kernel.basics import arm, fail, later, local_time, move
+from symsim.runtime.kernel.basics import arm
 from symsim.runtime.kernel.state import World
-from symsim.runtime.network import frames, radio
-from symsim.runtime.network.state import Network, Station
+from symsim.runtime.network import frames
+from symsim.runtime.network.state import Network, NetworkSettings, NodeSettings, Station
 
 
 @compiled
@@ -32,13 +31,15 @@ def _ticks(world: World, seconds: float) -> int:
 
 @compiled
 def read_settings(world: World, network: Network) -> None:
-    memory, at = world.memory, network.settings
-    network.ticks_per_bit, network.min_bits = world.ticks_per_second / memory[at], memory[at + 1]
-    network.loss, network.burst = memory[at + 2], memory[at + 3]
+    settings = NetworkSettings(world.memory, network.settings)
+    network.ticks_per_bit = world.ticks_per_second / settings.bitrate
+    network.min_bits, network.loss = settings.min_frame_bits, settings.loss
+    network.burst = settings.burst
     for node in range(1, network.nodes + 1):
         station = world.stations[network.hub + node]
-        station.send_delay = _ticks(world, memory[station.settings])
-        station.receive_delay = _ticks(world, memory[station.settings + 1])
+        own = NodeSettings(world.memory, station.settings)
+        station.send_delay = _ticks(world, own.send_delay)
+        station.receive_delay = _ticks(world, own.receive_delay)
 
 
 @compiled
@@ -49,6 +50,7 @@ def start_networks(world: World) -> None:
         _start_station(world.stations[at])
     for number in range(len(world.networks)):
         network = world.networks[number]
+        network.first_on_air = NOBODY
         read_settings(world, network)
         world.media[world.stations[network.hub].medium + codes.START](world, network.hub)
 
@@ -68,79 +70,7 @@ def pass_frames(world: World) -> None:
 
 
 @compiled
-def _node(world: World, station: Station, address: float) -> int:
-    """The number that a node number or a kernel stands for on the station's network."""
-    if codes.KERNEL * codes.KIND <= address < (codes.KERNEL + 1) * codes.KIND:
-        at = world.kernels[int(address) % codes.KIND].first_station
-        while at != NOBODY and world.stations[at].network != station.network:
-            at = world.stations[at].next_of_kernel
-        if at != NOBODY:
-            return world.stations[at].node
-    elif 0 <= address <= world.networks[station.network].nodes and address == int(address):
-        return int(address)
-    fail(world, codes.UNKNOWN_NODE, world.current, address)
-    return NOBODY
-
-
-@compiled
-def _send(world: World, at: int) -> None:
-    station = world.stations[at]
-    network, dst = world.networks[station.network], _node(world, station, world.value)
-    bits = 64.0 * network.words if world.extra == codes.ABSENT else world.extra
-    priority = float(station.node) if world.priority == codes.ABSENT else world.priority
-    if not (0.0 <= bits < inf and priority == priority):
-        fail(world, codes.BAD_VALUE, world.current, bits if priority == priority else nan)
-    elif world.slot and world.slot * network.slot_sign <= 0:
-        fail(world, codes.NO_SLOT, NOBODY, bits)
-    index = NOBODY if world.failure else frames.new_frame(world)
-    if index == NOBODY:
-        return
-    frame, parcel = world.frames[index], world.tasks[world.current].parcel
-    frame.message, frame.source, frame.dst, frame.slot = world.sends, at, dst, world.slot
-    frame.bits, frame.priority, frame.sent, frame.started = bits, priority, world.now, NEVER
-    frame.tries, frame.strength, frame.outcome, frame.is_void = 0, nan, codes.QUEUED, 0
-    move(world, parcel, ~(index * world.payload_words), network.words)
-    world.sends += 1
-    station.sent += 1
-    queue = at + network.nodes if world.slot == codes.DYNAMIC_SLOT else at
-    if station.send_delay:
-        frames.dispatch(world, index, queue, later(world, station.send_delay))
-    else:
-        frames.enter(world, queue, index)
-
-
-@compiled
-def _receive(world: World, station: Station) -> None:
-    """The result is the sender's number. The time stamp is by the sender's clock."""
-    if not station.letters:
-        fail(world, codes.NO_MESSAGE, world.current, 0.0)
-        return
-    index, parcel = station.first_letter, world.tasks[world.current].parcel
-    station.first_letter = world.frames[index].next
-    station.letters -= 1
-    move(world, ~(index * world.payload_words), parcel, world.networks[station.network].words)
-    frame = world.frames[index]
-    sender = world.stations[frame.source]
-    world.stamp = local_time(world, world.kernels[sender.kernel], frame.sent)
-    world.result = frame.dst if station.takes_returns else sender.node
-    world.bits, world.priority, world.strength = frame.bits, frame.priority, frame.strength
-    frames.free_frame(world, index)
-
-
-@compiled
-def _serve_radio(world: World, at: int) -> None:
-    if not world.networks[world.stations[at].network].has_radios:
-        fail(world, codes.NO_RADIO, world.current, 0.0)
-    elif world.request == codes.TRANSMIT_POWER:
-        world.result = world.radios[at].dbm
-    elif abs(world.value) <= 300.0:
-        radio.set_transmit_power(world, at, world.value)
-    else:
-        fail(world, codes.BAD_VALUE, world.current, world.value)
-
-
-@compiled
-def _lose_power(world: World, at: int) -> None:
+def lose_power(world: World, at: int) -> None:
     """What the node has not yet sent is void."""
     station = world.stations[at]
     network = world.networks[station.network]
@@ -158,25 +88,3 @@ def _lose_power(world: World, at: int) -> None:
                 world.frames[index].is_void, index = 1, world.frames[index].next
             if own.current != NOBODY:
                 world.frames[own.current].is_void = 1
-
-
-@compiled
-def serve_network(world: World, at: int) -> None:
-    station = world.stations[at]
-    world.at_station = at
-    if world.request == codes.RECEIVE:
-        _receive(world, station)
-    elif world.request == codes.PENDING:
-        world.result = station.letters
-    elif world.request == codes.LOSE_POWER:
-        _lose_power(world, at)
-    elif station.takes_returns:
-        fail(world, codes.WRONG_KIND, world.current, codes.NETWORK)
-    elif world.request == codes.SEND:
-        _send(world, at)
-    elif world.request >= codes.TRANSMIT_POWER:
-        _serve_radio(world, at)
-    elif world.value == codes.ABSENT:
-        world.result = station.node
-    else:
-        world.result = _node(world, station, world.value)

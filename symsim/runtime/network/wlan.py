@@ -10,7 +10,20 @@ from symsim.runtime.kernel.state import World
 from symsim.runtime.network import exchanges, frames, radio
 from symsim.runtime.network.exchanges import CONTENDING, GOES_ON, RETRY
 
-DIFS, SLOT, MIN_WINDOW, MAX_WINDOW = range(radio.ACCESS, radio.ACCESS + 4)
+
+class Settings(radio.RadioSettings):
+    difs: float
+    slot: float
+    min_window: float
+    max_window: float
+
+
+restore = exchanges.restore
+
+
+@compiled
+def _settings(world: World, at: int) -> Settings:
+    return Settings(world.memory, world.networks[world.stations[at].network].own)
 
 
 @compiled
@@ -20,17 +33,16 @@ def start(world: World, at: int) -> None:
 
 @compiled
 def _slot(world: World, at: int) -> int:
-    network = world.networks[world.stations[at].network]
-    return max(int(exchanges.ticks(world, network, SLOT) + 0.5), 1)
+    return max(int(_settings(world, at).slot * world.ticks_per_second + 0.5), 1)
 
 
 @compiled
 def _draw_backoff(world: World, at: int) -> None:
     """It counts from the next border of a slot."""
     station, node, slot = world.stations[at], world.radios[at], _slot(world, at)
-    network = world.networks[station.network]
-    window = (radio.setting(world, network, MIN_WINDOW) + 1.0) * (1 << min(station.count, 40))
-    window = min(window, radio.setting(world, network, MAX_WINDOW) + 1.0)
+    own = _settings(world, at)
+    window = (own.min_window + 1.0) * (1 << min(station.count, 40))
+    window = min(window, own.max_window + 1.0)
     node.backoff = int(frames.draw(world, station) * window)
     if world.now > node.counting_from:
         node.counting_from += (world.now - node.counting_from + slot - 1) // slot * slot
@@ -48,9 +60,7 @@ def _count_down(world: World, at: int) -> None:
 def _sense(world: World, at: int, is_busy: bool) -> None:
     station, node = world.stations[at], world.radios[at]
     if not is_busy:
-        node.counting_from = later(
-            world, exchanges.ticks(world, world.networks[station.network], DIFS)
-        )
+        node.counting_from = later(world, _settings(world, at).difs * world.ticks_per_second)
         if station.phase == CONTENDING:
             _count_down(world, at)
     elif station.phase == CONTENDING and node.backoff != NOBODY:

@@ -8,7 +8,20 @@ from symsim.runtime.kernel.state import World
 from symsim.runtime.network import exchanges, frames, radio
 from symsim.runtime.network.exchanges import CONTENDING, GOES_ON
 
-UNIT, MIN_EXPONENT, MAX_EXPONENT, MAX_BACKOFFS = range(radio.ACCESS, radio.ACCESS + 4)
+
+class Settings(radio.RadioSettings):
+    backoff_unit: float
+    min_exponent: float
+    max_exponent: float
+    max_backoffs: float
+
+
+restore = exchanges.restore
+
+
+@compiled
+def _settings(world: World, at: int) -> Settings:
+    return Settings(world.memory, world.networks[world.stations[at].network].own)
 
 
 @compiled
@@ -23,12 +36,11 @@ def _sense(world: World, at: int, is_busy: bool) -> None:
 
 @compiled
 def _back_off(world: World, at: int) -> None:
-    station = world.stations[at]
-    network = world.networks[station.network]
-    exponent = radio.setting(world, network, MIN_EXPONENT) + station.count
-    exponent = min(exponent, radio.setting(world, network, MAX_EXPONENT))
+    station, own = world.stations[at], _settings(world, at)
+    exponent = min(own.min_exponent + station.count, own.max_exponent)
     units = int(frames.draw(world, station) * (1 << int(exponent)))
-    exchanges.contend_until(world, at, later(world, units * exchanges.ticks(world, network, UNIT)))
+    unit = own.backoff_unit * world.ticks_per_second
+    exchanges.contend_until(world, at, later(world, units * unit))
 
 
 @compiled
@@ -55,7 +67,7 @@ def expire(world: World, at: int) -> None:
             _try_anew(world, at)
     elif exchanges.seems_idle(world, at):
         exchanges.begin(world, at, _sense)
-    elif station.count < radio.setting(world, world.networks[station.network], MAX_BACKOFFS):
+    elif station.count < _settings(world, at).max_backoffs:
         station.count += 1
         _back_off(world, at)
     else:

@@ -1,15 +1,34 @@
 """One step of any explicit tableau, for the states that do not advance exactly."""
 
 from codegen.native.lanes import Lanes, Mask, inf, maximum, multiply_add, spread, sqrt, where
-from codegen.native.memory import Rows, block
+from codegen.native.memory import Floats, Ints, Record, Records, Rows, block
 from codegen.native.routine import compiled
 from symsim.runtime.common import derivatives, state_at, tolerance
-from symsim.runtime.state import Run
+from symsim.runtime.state import Run, Solver
+
+
+class Weight(Record):
+    stage: int
+    value: float
+
+
+class Explicit(Solver):
+    """A tableau as sparse rows of weights: stages, then errors, then dense output."""
+
+    stages: int  # The last one is the derivative at the end of the step.
+    dense_stages: int
+    estimators: int
+    degree: int
+    stability_limit: float
+    nodes: Floats
+    row_starts: Ints
+    weights: Records[Weight]
+    slopes: Rows
 
 
 @compiled
-def _combine(run: Run, row: int, i: int) -> Lanes:
-    method, n = run.method, len(run.x)
+def _combine(run: Run, method: Explicit, row: int, i: int) -> Lanes:
+    n = len(run.x)
     total = spread(0.0, run.t)
     for k in range(method.row_starts[row], method.row_starts[row + 1]):
         weight = method.weights[k]
@@ -18,27 +37,28 @@ def _combine(run: Run, row: int, i: int) -> Lanes:
 
 
 @compiled
-def _take_stage(run: Run, stage: int, x: Rows) -> None:
-    node, n = run.method.nodes[stage], len(x)
+def _take_stage(run: Run, method: Explicit, stage: int, x: Rows) -> None:
+    node, n = method.nodes[stage], len(x)
     for i in range(run.linear_count):
         x[i] = state_at(run, i, spread(node, run.t))
     for i in range(run.linear_count, n):
-        x[i] = multiply_add(_combine(run, stage - 1, i), run.dt, run.x[i])
+        x[i] = multiply_add(_combine(run, method, stage - 1, i), run.dt, run.x[i])
     t = run.t_end if node == 1.0 else multiply_add(node, run.dt, run.t)
-    derivatives(run, t, x, block(run.method.slopes, stage, n))
+    derivatives(run, t, x, block(method.slopes, stage, n))
 
 
 @compiled
-def _estimate_error(run: Run) -> None:
-    method = run.method
+def _estimate_error(run: Run, method: Explicit) -> None:
     row = method.dense_stages - 1
     error = coarse = spread(0.0, run.t)
     for i in range(run.linear_count, len(run.x)):
         scale = run.dt / tolerance(run, run.x[i], run.x_end[i])
-        run.errors[i] = where(abs(run.x_end[i]) < inf, abs(_combine(run, row, i)) * scale, inf)
+        run.errors[i] = where(
+            abs(run.x_end[i]) < inf, abs(_combine(run, method, row, i)) * scale, inf
+        )
         error = maximum(error, run.errors[i])
         if method.estimators == 2:
-            coarse = maximum(coarse, abs(_combine(run, row + 1, i)) * scale)
+            coarse = maximum(coarse, abs(_combine(run, method, row + 1, i)) * scale)
     if method.estimators == 2:
         # DOP853 blends estimates of orders 5 and 3 into one that goes like order 8.
         blend = error * error / sqrt(error * error + 0.01 * coarse * coarse)
@@ -47,9 +67,9 @@ def _estimate_error(run: Run) -> None:
 
 
 @compiled
-def _notice_stiffness(run: Run) -> None:
+def _notice_stiffness(run: Run, method: Explicit) -> None:
     """The last two stages are at one time, so their difference shows the largest eigenvalue."""
-    method, n = run.method, len(run.x)
+    n = len(run.x)
     earlier = block(method.slopes, method.stages - 2, n)
     slope_gap = state_gap = spread(0.0, run.t)
     for i in range(run.linear_count, n):
@@ -60,15 +80,15 @@ def _notice_stiffness(run: Run) -> None:
 
 
 @compiled
-def explicit_step(run: Run) -> None:
+def step(run: Run, method: Explicit) -> None:
     """`run.f` and `run.f_end` are the first and last blocks of the method's slopes."""
-    last = run.method.stages - 1
+    last = method.stages - 1
     for stage in range(1, last + 1):
-        _take_stage(run, stage, run.x_end if stage == last else run.stage)
+        _take_stage(run, method, stage, run.x_end if stage == last else run.stage)
     if run.fixed_step == 0.0:
-        _estimate_error(run)
+        _estimate_error(run, method)
         if run.detects_stiffness:
-            _notice_stiffness(run)
+            _notice_stiffness(run, method)
 
 
 @compiled
@@ -82,10 +102,10 @@ def _has_decayed(run: Run, i: int) -> Mask:
 
 
 @compiled
-def explicit_interpolant(run: Run) -> None:
-    method, n = run.method, len(run.x)
+def interpolate(run: Run, method: Explicit) -> None:
+    n = len(run.x)
     for stage in range(method.stages, method.dense_stages):
-        _take_stage(run, stage, run.stage)
+        _take_stage(run, method, stage, run.stage)
     first_row = method.dense_stages + method.estimators - 2
     for i in range(run.linear_count, n):
         decayed = _has_decayed(run, i)

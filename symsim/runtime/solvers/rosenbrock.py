@@ -1,19 +1,40 @@
 """One step of the stiff solver. It needs no iteration, so all lanes do the same work."""
 
 from codegen.native.lanes import Lanes, inf, maximum, minimum, multiply_add, spread, where
-from codegen.native.memory import Floats, Rows, block
+from codegen.native.memory import Floats, Ints, Rows, block
 from codegen.native.routine import compiled
 from symsim.runtime.common import derivatives, fill, set_time, slope_at, state_at, tolerance
 from symsim.runtime.solvers.banded import factorise, position, substitute
-from symsim.runtime.state import Run
+from symsim.runtime.state import Run, Solver
 
 DEGREE = 4
 
 
+class Rosenbrock(Solver):
+    """The tableau, and its linear systems in band storage."""
+
+    gamma: float
+    nodes: Floats
+    time_weights: Floats
+    state_weights: Floats
+    increment_weights: Floats
+    dense_weights: Floats
+    below: int
+    above: int
+    order: Ints  # The state at each position of the band matrix.
+    matrix: Rows
+    swaps: Rows
+    increments: Rows
+    drift: Rows
+    direction: Rows
+    response: Rows
+    ordered: Rows
+
+
 @compiled
-def _linearise(run: Run) -> None:
+def _linearise(run: Run, stiff: Rosenbrock) -> None:
     """Factorise I / (gamma dt) - J. Columns that share no row come from one directional call."""
-    stiff, frame, n = run.stiff, run.frame, len(run.x)
+    frame, n = run.frame, len(run.x)
     below, above, order = stiff.below, stiff.above, stiff.order
     set_time(run, run.t)
     fill(stiff.direction, 0.0)
@@ -41,8 +62,8 @@ def _linearise(run: Run) -> None:
 
 
 @compiled
-def _solve(run: Run, x: Rows) -> None:
-    stiff, n = run.stiff, len(x)
+def _solve(run: Run, stiff: Rosenbrock, x: Rows) -> None:
+    n = len(x)
     for i in range(n):
         stiff.ordered[i] = x[stiff.order[i]]
     substitute(stiff.matrix, stiff.swaps, stiff.ordered, n, stiff.below, stiff.above)
@@ -51,8 +72,8 @@ def _solve(run: Run, x: Rows) -> None:
 
 
 @compiled
-def _combine(run: Run, weights: Floats, row: int, count: int, i: int) -> Lanes:
-    stiff, n = run.stiff, len(run.x)
+def _combine(run: Run, stiff: Rosenbrock, weights: Floats, row: int, count: int, i: int) -> Lanes:
+    n = len(run.x)
     total = spread(0.0, run.t)
     for j in range(count):
         weight = weights[row * len(stiff.nodes) + j]
@@ -61,46 +82,46 @@ def _combine(run: Run, weights: Floats, row: int, count: int, i: int) -> Lanes:
 
 
 @compiled
-def _take_stages(run: Run) -> None:
-    stiff, n = run.stiff, len(run.x)
+def _take_stages(run: Run, stiff: Rosenbrock) -> None:
+    n = len(run.x)
     per_step = 1.0 / run.dt
     for stage in range(len(stiff.nodes)):
         increment = block(stiff.increments, stage, n)
         if stage:
             for i in range(n):
-                run.stage[i] = run.x[i] + _combine(run, stiff.state_weights, stage, stage, i)
+                run.stage[i] = run.x[i] + _combine(run, stiff, stiff.state_weights, stage, stage, i)
             t = minimum(run.t + stiff.nodes[stage] * run.dt, run.t_end)
             derivatives(run, t, run.stage, increment)
         for i in range(n):
             slope = increment[i] if stage else run.f[i]
-            earlier = _combine(run, stiff.increment_weights, stage, stage, i)
+            earlier = _combine(run, stiff, stiff.increment_weights, stage, stage, i)
             increment[i] = slope + earlier * per_step + stiff.time_weights[stage] * stiff.drift[i]
-        _solve(run, increment)
+        _solve(run, stiff, increment)
 
 
 @compiled
-def _interpolate(run: Run, i: int) -> None:
-    n, stages = len(run.x), len(run.stiff.nodes)
+def _interpolate(run: Run, stiff: Rosenbrock, i: int) -> None:
+    n, stages = len(run.x), len(stiff.nodes)
     lower = run.x_end[i] - run.x[i]
     top = run.linear_degree if i < run.linear_count else run.degree
     for power in range(1, top + 1):
         bend = spread(0.0, run.t)
         if power < DEGREE:
-            bend = _combine(run, run.stiff.dense_weights, power - 1, stages, i)
+            bend = _combine(run, stiff, stiff.dense_weights, power - 1, stages, i)
         run.dense[power * n + i] = where(run.is_stiff, lower + bend, run.dense[power * n + i])
         lower = -bend
 
 
 @compiled
-def stiff_step(run: Run) -> None:
-    stiff, n = run.stiff, len(run.x)
-    _linearise(run)
-    _take_stages(run)
+def step(run: Run, stiff: Rosenbrock) -> None:
+    n = len(run.x)
+    _linearise(run, stiff)
+    _take_stages(run, stiff)
     last = block(stiff.increments, len(stiff.nodes) - 1, n)
     half = spread(0.5, run.t)
     for i in range(n):
         run.x_end[i] = where(run.is_stiff, run.stage[i] + last[i], run.x_end[i])
-        _interpolate(run, i)
+        _interpolate(run, stiff, i)
         run.stage[i] = state_at(run, i, half)
     if run.fixed_step != 0.0:
         return
@@ -110,7 +131,7 @@ def stiff_step(run: Run) -> None:
     derivatives(run, run.t + 0.5 * run.dt, run.stage, defect)
     for i in range(n):
         defect[i] -= slope_at(run, i, half) / run.dt
-    _solve(run, defect)
+    _solve(run, stiff, defect)
     error = spread(0.0, run.t)
     for i in range(n):
         own = maximum(abs(last[i]), abs(defect[i])) / tolerance(run, run.x[i], run.x_end[i])

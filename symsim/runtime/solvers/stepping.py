@@ -27,7 +27,6 @@ from symsim.runtime.state import Run
 
 STIFF_AFTER = 100  # Steps limited by stability.
 WORTH_SWITCHING = 3000  # Steps left at that size.
-STIFF_EXPONENT = -1 / 5
 
 
 @compiled
@@ -84,7 +83,7 @@ def _judge_step(run: Run) -> None:
         return
     error = run.error
     accepted = (error <= 1.0) & (run.dt > 0.0)
-    exponent = where(run.is_stiff, STIFF_EXPONENT, run.error_exponent)
+    exponent = where(run.is_stiff, run.stiff_exponent, run.error_exponent)
     ideal = 0.9 * rough_power(error, exponent) * run.dt
     # An estimate can dip as it changes sign, so it takes two in a row to lengthen the step much.
     trusted = where(accepted, minimum(ideal, maximum(1.1 * run.last_ideal, run.dt)), ideal)
@@ -156,14 +155,14 @@ def step(run: Run) -> None:
     if run.linear_count:
         parts.linear_step(run)
     if explicit:
-        parts.explicit_step(run)
+        parts.step(run, run.solver)
     if any_lane(run.moving & run.is_stiff):
-        parts.stiff_step(run)
+        parts.stiff_step(run, run.stiff_solver)
     _judge_step(run)
 
     reporting = any_lane(reports_due(run))
     if explicit and (reporting or run.watch.count) and any_lane(run.moving):
-        parts.explicit_interpolant(run)
+        parts.interpolate(run, run.solver)
     if run.history.delays:
         parts.extend_history(run)
     if run.watch.guards + run.watch.peaks:

@@ -1,0 +1,56 @@
+"""The machine that code is compiled for."""
+
+import functools
+import os
+from typing import NamedTuple
+
+import llvmlite.binding as llvm
+
+
+class Target(NamedTuple):
+    """In LLVM's terms."""
+
+    triple: str
+    cpu: str
+    features: str
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def sweep_width(self) -> int:
+        """Lanes in a sweep: four registers' worth, which hides the latency of each instruction."""
+        if self.has("avx512f"):
+            return 32
+        return 16 if self.has("avx") else 8
+
+    def machine(self) -> llvm.TargetMachine:
+        target = llvm.Target.from_triple(self.triple)
+        return target.create_target_machine(
+            cpu=self.cpu,
+            features=self.features,
+            opt=2,
+            reloc="static" if target.name.startswith("x86") else "default",
+            codemodel="jitdefault",
+            jit=True,
+        )
+
+
+@functools.cache
+def this_machine() -> Target:
+    """With the CPU that it has, unless numba's own variables name another."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple = llvm.get_process_triple()
+    if name := os.environ.get("NUMBA_CPU_NAME"):
+        return Target(triple, name, os.environ.get("NUMBA_CPU_FEATURES", ""))
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:
+        features = ""
+    return Target(triple, llvm.get_host_cpu_name(), features)
+
+
+def checks_bounds() -> bool:
+    """Whether every index in compiled code is checked, as numba's own variable asks."""
+    return os.environ.get("NUMBA_BOUNDSCHECK", "0") not in ("", "0")

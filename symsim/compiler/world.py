@@ -1,0 +1,102 @@
+"""The kernels and networks of a model, as the compiler has laid them out for the engine."""
+
+import collections
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from codegen.symbolic.terms import Variable
+from symsim.codes import NOBODY
+from symsim.compiler.tasks.programs import Programs
+from symsim.errors import Line
+from symsim.model.payloads import Payload
+from symsim.taskcode.code import Code
+
+
+class TaskInfo(NamedTuple):
+    kernel: str
+    name: str
+    line: Line
+    code: Code
+    hidden_in: str  # The kind of thing whose work it does, if users did not declare it.
+
+
+class Span(NamedTuple):
+    address: int
+    shape: tuple[int, ...]
+    dtype: str = "float64"
+
+
+class NetworkInfo(NamedTuple):
+    name: str
+    kind: str
+    line: Line
+    nodes: list[str]
+    ports: Sequence[str]
+    payload: Payload
+    positions: list[Any]  # Of radios: the numbers, or the name of a signal.
+
+
+@dataclass
+class Realtime:
+    """`records` has the fixed fields of each kind of record, under the name of its array.
+
+    `names` has the name of each of those records.
+    """
+
+    records: dict[str, list[dict[str, Any]]] = field(
+        default_factory=lambda: collections.defaultdict(list)
+    )
+    names: dict[str, list[str]] = field(default_factory=lambda: collections.defaultdict(list))
+    programs: Programs = field(default_factory=Programs)
+    image: list[float] = field(default_factory=list)
+    bound: dict[int, Variable] = field(default_factory=dict)  # Words of memory that parameters set.
+    # Among those, the ones that only say how a run starts, and the ones that must not change.
+    initial_words: set[int] = field(default_factory=set)
+    rigid_words: set[int] = field(default_factory=set)
+    variables: dict[str, Span] = field(default_factory=dict)  # The memory that code changes.
+    # For each task, the signals and objects that its code knows, by name: what a local may hold.
+    handles: list[dict[str, tuple[Any, ...]]] = field(default_factory=list)
+    timing_settings: list[int] = field(default_factory=list)  # Places in `bound`.
+    inputs: list[Variable] = field(default_factory=list)
+    # By port, the signals of event-driven components. They wake one unless they are continuous.
+    waking: dict[int, list[Variable]] = field(default_factory=dict)
+    outputs: list[Variable] = field(default_factory=list)
+    users: list[int] = field(default_factory=list)
+    stack_words: int = 1
+    ready_words: int = 0
+    media: list[str] = field(default_factory=list)
+    transit_timer: int = NOBODY
+    receptions: int = 0
+    kernels: list[str] = field(default_factory=list)  # Those that users declared.
+    tasks: list[TaskInfo] = field(default_factory=list)
+    networks: list[NetworkInfo] = field(default_factory=list)
+    policies: dict[int, Code] = field(default_factory=dict)
+    logs: list[str] = field(default_factory=list)
+    # The number of each kernel, by its count of misses.
+    anchors: dict[Variable, int] = field(default_factory=dict)
+    # For errors: the name and payload of what each reference stands for.
+    referents: dict[int, tuple[str, Payload]] = field(default_factory=dict)
+
+    draws: bool = False  # Whether the seed can matter to the schedule.
+    repeats: bool = False  # Whether a timer has a period that no parameter can make infinite.
+
+    def calls(self, *methods: str) -> bool:
+        return any(not program.code.calls.isdisjoint(methods) for program in self.programs)
+
+    @property
+    def may_end(self) -> bool:
+        """Whether its events can run out, or a component can stop the run."""
+        return not self.repeats or self.calls("stop", "stop_timer")
+
+    @property
+    def may_share(self) -> bool:
+        """Whether all that its timing depends on are settings, seeds and the requests of tasks."""
+        functions = (network["function"] for network in self.records.get("networks", ()))
+        return not (
+            self.policies
+            or self.records.get("components")
+            or any(network.positions for network in self.networks)
+            or any(function != NOBODY for function in functions)
+            or any(task.code.texts for task in self.tasks)
+        )

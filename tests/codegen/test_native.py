@@ -1,0 +1,128 @@
+import platform
+import re
+
+import mpmath
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+
+from codegen.native import lanes, library
+from codegen.native.backend import linker
+from codegen.native.memory import Rows
+from codegen.native.module import import_source
+from codegen.native.target import this_machine
+from symsim.runtime.solvers import explicit
+from tests.models import feedback
+
+SOURCE = """
+from codegen.native import lanes
+from codegen.native.memory import Rows, Struct
+from codegen.native.routine import compiled
+
+class Data(Struct):
+    x: Rows
+    y: Rows
+    out: Rows
+
+@compiled
+def apply(data: Data):
+    for i in range(len(data.x)):
+        x, y = data.x[i], data.y[i]
+        data.out[i] = {}
+"""
+AWKWARD = [0.0, -0.0, 5e-324, 1e-310, 1e-300, 0.5, 1, 2, 3, 709.7, 709.9, 745, 746, 1e6 + 1, 1e22]
+AWKWARD += [1e300, 1.7e308, np.inf, np.nan]
+AWKWARD += [-value for value in AWKWARD]
+
+
+def apply(formula, x, y=0.0, width=None):
+    width = width or this_machine().sweep_width
+    module = import_source(source := SOURCE.format(formula))
+    rows = -(-len(x) // width)
+    x_rows, y_rows = (Rows(np.resize(np.array(v, float), (rows, width))) for v in (x, y))
+    data = module.Data(width, x=x_rows, y=y_rows, out=Rows.zeros(rows, width))
+    library.load([module.apply], width, source)[0](data)
+    return data.out.values.ravel()[: len(x)]
+
+
+def ulps(values, exact):
+    with mpmath.workprec(120):
+        errors = [
+            float(abs(value - truth) / np.spacing(abs(value)))
+            for value, truth in zip(values, exact(), strict=True)
+        ]
+    return max(errors)
+
+
+@pytest.mark.parametrize(
+    ("name", "bound"),
+    [("sin", 2.5), ("cos", 2.5), ("tan", 5), ("exp", 1.5), ("log", 1.5), ("tanh", 3)],
+)
+def test_elementary_functions_keep_their_error_bounds(name, bound):
+    rng = np.random.default_rng(0)
+    x = [rng.uniform(-4, 4, 600), rng.uniform(-700, 700, 300), 10 ** rng.uniform(-300, 2, 200)]
+    if name in ("sin", "cos", "tan"):
+        x += [np.pi / 2 * rng.integers(1, 600_000, 300), 10 ** rng.uniform(5, 300, 200)]
+    x = np.abs(np.concatenate(x)) if name == "log" else np.concatenate(x)
+    values = apply(f"lanes.{name}(x)", x)
+    assert ulps(values, lambda: map(getattr(mpmath, name), x)) < bound
+    assert_array_equal(values, apply(f"lanes.{name}(x)", x, width=1))
+
+
+def test_power_keeps_its_error_bound_for_huge_results_too():
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.uniform(0.6, 1.5, 600), 10 ** rng.uniform(-300, 300, 600)])
+    y = rng.uniform(-700, 700, len(x)) / np.log(x)
+    assert ulps(apply("lanes.power(x, y)", x, y), lambda: map(mpmath.power, x, y)) < 3
+
+
+@pytest.mark.parametrize(
+    "name", ["sin", "cos", "tan", "exp", "log", "tanh", "sqrt", "floor", "sign", "asin", "erf"]
+)
+def test_awkward_arguments_give_what_numpy_gives(name):
+    with np.errstate(all="ignore"):
+        expected = [getattr(lanes, name)(x) for x in AWKWARD]
+    assert_allclose(apply(f"lanes.{name}(x)", AWKWARD), expected, rtol=1e-15, atol=5e-324)
+
+
+@pytest.mark.parametrize("name", ["power", "minimum", "maximum", "atan2"])
+def test_awkward_pairs_give_what_numpy_gives(name):
+    x, y = (grid.ravel() for grid in np.meshgrid(AWKWARD, AWKWARD))
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x, y)
+    assert_allclose(apply(f"lanes.{name}(x, y)", x, y), expected, rtol=1e-15, atol=5e-324)
+
+
+def test_rough_power_is_within_one_per_cent():
+    rng = np.random.default_rng(0)
+    x, y = 10 ** rng.uniform(-300, 300, 2000), rng.uniform(-1, 1, 2000)
+    values = apply("lanes.rough_power(x, y)", x, y)
+    assert_allclose(values, x**y, rtol=0.01)
+    assert_allclose(values, list(map(lanes.rough_power, x, y)), rtol=1e-12)
+
+
+def test_random_streams_are_uniform_independent_and_equal_to_the_plain_code():
+    count = np.arange(100_000.0)
+    by_draw, by_seed = (
+        apply("lanes.uniform(7, y, x)", count, 1),
+        apply("lanes.uniform(x, 1, y)", count, 0),
+    )
+    other_stream = apply("lanes.uniform(7, y, x)", count, 2)
+    for values in (by_draw, by_seed):
+        assert stats.kstest(values, "uniform").pvalue > 1e-3
+    for a, b in [(by_draw[1:], by_draw[:-1]), (by_seed[1:], by_seed[:-1]), (by_draw, other_stream)]:
+        assert stats.pearsonr(a, b).pvalue > 1e-3
+    assert by_draw[:50].tolist() == [lanes.uniform(7.0, 1.0, k) for k in count[:50]]
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="reads x86 assembly")
+def test_model_and_solver_are_vector_instructions():
+    derivatives = import_source(feedback().compile().source).derivatives
+    for routine in (derivatives, explicit.step):
+        text = linker.assembly([routine], this_machine().sweep_width, this_machine())
+        packed, scalar = (
+            len(re.findall(rf"(?:add|sub|mul|div)\w*{kind}\b", text)) for kind in ("pd", "sd")
+        )
+        assert packed > 20 and scalar == 0
+        assert "NRT_" not in text, "reference counting is off"
