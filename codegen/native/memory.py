@@ -66,6 +66,12 @@ def gather(table: Floats, index: Lanes) -> Lanes:
 
 
 @primitive
+def poll(words: Ints, index: int) -> bool:
+    """Whether a word is set, which another thread does now and then. A loop reads it each time."""
+    return bool(words[index])
+
+
+@primitive
 def view(memory: Floats, start: int, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     """An array over the words of `memory` from `start`."""
     return np.ndarray(shape, dtype, memory, 8 * start)

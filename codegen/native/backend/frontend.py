@@ -74,10 +74,30 @@ class _Pipeline(compiler.CompilerBase):
         return [manager]
 
 
-class _TypingPipeline(compiler.CompilerBase):
-    def define_pipelines(self) -> list[PassManager]:
+class _GeneralPipeline(compiler.CompilerBase):
+    """numba's own, less the passes that write in closures and overloads.
+
+    Those end by removing what they take for dead code. That includes a store to an array which a
+    call has returned, since they do not know what it is a view of, and operations that could raise.
+    """
+
+    def typing(self) -> PassManager:
         manager = compiler.DefaultPassBuilder.define_untyped_pipeline(self.state)
+        manager.passes = [
+            each for each in manager.passes if each[0] is not untyped_passes.InlineClosureLikes
+        ]
         manager.add_pass(typed_passes.NopythonTypeInference, "types")
+        manager.finalize()
+        return manager
+
+    def define_pipelines(self) -> list[PassManager]:
+        manager = self.typing()
+        for step in (
+            typed_passes.PreLowerStripPhis,
+            typed_passes.IRLegalization,
+            typed_passes.NativeLowering,
+        ):
+            manager.add_pass(step, step.name())
         manager.finalize()
         return [manager]
 
@@ -96,7 +116,7 @@ def lower(routine: Routine, args: tuple[types.Type, ...]) -> Unit:
     if args not in units:
         is_general, unit = isinstance(routine, General), Unit()
         contexts = cpu_target.typing_context, cpu_target.target_context
-        pipeline = compiler.Compiler if is_general else _Pipeline
+        pipeline = _GeneralPipeline if is_general else _Pipeline
         result = compiler.compile_extra(
             *contexts, routine.function, args, None, _flags(is_general), {}, unit, pipeline
         )
@@ -109,11 +129,11 @@ def local_types(function: Any, struct: type) -> dict[str, types.Type | None]:
     """The type that holds all values of each local, or None, in a function of one struct."""
     context, flags = cpu_target.typing_context, _flags(is_general=True)
     args = (StructType(1, struct),)
-    pipeline = _TypingPipeline(context, cpu_target.target_context, None, args, None, flags, {})
+    pipeline = _GeneralPipeline(context, cpu_target.target_context, None, args, None, flags, {})
     pipeline.state.func_id = bytecode.FunctionIdentity.from_function(function)
     untyped_passes.ExtractByteCode().run_pass(pipeline.state)
     with global_compiler_lock, ConfigStack().enter(flags):
-        pipeline.define_pipelines()[0].run(pipeline.state)
+        pipeline.typing().run(pipeline.state)
     versions: dict[str, list[types.Type]] = {}
     for name, kind in pipeline.state.typemap.items():
         if kind != types.undefined and not name.startswith(("$", "arg.")):
@@ -181,11 +201,11 @@ register_model(RoutineType)(models.OpaqueModel)
 @typeof_impl.register(Routine)
 @typeof_impl.register(type(Overlay))
 def _typeof_routine(routine: Any, _: Any) -> RoutineType:
-    return _routine_type(routine)
+    return routine_type(routine)
 
 
 @functools.cache
-def _routine_type(routine: Any) -> RoutineType:
+def routine_type(routine: Any) -> RoutineType:
     lower_builtin(routine, types.VarArg(types.Any))(_emitter(routine))
     return RoutineType(routine)
 

@@ -194,6 +194,19 @@ def _setitem(span: Any, index: Any, item: Any) -> Match:
     return types.none(span, index, kind), emit
 
 
+@rule(memory.poll)
+def _poll(span: Any, index: Any) -> Match:
+    _, index, address = _element(span, index)
+
+    def emit(context: Any, builder: Any, value: ir.Value, position: ir.Value) -> ir.Value:
+        word = builder.load_atomic(address(context, builder, value, position), "monotonic", 8)
+        kind = ir.FunctionType(WORD, [WORD, WORD])
+        expect = cgutils.get_or_insert_function(builder.module, kind, "llvm.expect.i64")
+        return builder.icmp_signed("!=", builder.call(expect, [word, WORD(0)]), WORD(0))
+
+    return types.boolean(span, index), emit
+
+
 @rule(len)
 def _len(span: Any) -> Match:
     return types.int64(span), lambda context, builder, value: builder.extract_value(value, 1)
