@@ -36,6 +36,7 @@ class Selection:
     def __init__(self, catalogue: Catalogue, record: Any) -> None:
         self.catalogue, self._is_everything = catalogue, record is None
         self._columns: dict[str, list[int]] = {}
+        self._scalars: dict[str, int] = {}  # The column of each float that has been taken.
         if record is None:
             self.names: Any = catalogue.signals
             self.rows = np.arange(catalogue.rows, dtype=np.int64)
@@ -44,8 +45,8 @@ class Selection:
         if not isinstance(listed, Sequence | set):
             raise refusal(f"record= is {record!r:.60}", "Give a list of signals' names.")
         self.names = dict.fromkeys(map(self.name_of, listed))
-        rows = [row for name in self.names for row in self.find(name).rows]
-        self.rows = np.unique(np.array(rows, np.int64))
+        rows = {row for name in self.names for row in self.find(name).rows}
+        self.rows = np.array(sorted(rows), np.int64)
 
     @property
     def principal(self) -> list[str]:
@@ -73,11 +74,15 @@ class Selection:
 
     def take(self, traces: np.ndarray, name: str) -> np.ndarray:
         """From an array by column and time, a signal by time and element. Earlier axes stay."""
+        if name in self._scalars:
+            return traces[..., self._scalars[name], :]
         rows, shape, dtype, _ = self.find(name)
         if name not in self._columns:
             if not self._is_everything and not np.isin(rows, self.rows).all():
                 raise refusal(f"{name!r} was not recorded", "Add it to record=.")
             self._columns[name] = np.searchsorted(self.rows, rows).tolist()
+            if not shape and dtype is float:
+                self._scalars[name] = self._columns[name][0]
         if shape:
             values = np.moveaxis(traces[..., self._columns[name], :], -2, -1)
             values = values.reshape(*values.shape[:-1], *shape)

@@ -38,6 +38,8 @@ class Runner:
         self._selection = selection = Selection(build.catalogue, options.record)
         self.parameters, self._jumps, logs = build.parameters, options.jumps, options.logs
         self._seeds, self._statuses = np.zeros(1), np.zeros(1, np.int64)
+        self._seed: Any = object()  # With the replica, what `_seeds` was made from.
+        self._replica: Any = None
         self._metrics = np.empty(len(build.plan.graph.metrics))
         self.traces = np.empty((len(selection.rows), len(times)))
         self.is_reusable = self.traces.size <= MOST_VALUES_KEPT
@@ -51,7 +53,8 @@ class Runner:
         workspace.load(np.zeros(0, np.int64), np.zeros(0), self._seeds, results)
         workspace.keep_logs(options.jumps)
         self._inferred: frozenset[str] = frozenset()
-        realtime = build.plan.graph.realtime
+        self._graph, realtime = build.plan.graph, build.plan.graph.realtime
+        self._solvers = [build.solver_name(settings, is_stiff) for is_stiff in (False, True)]
         if realtime and not workspace.run.link.worlds[0].times_misses:
             self._inferred = frozenset(f"{kernel}.misses" for kernel in realtime.kernels)
 
@@ -59,15 +62,16 @@ class Runner:
         self._build.give_back(self.workspace, logs=True)
 
     def begin(self, values: np.ndarray, options: Options) -> None:
-        self._values, self._seed = values, options.seed
-        self._seeds[0] = stream_key(options.seed) + whole("replica", options.replica, 0)
+        if options.seed is not self._seed or options.replica is not self._replica:
+            self._seeds[0] = stream_key(options.seed) + whole("replica", options.replica, 0)
+        self._values, self._seed, self._replica = values, options.seed, options.replica
         self._statuses[0] = status.OK
         self.workspace.restart(values)
 
     def work(self, progress: bool) -> None:
         """Until the run ends or pauses."""
         build, workspace, run = self._build, self.workspace, self.workspace.run
-        bar = Progress(build.plan.graph.name, self._settings.stop, "s", progress)
+        bar = Progress(self._graph.name, self._settings.stop, "s", progress)
         try:
             workspace.finish(lambda: bar.reach(float(run.t)))
         except BaseException:
@@ -82,7 +86,7 @@ class Runner:
             raise SimulationError(message, status.NAMES[code], when, self.result())
 
     def result(self) -> Result:
-        run, plan = self.workspace.run, self._build.plan
+        run, graph = self.workspace.run, self._graph
         t, traces = self._times, self.traces
         if self._jumps or run.t < self._settings.stop or self._statuses[0] or run.cases.loaded:
             t, traces = _samples(run, t, traces)
@@ -91,12 +95,12 @@ class Runner:
             t.copy(),
             traces.copy() if self.is_reusable else traces,
             self._metrics.tolist(),
-            _event_times(run, len(plan.graph.events)) if plan.graph.events else [],
+            _event_times(run, len(graph.events)) if graph.events else [],
             self._values,
-            self._build.solver_name(self._settings, run.is_stiff),
+            self._solvers[bool(run.is_stiff)],
             int(run.steps),
             self._seed,
-            self._build.schedule(self.workspace) or {},
+            self._build.schedule(self.workspace) if graph.realtime else {},
             self._inferred,
         )
         return Result(recording)
