@@ -27,6 +27,8 @@ from symsim.results.result import Result
 from symsim.results.statistics import summarise
 from symsim.runs.paused import Run
 from symsim.sweeps.sampling import sample
+from symsim.taskcode.context import Context
+from symsim.taskcode.runtime import Runtime
 
 __version__ = "0.2.0"
 
@@ -35,6 +37,7 @@ __all__ = [
     "FINISHED",
     "Block",
     "Component",
+    "Context",
     "Equations",
     "FileError",
     "Input",
@@ -46,6 +49,7 @@ __all__ = [
     "Parameter",
     "Result",
     "Run",
+    "Runtime",
     "SimulationError",
     "Simulator",
     "State",

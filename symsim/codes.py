@@ -40,6 +40,7 @@ ALIASED, NOT_WRITABLE, WRONG_SIZE, BAD_SETTING, BAD_OUTPUT = range(13, 18)
 WRONG_PAYLOAD, UNKNOWN_NODE, NO_MESSAGE, NO_SLOT = range(18, 22)
 PARTED, PLANT_FAILED = range(22, 24)  # Of a follower.
 PAST_EVENT, NO_HOOK, TOO_MANY_TAGS, TOO_MANY_EVENTS, NO_RADIO = range(24, 29)
+INTERRUPTED = -1  # From outside, so it is no result of the run.
 
 FIGURES = (
     "jobs",

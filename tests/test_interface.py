@@ -12,15 +12,17 @@ from symsim.analysis.timing import report
 from symsim.model import diagram, objects
 from symsim.networks import nodes, wireless
 from symsim.realtime import kernel, network
-from symsim.taskcode import calls
+from symsim.taskcode import calls, streams
 from tests import REFERENCE
 
 LIST = REFERENCE / "interface.txt"
 # Users get these from functions, and never make them.
 RETURNED = (
+    ss.Context,
     ss.Equations,
     ss.Result,
     ss.Run,
+    ss.Runtime,
     ss.Simulator,
     diagram.Handle,
     kernel.KernelHandle,
@@ -36,6 +38,7 @@ RETURNED = (
     sensitivity.Sensitivities,
     steps.StepInfo,
     tuning.Minimum,
+    streams.Random,
 )
 
 
@@ -84,7 +87,7 @@ def interface():
         for name, method in methods.items():
             parameters = method.signature.parameters.values()
             names = (p.name + ("" if p.default is p.empty else "=…") for p in parameters)
-            if not name.startswith("_"):
+            if method.template and not name.startswith("_"):
                 lines.append(f"{owner}.{name}({', '.join(names)})")
     return list(dict.fromkeys(lines))
 

@@ -82,7 +82,9 @@ class Realtime:
     repeats: bool = False  # Whether a timer has a period that no parameter can make infinite.
 
     def calls(self, *methods: str) -> bool:
-        return any(not program.code.calls.isdisjoint(methods) for program in self.programs)
+        return any(
+            not program.code.effects.methods.isdisjoint(methods) for program in self.programs
+        )
 
     @property
     def may_end(self) -> bool:

@@ -13,6 +13,7 @@ from symsim.compiler.plan import Plan
 from symsim.compiler.source import Program
 from symsim.host import solvers, worlds
 from symsim.host.code import MachineCode
+from symsim.host.listener import Listener
 from symsim.host.options import Settings
 from symsim.host.solvers import METHODS, STIFF, Method
 from symsim.runtime import state, status
@@ -50,8 +51,8 @@ class Workspace:
             + len(graph.realtime.bound if graph.realtime else ())
             + len(plan.requirements)
         )
-        timeline = self._timeline()
-        link = worlds.make_link(plan, code, width, timeline.ticks_per_second, first_setting)
+        timeline, self._listener = self._timeline(), Listener()
+        link = worlds.make_link(plan, code, width, timeline, first_setting, self._listener)
         self._printers = [worlds.Printer(graph.realtime) for _ in link.worlds if graph.realtime]
         self.run = state.Run(
             width,
@@ -317,6 +318,11 @@ class Workspace:
 
     def finish(self, pause: Callable[[], None]) -> None:
         """Do the queued runs. `pause` is called several times a second, and may raise."""
+        if not self.run.link.worlds:
+            return self._finish(pause)
+        return self._listener.during(self._finish, pause)
+
+    def _finish(self, pause: Callable[[], None]) -> None:
         run = self.run
         while True:
             run.budget, started = self._budget, time.perf_counter()
@@ -324,6 +330,7 @@ class Workspace:
             request = run.request
             if self._printers:
                 self._print()
+                self._listener.raise_if_stopped()
             if run.link.lacks_room and request == status.PAUSED:
                 self._enlarge_worlds()
             if request in (status.FINISHED, status.PAUSED):

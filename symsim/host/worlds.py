@@ -12,6 +12,7 @@ from symsim.checks import check_memory
 from symsim.compiler.plan import Plan
 from symsim.compiler.world import Realtime
 from symsim.host.code import MachineCode
+from symsim.host.listener import Listener
 from symsim.runtime import state as engine
 from symsim.runtime.components.events import LARGEST_BURST, MOST_TAGS
 from symsim.runtime.components.state import Event, Tag
@@ -37,12 +38,17 @@ def _filled(kind: Any, rows: list[dict[str, Any]]) -> Any:
 
 
 def make_link(
-    plan: Plan, code: MachineCode, width: int, ticks_per_second: float, first_setting: int
+    plan: Plan,
+    code: MachineCode,
+    width: int,
+    timeline: engine.Timeline,
+    first_setting: int,
+    listener: Listener,
 ) -> engine.Link:
     realtime = plan.graph.realtime
     if realtime is None:
         none, times = engine.Figure.zeros(0), Rows.zeros(1, width)
-        return engine.Link(width, worlds=Pointers(), figures=none, times=times)
+        return engine.Link(width, worlds=Pointers(), figures=none, times=times, bell=listener.bell)
     kernel = code.part("real-time kernel", 1)
     records = {
         name: _filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()
@@ -53,12 +59,14 @@ def make_link(
     records["ports"]["wakes"][watched] = 1
     shared: dict[str, Any] = {
         "programs": Pointers(code.tasks(realtime.programs)),
+        "bell": listener.bell,
+        "listen": listener,
         "serve": kernel["serve"],
         "services": Pointers(code.services(realtime.programs)),
         "image": np.array(realtime.image),
         "users": np.array(realtime.users, np.int64),
         "triggered": triggered,
-        "ticks_per_second": ticks_per_second,
+        "ticks_per_second": timeline.ticks_per_second,
         "supplied": supplied,
         "watched_ports": watched,
         "in_step": len(triggered) + len(watched) + len(supplied) > 0
@@ -87,6 +95,7 @@ def make_link(
     return engine.Link(
         width,
         worlds=lanes,
+        bell=listener.bell,
         **{name: kernel[name] for name in ("start_world", "run_world", "end_world")},
         first_setting=first_setting,
         bound=np.array(list(realtime.bound), np.int64),

@@ -14,6 +14,7 @@ import sympy as sp
 
 from symsim.model import payloads
 from symsim.model.definition import Definition
+from symsim.model.enums import Choice, choice_of
 from symsim.model.expressions import Signal, is_real
 from symsim.model.handles import Handle, Operand, locate
 from symsim.model.objects import Controller, KernelObject, Task
@@ -106,6 +107,22 @@ def freeze_argument(value: Any) -> Any:
     ):
         return {key: freeze_argument(item) for key, item in value.items()}
     return _function(value) or Unkept(type(value).__name__)
+
+
+def freeze_taken(value: Any) -> Any:
+    """The same for what code takes from around it, where members of enumerations stay members."""
+    if type(value) in (tuple, list) and len(value) <= LONGEST_LIST:
+        return type(value)(map(freeze_taken, value))
+    return choice_of(value) or freeze_argument(value)
+
+
+def without_members(frozen: Any) -> Any:
+    """What `freeze_argument` would have given in place of `freeze_taken`."""
+    if type(frozen) in (tuple, list):
+        return type(frozen)(map(without_members, frozen))
+    if isinstance(frozen, Choice):
+        return frozen.number if frozen.choices.is_int else Unkept(frozen.choices.name)
+    return frozen
 
 
 def _signal(handle: Operand) -> Any:

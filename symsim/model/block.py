@@ -11,6 +11,7 @@ from symsim.errors import Line, SymsimError, mistake, unknown, users_line
 from symsim.model import payloads
 from symsim.model.arguments import Recorded, arguments_of
 from symsim.model.definition import Check, Definition, Equation, Port, Role, Rule
+from symsim.model.enums import Choices, choice_of
 from symsim.model.expressions import (
     Derivative,
     Expression,
@@ -29,6 +30,7 @@ class Field(Operand):
     role: ClassVar[Role]
 
     _is_event = False
+    _choices: Choices | None = None
 
     def __init__(self, value: Expression | None, size: int | None, dtype: type) -> None:
         dtype = type(value) if payloads.is_record_class(type(value)) else dtype
@@ -41,6 +43,10 @@ class Field(Operand):
         self._name = self.role.value
 
     def _set(self, value: Expression | None, what: str) -> None:
+        choice, before = choice_of(value), self._choices
+        if before and not before.is_int and not (choice and choice.choices == before):
+            raise mistake(f"{what} is {value!r:.60}", f"Give a member of {before.name}.")
+        self._choices, value = (choice.choices, choice.number) if choice else (None, value)
         if self._payload and value is not None:
             value = payloads.flattened(self._payload, value, what)
         self._value = None if value is None else as_real(expression(value, what))
@@ -177,9 +183,15 @@ def fields_of(block: WithFields) -> dict[str, Field]:
     }
 
 
-def match_port(field: Field, port: Port) -> None:
+def match_port(field: Field, port: Port, choices: Choices | None) -> None:
     """Make a field declare what a file says of it."""
     field._value, field._size, field._is_event = port.value, port.size, port.is_event
+    field._choices = choices
+
+
+def choices_of(field: Field) -> Choices | None:
+    """The enumeration of which it holds members, if it does."""
+    return field._choices
 
 
 def declare_fields(block: WithFields, name: str, definition: Definition) -> None:

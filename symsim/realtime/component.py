@@ -9,7 +9,7 @@ import sympy as sp
 
 from symsim.codes import HOOKS
 from symsim.errors import mistake, users_line
-from symsim.model.block import WithFields, declare_fields, fields_of
+from symsim.model.block import WithFields, choices_of, declare_fields, fields_of
 from symsim.model.definition import Port, Role
 from symsim.model.diagram import Device, Diagram
 from symsim.model.expressions import Expression, Signal, constant, is_whole
@@ -71,6 +71,7 @@ class Component(WithFields, Device):
             if port.value is not None:
                 kernel.own(port.value, f"{key} of {name!r}", definition.symbols)
             members[key] = _member(key, port, kernel.signal(key))
+            members[key].choices = choices_of(fields[key])
             if port.dtype is int and port.value is not None:
                 _require_whole(kernel, key, port.value)
             if isinstance(members[key].initial, np.ndarray):

@@ -162,7 +162,8 @@ class KernelHandle(Handle):
         wcet
             The longest that a job executes at speed 1, for `symsim.analysis`. Runs ignore it.
         budget
-            The time that a job may execute before `on_overrun` is started.
+            The time that a job may execute before `on_overrun` is started. With an `on_overrun`
+            it is by default the deadline.
         on_miss, on_overrun
             A handler or task, or its name.
         state
@@ -209,6 +210,7 @@ class KernelHandle(Handle):
                 period=own[1],
                 deadline=own[2],
                 budget=own[3],
+                has_budget=budget is not None,
                 offset=own[4],
                 releases=tuple(own[5:]),
                 cpu=whole_number("cpu", cpu, 0, self._spec.cpus - 1),

@@ -23,6 +23,7 @@ class TaskSpec(NamedTuple):
     period: sp.Expr = sp.oo
     deadline: sp.Expr = sp.oo
     budget: sp.Expr = sp.oo
+    has_budget: bool = False  # One was given, even if it is infinite.
     wcet: sp.Expr | None = None
     offset: sp.Expr = sp.S.Zero
     releases: tuple[sp.Expr, ...] = ()

@@ -7,6 +7,7 @@ from symsim.runtime import status
 from symsim.runtime.common import fail, fail_unless_finite, fill, set_time
 from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.events.probes import FIRST_STRIDE
+from symsim.runtime.kernel.listening import STOPPED
 from symsim.runtime.solvers.stepping import step
 from symsim.runtime.state import Run, Watch
 
@@ -67,6 +68,8 @@ def _collect(run: Run) -> None:
         run.parts.report_now(run)
     if len(run.link.worlds):
         run.parts.end_worlds(run)
+    if run.link.bell[STOPPED]:
+        return
     metrics = len(output.metric_rows)
     if metrics:
         set_time(run, run.t)
@@ -117,6 +120,8 @@ def advance(run: Run) -> None:
             run.parts.resume(run)
         elif any_lane(run.due):
             run.parts.instant(run)
+        if run.link.bell[STOPPED]:
+            return
         if run.pauses and run.request == status.NOTHING and _pauses_here(run):
             run.request = status.PAUSED
             return

@@ -196,6 +196,7 @@ class Link(Struct):
     times: Derived[Rows]  # When each world next needs the plant.
     figures: Setting[Records[Figure]]
     moves_switches: Setting[int]  # Whether a write can change a mode or fire an event.
+    bell: Setting[Ints]  # That of the worlds.
     lacks_room: Scratch[int]
     halted: State[Mask]
     continues: Scratch[int]  # The world was running ahead when the stop time held it back.

@@ -1,7 +1,7 @@
 """Freezes a task's code when it is declared.
 
 Each value that the code takes from around it becomes a numbered slot, and each call of ``rt``
-becomes a call of the runtime. So tasks that differ only in their values have equal code.
+becomes a node of its own. So tasks that differ only in their values have equal code.
 """
 
 import ast
@@ -15,7 +15,9 @@ import sympy as sp
 
 from symsim.codes import HOOKS
 from symsim.model.arguments import Recalled, freeze_argument, plain_function
+from symsim.model.enums import choice_of
 from symsim.taskcode.code import Builder, Code, Self, StateField, Token
+from symsim.taskcode.members import lower_members
 from symsim.taskcode.rewrite import Rewriter
 
 
@@ -28,25 +30,29 @@ def task(
     own: Callable[[Any, str], sp.Expr],
 ) -> Code:
     code = Builder(whose, own=own, has_state=state is not None, is_segmented=bool(segments))
-    for name, value in (state or {}).items():
-        is_number = isinstance(value, int | float | list) and not isinstance(
-            value, np.generic | bool
-        )
-        initial = code.frozen(value, f"state {name!r}", None)
-        if not isinstance(initial, np.ndarray | sp.Expr | int | float):
-            raise code.refusal(f"has the state {name}={value!r:.60}", "Give a number or an array.")
-        code.state[name] = StateField(
-            np.asarray(initial, float) if is_number and initial is not None else initial
-        )
+    code.state = {name: _state(code, name, value) for name, value in (state or {}).items()}
     leading = [Token.RT, *[None] * segments, *[Token.STATE] * (state is not None)]
     _rewrite(code, function, leading, args or {}, "segment" if segments else "task", False)
-    return code.finished()
+    return _finished(code)
+
+
+def _state(code: Builder, name: str, value: Any) -> StateField:
+    if choice := choice_of(value):
+        return StateField(np.array(float(choice.number)), is_python=True, choices=choice.choices)
+    initial = code.frozen(value, f"state {name!r}", None)
+    if not isinstance(initial, np.ndarray | sp.Expr | int | float | complex):
+        raise code.refusal(f"has the state {name}={value!r:.60}", "Give a number or an array.")
+    if isinstance(initial, sp.Expr):
+        return StateField(initial, is_python=True)
+    is_float = isinstance(value, list) or type(initial) is int
+    array = np.asarray(initial, float if is_float else None)
+    return StateField(array, is_python=not isinstance(initial, np.ndarray))
 
 
 def policy(function: Any, whose: str, own: Callable[[Any, str], sp.Expr]) -> Code:
     code = Builder(whose, own=own)
     _rewrite(code, function, [Token.JOB], {}, "function", False)
-    return code.finished()
+    return _finished(code)
 
 
 def function(
@@ -92,12 +98,17 @@ def _rewrite(
     return Rewriter(code, function, _bindings(code, function, leading, args), role, is_called).add()
 
 
+def _finished(code: Builder) -> Code:
+    lower_members(code)
+    return code.finished()
+
+
 def _with_entry(code: Builder, lines: list[str]) -> Code:
     entry = ast.parse("\n    ".join(["def task(rt):", *lines])).body[0]
     assert isinstance(entry, ast.FunctionDef)
     code.functions.append(entry)
     code.files.append("<entry>")
-    return code.finished()
+    return _finished(code)
 
 
 def _own_function(code: Builder, given: Any) -> types.FunctionType:

@@ -2,6 +2,7 @@
 
 import ast
 import enum
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
@@ -12,10 +13,13 @@ import sympy as sp
 from symsim.errors import Line, ModelError, mistake
 from symsim.model.arguments import Function, Recalled, freeze_argument
 from symsim.model.definition import Definition, Role
+from symsim.model.enums import Choices
 from symsim.model.expressions import is_real
 from symsim.model.handles import Handle, Operand, locate
 from symsim.model.objects import KernelObject
 from symsim.model.payloads import Payload
+from symsim.taskcode.effects import Effects
+from symsim.taskcode.nodes import Captured
 
 
 class Token(enum.Enum):
@@ -30,6 +34,8 @@ class Token(enum.Enum):
 @dataclass(eq=False)
 class StateField:
     initial: Any
+    is_python: bool = field(default=False, kw_only=True)  # Whether it is a number of Python's own.
+    choices: Choices | None = field(default=None, kw_only=True)  # If it holds their members.
 
 
 @dataclass(eq=False)
@@ -65,7 +71,7 @@ class Text(NamedTuple):
 
 @dataclass
 class Code:
-    """`functions` has the helpers first and the task's own last."""
+    """`functions` has the helpers first and the task's own last, with the nodes of `nodes`."""
 
     whose: str
     functions: list[ast.FunctionDef] = field(default_factory=list)
@@ -73,10 +79,10 @@ class Code:
     values: list[Any] = field(default_factory=list)
     lines: list[Line] = field(default_factory=list)
     statements: list[str] = field(default_factory=list)  # Beside those, as files name them.
-    calls: set[str] = field(default_factory=set)  # The methods of rt and ctx that it uses.
     texts: list[list[Text]] = field(default_factory=list)
     state: dict[str, StateField] = field(default_factory=dict)
     records: dict[Payload, None] = field(default_factory=dict)  # Those that it makes.
+    choices: dict[int, Choices] = field(default_factory=dict)  # Of the slots that hold members.
     # For a model's file: the functions that were given, a digest of each that was reached, and
     # what each of those took from around it.
     given: list[Function] = field(default_factory=list)
@@ -85,6 +91,10 @@ class Code:
     is_segmented: bool = False
     sources: list[str] = field(default_factory=list)
     taken: list[dict[str, Any]] = field(default_factory=list)
+
+    @functools.cached_property
+    def effects(self) -> Effects:
+        return Effects(self.functions[-1:], self.functions)
 
     def refusal(self, what: str, mend: str, line: Line | None = None) -> ModelError:
         return mistake(f"{self.whose} {what}", mend, line)
@@ -104,12 +114,14 @@ class Builder(Code):
     def finished(self) -> Code:
         return Code(**{each.name: getattr(self, each.name) for each in fields(Code)})
 
-    def slot(self, value: Any, origin: Any) -> str:
+    def slot(self, value: Any, origin: Any, context: ast.expr_context | None = None) -> Captured:
         """`origin` tells values apart by where they come from, never by what they are."""
         if origin not in self.slots:
             self.slots[origin] = len(self.values)
+            if isinstance(value, StateField) and value.choices:
+                self.choices[len(self.values)] = value.choices
             self.values.append(value)
-        return f"_slot{self.slots[origin]}"
+        return Captured.of(self.slots[origin], context)
 
     def frozen(self, value: Any, what: str, line: Line | None) -> Any:
         """A copy that a slot can hold, or None."""
@@ -132,7 +144,7 @@ class Builder(Code):
             array = np.array(value)
             return array if array.dtype.kind in "biufc" else None
         if isinstance(value, bool | complex):
-            return np.array(value)
+            return value
         return (int(value) if isinstance(value, int) else float(value)) if is_real(value) else None
 
 

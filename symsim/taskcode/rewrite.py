@@ -1,6 +1,7 @@
 """Rewrites the names, calls and yields in the code of a task. See `capture`."""
 
 import ast
+import copy
 import inspect
 import types
 from typing import Any
@@ -11,16 +12,25 @@ from symsim.errors import suggestion
 from symsim.model import payloads
 from symsim.model.arguments import plain_function
 from symsim.model.definition import Role
+from symsim.model.enums import choice_of
 from symsim.model.expressions import is_real
 from symsim.model.objects import Controller
-from symsim.taskcode import calls
+from symsim.taskcode import calls, introspection, order
 from symsim.taskcode.code import Member, NameOf, Self, StateField, Token, device
+from symsim.taskcode.effects import Effects
+from symsim.taskcode.nodes import Draw, Request
 from symsim.taskcode.statements import StatementRewriter, local_name
 from symsim.taskcode.statics import DYNAMIC
-from symsim.taskcode.syntax import has_yield, parsed
+from symsim.taskcode.syntax import has_yield, names, parsed
 
 _CONDITIONAL = (ast.BoolOp, ast.IfExp, ast.ListComp)
 _METHODS = {Token.RT: calls.METHODS, Token.CTX: calls.CONTEXT}
+# What `yield rt.receive` does first. Another task may take the message before this one runs.
+_AWAIT_MESSAGE = """\
+while PENDING == 0 and not rt.failure:
+    LISTEN
+    yield
+"""
 
 
 class Rewriter(StatementRewriter):
@@ -41,14 +51,20 @@ class Rewriter(StatementRewriter):
                 f"uses {ast.unparse(node)}, which cannot be compiled",
                 "Use numbers, arrays and tuples.",
             )
-        if isinstance(node, _CONDITIONAL) and has_yield(node):
+        skipped = node.comparators[1:] if isinstance(node, ast.Compare) else []
+        if (isinstance(node, _CONDITIONAL) and has_yield(node)) or any(map(has_yield, skipped)):
             raise self._statics.refusal(
                 node, "yields inside an expression that may skip it", "Give the yield its own line."
             )
         return super().generic_visit(node)
 
     def visit_GeneratorExp(self, node: ast.GeneratorExp) -> ast.AST:
-        return self.generic_visit(ast.copy_location(ast.ListComp(node.elt, node.generators), node))
+        items = ast.copy_location(ast.ListComp(node.elt, node.generators), node)
+        new = self.generic_visit(copy.deepcopy(items))
+        if order.is_lazy(node, Effects([new], self._code.functions), self._tree):
+            what = f"has {ast.unparse(node)}, whose items Python would make only when asked"
+            raise self._statics.refusal(node, what, "Write a loop, or a list in square brackets.")
+        return new
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         value = self._statics.value(node)
@@ -87,24 +103,25 @@ class Rewriter(StatementRewriter):
             mend = f"Assign a whole {member.record.name} to it."
             raise self._statics.refusal(node, f"changes a part of {member.name!r}", mend)
         if member.mark:
-            self._afterwards.append(parsed(f"{self._code.slot(member.mark, member.mark)} = 1.0"))
+            mark = self._code.slot(member.mark, member.mark, ast.Store())
+            self._afterwards.append(ast.Assign([mark], ast.Constant(1.0)))
 
     def _record_member(self, member: Member, node: ast.Subscript | ast.Attribute) -> ast.expr:
         assert member.record
         key, at = member.record.key, self._code.slot(member, member)
         if isinstance(node.ctx, ast.Load):
-            return parsed(f"_get_{key}(rt, {at})")
-        self._afterwards.append(ast.Expr(parsed(f"_put_{key}(rt, _new{at}, {at})")))
-        return ast.Name(f"_new{at}", ast.Store())
+            return parsed(f"_get_{key}(rt, AT)", AT=at)
+        self._afterwards.append(ast.Expr(parsed(f"_put_{key}(rt, _new{at.id}, AT)", AT=at)))
+        return ast.Name(f"_new{at.id}", ast.Store())
 
     def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
         base = self._statics.value(node.value)
         if not isinstance(base, Token) or base is Token.STATE:
             return self.visit_Subscript(node)
         if node.attr == "now":
-            return parsed("api.now(rt)")
+            return Request.of("now")
         if base is Token.JOB and node.attr in calls.ATTRIBUTES:
-            return parsed(calls.METHODS[node.attr].template, Task=parsed("api.Reference(-1)"))
+            return Request.of(node.attr)
         if node.attr == "random":
             mend = f"Call it in one piece, as in {ast.unparse(node)}.normal()."
             raise self._statics.refusal(node, f"uses {ast.unparse(node)} by itself", mend)
@@ -136,13 +153,9 @@ class Rewriter(StatementRewriter):
             ) from None
         return dict(bound.arguments)
 
-    def _arguments(self, method: calls.Method, call: ast.Call) -> dict[str, ast.expr]:
-        given, parts = self._bind(method.signature, call), {}
-        for name, parameter in method.signature.parameters.items():
-            if name not in given:
-                parts[name.capitalize()] = parsed(parameter.default)
-                continue
-            node = given[name]
+    def _arguments(self, method: str, call: ast.Call) -> dict[str, ast.expr]:
+        parts: dict[str, ast.expr] = {}
+        for name, node in self._bind(calls.CALLS[method].signature, call).items():
             known = (
                 self._statics.evaluated(node)
                 if name == "signal" or isinstance(node, ast.Constant)
@@ -157,7 +170,7 @@ class Rewriter(StatementRewriter):
                 mend = "A message holds a number, a vector or a record of numbers."
                 raise self._statics.refusal(node, f"gives {ast.unparse(node)} as data", mend)
             if name == "tag" and isinstance(known, str):
-                parts["Tag"] = parsed(repr(calls.tag_number(known)))
+                parts[name] = parsed(repr(calls.tag_number(known)))
                 continue
             if name == "port":
                 if not (isinstance(known, Member) and known.role is Role.INPUT):
@@ -167,17 +180,15 @@ class Rewriter(StatementRewriter):
             is_known = (known is not DYNAMIC and not isinstance(node, ast.Constant)) or isinstance(
                 known, NameOf
             )
-            parts[name.capitalize()] = (
-                self._statics.expression(known, node) if is_known else self.visit(node)
-            )
+            parts[name] = self._statics.expression(known, node) if is_known else self.visit(node)
         return parts
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         function: Any = node.func
         if name := self._method_of(node):
             assert isinstance(function, ast.Attribute)
-            if name != "step" and name not in calls.METHODS:
-                raise self._unknown(function, [*calls.METHODS, "step"])
+            if name not in calls.METHODS:
+                raise self._unknown(function, list(calls.METHODS))
             if self._role == "function":
                 raise self._statics.refusal(
                     node, f"calls rt.{name}", "It has only rt.now and rt.random."
@@ -191,31 +202,21 @@ class Rewriter(StatementRewriter):
                     else "Return the time."
                 )
                 raise self._statics.refusal(node, f"calls rt.{name} without yield", mend)
-            parts = self._arguments(calls.METHODS[name], node)
-            self._code.calls.add(name)
+            request = self._request(name, node)
             self._reads |= name == "read"
             self._has_read |= name == "read"
-            return parsed(calls.METHODS[name].template, **parts)
+            return request
         if isinstance(function, ast.Attribute) and self._statics.value(function.value) is Token.CTX:
             if function.attr not in calls.CONTEXT:
                 raise self._unknown(function, list(calls.CONTEXT))
-            method = calls.CONTEXT[function.attr]
-            self._code.calls.add(function.attr)
-            return parsed(method.template, **self._arguments(method, node))
+            return self._request(function.attr, node)
         stream = function.value if isinstance(function, ast.Attribute) else None
         if (
             isinstance(stream, ast.Attribute)
             and stream.attr == "random"
             and any(self._statics.value(stream.value) is token for token in _METHODS)
         ):
-            options = [
-                ast.keyword(keyword.arg, self.visit(keyword.value)) for keyword in node.keywords
-            ]
-            self._code.calls.add("random")
-            args = [parsed("rt"), *map(self.visit, node.args)]
-            return ast.copy_location(
-                ast.Call(parsed(f"draws.{function.attr}"), args, options), node
-            )
+            return self._draw(function.attr, node)
         if helper := plain_function(self._statics.value(function)):
             if inspect.isgeneratorfunction(helper):
                 mend = f"Write yield from {ast.unparse(node)}."
@@ -227,15 +228,40 @@ class Rewriter(StatementRewriter):
             return self._make_record(record, node)
         return self.generic_visit(node)
 
+    def _request(self, name: str, call: ast.Call) -> ast.expr:
+        method, parts = calls.CALLS[name], self._arguments(name, call)
+        if name == "array":
+            return parts[name]
+        given, used = self._bind(method.signature, call), order.template_order(method)
+        return self._in_order(call, given, parts, used, lambda each: Request.of(name, **each))
+
+    def _draw(self, name: str, call: ast.Call) -> ast.expr:
+        if name not in calls.DRAWS:
+            what = f"uses {ast.unparse(call.func)} in a way that is not supported"
+            raise self._statics.refusal(call, what, suggestion(name, calls.DRAWS))
+        given = self._bind(calls.DRAWS[name].signature, call)
+        # Keywords first, since fingerprints have what is taken in the order of these visits.
+        keys = dict.fromkeys([*(str(each.arg) for each in call.keywords), *given])
+        parts = {key: self.visit(given[key]) for key in keys}
+        used = order.template_order(calls.DRAWS[name])
+        used = ["size", *used, *used] if "size" in parts else used
+        return self._in_order(call, given, parts, used, lambda each: Draw.of(name, **each))
+
     def _make_record(self, record: Any, call: ast.Call) -> ast.expr:
         given = self._bind(inspect.signature(record), call)
-        fields = [
-            self.visit(given[name])
+        fields = {
+            name: self.visit(given[name])
             if name in given
             else self._statics.expression(record._field_defaults[name], call, (record, name))
             for name in record._fields
-        ]
-        return self._statics.record(record, fields)
+        }
+        return self._in_order(
+            call,
+            given,
+            fields,
+            list(fields),
+            lambda each: self._statics.record(record, [*each.values()]),
+        )
 
     def _call_helper(
         self, helper: types.FunctionType, call: ast.Call, this: Self | None = None
@@ -246,7 +272,7 @@ class Rewriter(StatementRewriter):
         if this and signature.parameters:
             first, *others = signature.parameters.values()
             signature, bindings[first.name] = signature.replace(parameters=others), this
-        given, args = self._bind(signature, call), [parsed("rt")]
+        given, args = self._bind(signature, call), dict[str, ast.expr]()
         for name, parameter in signature.parameters.items():
             node = given.get(name)
             if isinstance(node, tuple | dict):
@@ -263,13 +289,15 @@ class Rewriter(StatementRewriter):
             is_scalar_state = isinstance(known, StateField) and (
                 isinstance(known, Member) or not np.ndim(known.initial)
             )
+            is_changeable = choice_of(known) or isinstance(known, StateField | bool)
             if (
                 known is DYNAMIC
                 or is_scalar_state
                 or is_real(known)
+                or (is_changeable and name in self._assigned_in(helper))
                 or isinstance(known, np.ndarray)
             ):
-                args.append(
+                args[name] = (
                     self.visit(node)
                     if node
                     else self._statics.expression(known, call, (helper, name))
@@ -288,7 +316,16 @@ class Rewriter(StatementRewriter):
         is_plain_reader = name in code.reading and not inspect.isgeneratorfunction(helper)
         self._reads |= is_plain_reader
         self._has_read |= is_plain_reader
-        return ast.Call(parsed(name), args, [])
+        return self._in_order(
+            call,
+            given,
+            args,
+            list(args),
+            lambda each: ast.Call(parsed(name), [parsed("rt"), *each.values()], []),
+        )
+
+    def _assigned_in(self, helper: types.FunctionType) -> set[str]:
+        return names([introspection.parse(helper, self._code.whose)], ast.Store)
 
     def visit_YieldFrom(self, node: ast.YieldFrom) -> ast.AST:
         call = node.value
@@ -299,7 +336,10 @@ class Rewriter(StatementRewriter):
             mend = "`yield from` takes a call of a function that yields, outside segments."
             raise self._statics.refusal(node, f"has {ast.unparse(node)}", mend)
         assert isinstance(call, ast.Call)
-        return self._kept(ast.YieldFrom(self._call_helper(helper, call)))
+        new = self._call_helper(helper, call)
+        if self._items_first and Effects([new], self._code.functions).changes_arrays:
+            raise order.yield_refusal(node, self._statics)
+        return self._kept(ast.YieldFrom(new))
 
     def visit_Yield(self, node: ast.Yield) -> ast.AST:
         name, call = self._method_of(node.value), node.value
@@ -314,22 +354,23 @@ class Rewriter(StatementRewriter):
         if name == "step":
             return self._step(call)
         if name == "receive":
-            network = self._arguments(calls.METHODS[name], call)["Network"]
-            network = network if isinstance(network, ast.Name) else self._kept(network)
-            self._emit(parsed(calls.AWAIT_MESSAGE, Network=network))
-            return self._kept(parsed(calls.METHODS[name].template, Network=network))
+            network = self._lasting(self._arguments(name, call)["network"])
+            pending, listen = (Request.of(each, network=network) for each in ("pending", "listen"))
+            self._emit(parsed(_AWAIT_MESSAGE, PENDING=pending, LISTEN=listen))
+            return self._kept(Request.of(name, network=network))
         if name not in calls.METHODS or not calls.METHODS[name].waits:
             return self.visit_Call(call)
-        method = calls.METHODS[name]
-        parts = self._arguments(method, call)
-        if method.result:
-            parts = {
-                key: value if isinstance(value, ast.Name) else self._kept(value)
-                for key, value in parts.items()
-            }
-        self._emit(parsed(method.template, **parts))
+        if name != "fetch":
+            self._emit(self._request(name, call))
+            self._emit(ast.Yield(None))
+            return ast.Constant(None)
+        mailbox = self._lasting(self._arguments(name, call)["mailbox"])
+        self._emit(Request.of(name, mailbox=mailbox))
         self._emit(ast.Yield(None))
-        return self._kept(parsed(method.result, **parts)) if method.result else ast.Constant(None)
+        return self._kept(Request.of("retrieve", mailbox=mailbox))
+
+    def _lasting(self, value: ast.expr) -> ast.expr:
+        return value if isinstance(value, ast.Name) else self._kept(value)
 
     def _step(self, call: ast.Call) -> ast.expr:
         controller = self._statics.value(call.args[0]) if call.args else None
@@ -341,16 +382,11 @@ class Rewriter(StatementRewriter):
             return self._statics.expression(origin[-1], call, (id(controller), *origin[:-1]))
 
         for i, value in enumerate([self._kept(self.visit(argument)) for argument in call.args[1:]]):
-            self._emit(
-                parsed(
-                    "api.write(rt, TO, VALUE)",
-                    TO=channel("in", i, controller.inputs[i]),
-                    VALUE=value,
-                )
-            )
-        self._emit(parsed("api.toggle(rt, TO)", TO=channel("toggle", controller.toggle)))
-        results = [
-            parsed("api.read(rt, FROM)", FROM=channel("out", i, output))
+            output = channel("in", i, controller.inputs[i])
+            self._emit(Request.of("write", output=output, value=value))
+        self._emit(Request.of("toggle", output=channel("toggle", controller.toggle)))
+        results: list[ast.expr] = [
+            Request.of("read", signal=channel("out", i, output))
             for i, output in enumerate(controller.outputs)
         ]
         self._reads = True

@@ -1,15 +1,19 @@
 """Rewrites one function of a task, statement by statement. `rewrite` adds the expressions."""
 
 import ast
+import builtins
 import inspect
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from symsim.taskcode import calls, introspection
-from symsim.taskcode.code import Builder, Text, Token
+from symsim.taskcode import introspection, order, printing
+from symsim.taskcode.code import Builder, StateField, Text
+from symsim.taskcode.desugar import desugared
+from symsim.taskcode.effects import Effects
+from symsim.taskcode.nodes import Mark, Request, called
 from symsim.taskcode.statics import Statics
-from symsim.taskcode.syntax import has_yield, parsed
+from symsim.taskcode.syntax import has_yield, parsed, statements
 
 _RESERVED = {
     "rt",
@@ -25,19 +29,18 @@ _RESERVED = {
 }
 _RESERVED |= {"float", "int", "bool", "len", "min", "range", "complex", "Exception"}
 _PLAIN = (ast.Assign, ast.AugAssign, ast.Expr, ast.Return, ast.Pass, ast.Break, ast.Continue)
-_SYNC = "if not rt.fresh:\n    api.prepare(rt, codes.SYNC, 0, 0.0)\n    yield"
+_RAISED = (ArithmeticError, AssertionError, LookupError, RuntimeError, TypeError, ValueError)
 _SEGMENTS = """
 def task(rt):
     segment = 1
     while True:
-        SYNC
-        duration = CALL
+        duration = SEGMENT(rt, segment)
         segment = api.next_segment(rt, segment)
         if rt.pause:
             yield
         if duration == -math.inf:
             return
-        api.prepare(rt, _EXECUTE, 0, float(duration))
+        EXECUTE
         yield
 """
 
@@ -52,6 +55,21 @@ def local_name(name: str) -> str:
 
 def users_name(local: str) -> str:
     return local[1:-1] if local.endswith("_") else local
+
+
+def _sync() -> ast.stmt:
+    """Waits for the plant to come to this moment, unless it has."""
+    return statements("if not rt.fresh:\n    SYNC\n    yield", SYNC=Request.of("sync"))[0]
+
+
+def _segments(name: str, reads: bool) -> ast.FunctionDef:
+    """The task that calls the function of this name for each segment."""
+    execute = Request.of("execute", seconds=parsed("float(duration)"))
+    task: ast.FunctionDef = parsed(_SEGMENTS, SEGMENT=parsed(name), EXECUTE=execute)
+    loop = task.body[-1]
+    assert isinstance(loop, ast.While)
+    loop.body.insert(0, _sync() if reads else ast.Pass())
+    return task
 
 
 def _is_remark(node: ast.stmt) -> bool:
@@ -70,17 +88,21 @@ class StatementRewriter(ast.NodeTransformer):
         is_helper: bool = False,
     ) -> None:
         self._code, self._function, self._role, self._is_helper = code, function, role, is_helper
-        self._tree = introspection.parse(function, code.whose)
+        written = introspection.parse(function, code.whose)
+        code.sources.append(introspection.digest(written))
+        self._tree, self._bindings = desugared(code, function, written, bindings), bindings
         self._statics = Statics(code, function, self._tree, bindings)
         self._may_yield = role == "task" and (
             not is_helper or inspect.isgeneratorfunction(function)
         )
+        self._yielded = [n.value for n in ast.walk(self._tree) if isinstance(n, ast.YieldFrom)]
         self._block: list[ast.stmt] = []
         self._is_fresh = self._reads = self._has_read = False
+        self._items_first = False  # Whether the statement reads an item before it yields.
         self._temporaries = 0
         self._starts = sorted(
             (node.lineno, node.col_offset)
-            for top in self._tree.body
+            for top in written.body
             for node in ast.walk(top)
             if isinstance(node, ast.stmt) and not _is_remark(node)
         )
@@ -104,15 +126,14 @@ class StatementRewriter(ast.NodeTransformer):
         parameters = ", ".join(["rt", *map(local_name, self._statics.parameters)])
         function = ast.copy_location(parsed(f"def {name}({parameters}): pass"), tree)
         function.body = body or [ast.Pass()]
+        lent = [each for each in self._bindings.values() if isinstance(each, StateField)]
+        vars(function)["lent_slots"] = [code.slots[each] for each in lent if each in code.slots]
         code.functions.append(function)
         code.files.append(self._function.__code__.co_filename)
         if self._has_read:
             code.reading.add(name)
         if self._role == "segment" and not self._is_helper:
-            sync = _SYNC.replace("\n", "\n        ") if self._has_read else "pass"
-            code.functions.append(
-                parsed(_SEGMENTS.replace("SYNC", sync, 1).replace("CALL", f"{name}(rt, segment)"))
-            )
+            code.functions.append(_segments(name, self._has_read))
             code.files.append("<segments>")
         return name
 
@@ -122,7 +143,7 @@ class StatementRewriter(ast.NodeTransformer):
             if _is_remark(node):
                 continue
             first = len(self._block)
-            self._block.append(parsed(f"rt.line = {len(self._code.lines)}"))
+            self._block.append(Mark.of(len(self._code.lines)))
             self._code.lines.append(self._statics.line(node))
             number = self._starts.index((node.lineno, node.col_offset)) + 1
             self._code.statements.append(f"{self._function.__name__} {number}")
@@ -137,28 +158,25 @@ class StatementRewriter(ast.NodeTransformer):
     def _emit(self, node: ast.stmt | ast.expr) -> None:
         """Before a statement that reads a signal, the plant must have come to this moment."""
         if self._reads and self._may_yield and not self._is_fresh:
-            self._block.append(parsed(_SYNC))
+            self._block.append(_sync())
             self._is_fresh = True
         self._reads = False
         self._block.append(ast.Expr(node) if isinstance(node, ast.expr) else node)
-        called = (
-            ast.unparse(inner.func) for inner in ast.walk(node) if isinstance(inner, ast.Call)
-        )
-        if has_yield(node) or any(
-            name.startswith(("task", "api.write", "api.toggle")) for name in called
-        ):
+        calls_helper = any(called(inner).startswith("task") for inner in ast.walk(node))
+        if has_yield(node) or calls_helper or Effects([node], []).writes:
             self._is_fresh = False
 
     def _statement(self, node: ast.stmt) -> None:
-        self._check_order(node)
+        order.check_yields(node, self._statics)
+        self._items_first = any(isinstance(p, ast.Subscript) for _, p in order.before_yields(node))
         if isinstance(node, ast.AnnAssign):
             node = ast.Assign([node.target], node.value) if node.value else ast.Pass()
         if isinstance(node, ast.If | ast.While | ast.For):
             self._compound(node)
         elif isinstance(node, ast.Raise):
-            self._emit(parsed("raise Exception"))
+            self._emit(parsed(f"raise {self._exception(node.exc)}"))
         elif isinstance(node, ast.Assert):
-            self._emit(parsed("if not TEST: raise Exception", TEST=self.visit(node.test)))
+            self._emit(parsed("if not TEST: raise AssertionError", TEST=self.visit(node.test)))
         elif (
             isinstance(node, ast.Expr)
             and isinstance(node.value, ast.Call)
@@ -178,34 +196,12 @@ class StatementRewriter(ast.NodeTransformer):
             mend = "Tasks have assignments, calls, if, for, while, raise and assert."
             raise self._statics.refusal(node, f"uses `{word}`, which cannot be compiled", mend)
 
-    def _check_order(self, node: ast.stmt) -> None:
-        """A yield is moved before its statement, so nothing that it could change may precede it."""
-        value = (
-            getattr(node, "value", None)
-            or getattr(node, "test", None)
-            or getattr(node, "iter", None)
-        )
-        parts: list[Any] = list(ast.walk(value)) if value else []
-        pauses = [part for part in parts if isinstance(part, ast.Yield | ast.YieldFrom)]
-        called = [part.func for part in parts if isinstance(part, ast.Call)]
-        for pause in pauses:
-            start = pause.lineno, pause.col_offset
-            earlier = [
-                p
-                for p in parts
-                if isinstance(p, ast.Call | ast.Attribute)
-                and p not in called
-                and (p.end_lineno, p.end_col_offset) <= start
-            ]
-            if isinstance(node, ast.AugAssign) and isinstance(pause, ast.YieldFrom):
-                earlier += [p for p in ast.walk(node.target) if isinstance(p, ast.Attribute)]
-            if any(
-                isinstance(p, ast.Call) or isinstance(self._statics.value(p.value), Token)
-                for p in earlier
-            ):
-                raise self._statics.refusal(
-                    node, "yields in the middle of an expression", "Give the yield its own line."
-                )
+    def _exception(self, node: ast.expr | None) -> str:
+        """Its class, if that is built in. The error shows the rest, since it quotes the line."""
+        name = getattr(node.func if isinstance(node, ast.Call) else node, "id", "")
+        kind = vars(builtins).get(name)
+        is_kept = isinstance(kind, type) and issubclass(kind, _RAISED)
+        return name if is_kept and not name.startswith("Unicode") else "Exception"
 
     def _compound(self, node: ast.If | ast.While | ast.For) -> None:
         if isinstance(node, ast.If):
@@ -215,7 +211,8 @@ class StatementRewriter(ast.NodeTransformer):
         else:
             new = ast.While(ast.Constant(True), [], [])
         self._emit(new)
-        body = node.body
+        # A loop's target is assigned in each round.
+        body, assigned, self._afterwards = node.body, self._afterwards, []
         if isinstance(node, ast.While):
             # The test moves inside, where it can be preceded by what it needs.
             leave = ast.copy_location(
@@ -231,30 +228,53 @@ class StatementRewriter(ast.NodeTransformer):
             self._is_fresh = False
             setattr(new, name, self._statements(part))
         self._is_fresh = False
+        new.body[:0] = assigned
         if isinstance(node, ast.While):
             new.body.insert(0, parsed("if api.is_endless(rt): raise Exception"))
-        if node.orelse and (
-            isinstance(node, ast.While) or (isinstance(node, ast.For) and has_yield(new))
-        ):
-            raise self._statics.refusal(node, "has a loop with `else`", "Use a flag.")
+        elif isinstance(node, ast.For):
+            new.body.insert(0, parsed("if api.turn(rt): raise Exception"))
 
     def _print(self, call: ast.Call) -> None:
-        options = {keyword.arg: getattr(keyword.value, "value", None) for keyword in call.keywords}
         texts: list[Text] = []
-        for number, argument in enumerate(call.args):
-            texts += [Text(str(options.get("sep", " ")))] * bool(number)
-            for part in argument.values if isinstance(argument, ast.JoinedStr) else [argument]:
-                spec = getattr(part, "format_spec", None)
-                value = self.visit(part.value if isinstance(part, ast.FormattedValue) else part)
-                if isinstance(value, ast.Constant):
-                    texts.append(Text(str(value.value)))
-                    continue
-                texts.append(
-                    Text(None, "".join(str(each.value) for each in spec.values) if spec else "")
-                )
-                self._emit(parsed(calls.PRINT_VALUE, Value=value))
-        self._emit(parsed(calls.PRINT, Text=ast.Constant(len(self._code.texts))))
-        self._code.texts.append([*texts, Text(str(options.get("end", "\n")))])
+        for text, value in printing.pieces(call, self._statics):
+            texts.append(text)
+            if value:
+                self._emit(Request.of("show", value=self.visit(value)))
+        self._emit(Request.of("print", text=ast.Constant(len(self._code.texts))))
+        self._code.texts.append(texts)
+
+    def _in_order(
+        self,
+        call: ast.Call,
+        given: Mapping[str, ast.expr],
+        parts: Mapping[str, ast.expr],
+        used: Sequence[str],
+        build: Callable[[Mapping[str, ast.expr]], ast.expr],
+    ) -> ast.expr:
+        """What `build` makes of the rewritten `parts`, with each evaluated once, and as written.
+
+        `given` has them as they are in the call, and `used` says how the result evaluates them.
+        """
+        code, arguments = self._code, [*call.args, *(each.value for each in call.keywords)]
+        written = {
+            name: parts[name]
+            for name in sorted(given, key=lambda name: arguments.index(given[name]))
+            if name in parts and not isinstance(parts[name], ast.Constant)
+        }
+        if not order.is_disordered(written, used, code):
+            return build(parts)
+        if call in self._yielded:
+            return build({**parts, **{name: self._kept(each) for name, each in written.items()}})
+        locals_ = {name: parsed(f"_given{i}") for i, name in enumerate(written)}
+        name, parameters = (
+            f"task_in_order_{len(code.functions)}",
+            map(ast.unparse, locals_.values()),
+        )
+        source = f"def {name}(rt, {', '.join(parameters)}): return VALUE"
+        function = parsed(source, VALUE=build({**parts, **locals_}))
+        code.functions.append(ast.copy_location(function, call))
+        code.files.append(self._function.__code__.co_filename)
+        return ast.Call(parsed(name), [parsed("rt"), *written.values()], [])
 
     def _kept(self, value: ast.expr) -> ast.expr:
         self._temporaries += 1

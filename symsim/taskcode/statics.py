@@ -3,6 +3,7 @@
 import ast
 import builtins
 import contextlib
+import enum
 import types
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -11,7 +12,8 @@ import numpy as np
 
 from symsim.errors import Line, ModelError, SymsimError, suggestion
 from symsim.model import payloads
-from symsim.model.arguments import Function, Unkept, freeze_argument, plain_function
+from symsim.model.arguments import Function, Unkept, freeze_taken, plain_function
+from symsim.model.enums import choice_of
 from symsim.model.expressions import is_real
 from symsim.model.objects import KernelObject
 from symsim.taskcode import introspection
@@ -59,9 +61,8 @@ class Statics:
 
         recalled = code.recalled.values[len(code.taken) :][:1] if code.recalled else []
         self._recalled = recalled[0] if recalled else {}
-        self._taken = {text: freeze_argument(value) for text, value in self._recalled.items()}
+        self._taken = {text: freeze_taken(value) for text, value in self._recalled.items()}
         code.taken.append(self._taken)
-        code.sources.append(introspection.digest(tree))
 
     def line(self, node: Any) -> Line:
         return Line(self._file, node.lineno)
@@ -73,6 +74,18 @@ class Statics:
         """Of a name from outside, or of attributes and items of one. Otherwise DYNAMIC."""
         is_named = isinstance(node, ast.Name | ast.Attribute | ast.Subscript)
         return self._noted(node, self._value) if is_named else DYNAMIC
+
+    def peek(self, node: ast.expr) -> Any:
+        """Like `value`, with no note taken. The order of the notes is part of a fingerprint."""
+        noted = len(self._taken)
+        value = self.value(node)
+        while len(self._taken) > noted:
+            self._taken.popitem()
+        return value
+
+    def known(self, node: ast.expr) -> Any:
+        """Like `value`, and also of a literal."""
+        return node.value if isinstance(node, ast.Constant) else self.value(node)
 
     def default(self, call: ast.Call, name: str, value: Any) -> Any:
         """Of a parameter that a call leaves out."""
@@ -94,7 +107,7 @@ class Statics:
             callable(value) and not payloads.is_record_class(value) and self._is_public(node)
         )
         if value is not DYNAMIC and not (is_ours or is_of_python) and text not in self._taken:
-            self._taken[text] = value if isinstance(value, Unkept) else freeze_argument(value)
+            self._taken[text] = value if isinstance(value, Unkept) else freeze_taken(value)
         return value
 
     def _is_public(self, node: ast.expr) -> bool:
@@ -123,6 +136,8 @@ class Statics:
             return self._code.state[node.attr]
         if isinstance(node, ast.Attribute) and (isinstance(base, Self) or _is_super(node.value)):
             return self._of_self(node)
+        if choice_of(base) and getattr(node, "attr", "") in ("value", "name"):
+            return self._evaluated(node)
         if base is DYNAMIC or isinstance(base, Token | StateField | np.ndarray) or is_real(base):
             return DYNAMIC
         if isinstance(base, KernelObject) and base.kind == "array":
@@ -187,9 +202,15 @@ class Statics:
         origin = origin or (self, written)
         if value is None or isinstance(value, str):
             return ast.Constant(value)
+        if choice := choice_of(value):
+            slot = code.slot(code.frozen(choice.number, written, self.line(node)), origin)
+            code.choices[slot.number] = choice.choices
+            return slot
         if (frozen := code.frozen(value, written, self.line(node))) is not None:
-            name = code.slot(frozen, frozen if isinstance(frozen, StateField) else origin)
-            return ast.Name(name, getattr(node, "ctx", ast.Load()))
+            key = frozen if isinstance(frozen, StateField) else origin
+            slot = code.slot(frozen, key, getattr(node, "ctx", None))
+            vars(slot)["written"] = written
+            return slot
         if isinstance(value, tuple | list) and len(value) <= LONGEST_TUPLE:
             items = [self.expression(item, node, (*origin, i)) for i, item in enumerate(value)]
             is_record = payloads.is_record_class(type(value))
@@ -197,7 +218,9 @@ class Statics:
         if spelling := introspection.library_name(value, written.rpartition(".")[2]):
             return parsed(spelling)
         mend = "Tasks can use numbers, arrays, tuples, handles, numpy, math and plain functions."
-        if "random" in f"{written} {getattr(value, '__module__', '')}":
+        if isinstance(value, enum.EnumType):
+            mend = "Name its members one by one."
+        elif "random" in f"{written} {getattr(value, '__module__', '')}":
             mend = "Use rt.random, so that runs can be repeated."
         raise self.refusal(node, f"uses {written}, which cannot be compiled", mend)
 

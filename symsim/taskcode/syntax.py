@@ -1,16 +1,20 @@
 """Small helpers for syntax trees."""
 
 import ast
+import copy
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 
 class _Filler(ast.NodeTransformer):
     def __init__(self, parts: Mapping[str, ast.expr]) -> None:
-        self._parts = parts
+        self._parts, self._used = parts, set[str]()
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
-        return self._parts.get(node.id, node)
+        part, is_again = self._parts.get(node.id, node), node.id in self._used
+        self._used.add(node.id)
+        # Later steps change nodes in place, and would change a shared one twice.
+        return copy.deepcopy(part) if is_again else part
 
 
 def statements(template: str, **parts: ast.expr) -> list[ast.stmt]:

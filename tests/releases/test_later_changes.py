@@ -1,5 +1,6 @@
 """Files and pickles meet a library that has changed since they were written."""
 
+import itertools
 import json
 import pickle
 from pathlib import Path
@@ -31,13 +32,13 @@ def changed_saturation(monkeypatch):
     monkeypatch.setitem(FORMER, "Saturation", former)
 
 
-@pytest.mark.parametrize("release", RELEASES)
-@pytest.mark.parametrize("pause", CASE.pauses)
-def test_a_run_goes_on_when_a_block_has_other_switches(changed_saturation, release, pause):
-    folder = HERE / release / "continuous"
-    run = CASE.build().compile(jit=False).restore(folder / f"run at {pause}.json")
-    run.advance(CASE.stop)
-    assert_close(run.result(), ss.Result.load(folder / "result.npz"))
+def test_a_run_goes_on_when_a_block_has_other_switches(changed_saturation):
+    sim = CASE.build().compile()
+    for release, pause in itertools.product(RELEASES, CASE.pauses):
+        folder = HERE / release / "continuous"
+        run = sim.restore(folder / f"run at {pause}.json")
+        run.advance(CASE.stop)
+        assert_close(run.result(), ss.Result.load(folder / "result.npz"))
 
 
 def test_an_event_at_the_pause_does_not_fire_again_after_such_a_change(request, tmp_path):

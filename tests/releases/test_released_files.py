@@ -27,13 +27,13 @@ def simulator(request, folder):
     return functools.partial(_simulator, folder, request.param == "from code")
 
 
-@functools.cache
 def _model(folder, is_built, name):
     if is_built:
         return models.CASES[name].build()
     return ss.Model.load(folder / name / "model.json", models.all_code())
 
 
+@functools.cache
 def _simulator(folder, is_built, name):
     return _model(folder, is_built, name).compile(models.CASES[name].solver)
 

@@ -95,14 +95,14 @@ class Traffic:
         return [self.media[name] for name in names]
 
     def in_code(self, task: Task) -> list[Sending]:
-        (scope, _, effects), found = self._workload.sources[task], []
-        for request, count in effects.each("SEND"):
-            address, bits, priority = request.values
-            node, number = effects.captured(address), effects.exact(address)
+        (scope, _, demands), found = self._workload.sources[task], []
+        for request, count in demands.each("send"):
+            address, bits, priority = request["to"], request["bits"], request["priority"]
+            node, number = demands.captured(address), demands.exact(address)
             place = located(node, scope) if isinstance(node, KernelObject) else None
             to = place[0] if place else None if math.isnan(number) else number
-            frame = effects.largest(bits), effects.exact(priority), count
-            media = self._meant(effects.captured(request.target), scope)
+            frame = demands.largest(bits), demands.exact(priority), count
+            media = self._meant(demands.captured(request["network"]), scope)
             found += [Sending(medium.bus.name, to, *frame) for medium in media]
         return found
 

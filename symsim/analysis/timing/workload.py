@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import sympy as sp
 
 from symsim.analysis.timing.activities import Cause, Cpu, Task
-from symsim.analysis.timing.effects import Request, TaskEffects
 from symsim.analysis.timing.values import Values
 from symsim.analysis.timing.windows import Stream
 from symsim.codes import POLICIES
@@ -20,15 +19,17 @@ from symsim.errors import refusal
 from symsim.model.objects import KernelObject
 from symsim.realtime.specs import TaskSpec
 from symsim.taskcode.code import NameOf
+from symsim.taskcode.demands import Demands
+from symsim.taskcode.nodes import Request
 
-_WAITS = ("SLEEP", "SLEEP_UNTIL", "TAKE", "POST", "FETCH", "WAIT", "LISTEN")
+_WAITS = ("sleep", "sleep_until", "take", "post", "fetch", "wait", "listen")
 _CHANGES = ("priority", "period", "deadline", "absolute_deadline", "cpu")
 # The requests that change how a policy ranks a task.
 _RERANKING = {
-    "fp": {"SET_PRIORITY"},
-    "rm": {"SET_PERIOD"},
-    "dm": {"SET_DEADLINE"},
-    "edf": {"SET_DEADLINE", "SET_ABSOLUTE_DEADLINE"},
+    "fp": {"set_priority"},
+    "rm": {"set_period"},
+    "dm": {"set_deadline"},
+    "edf": {"set_deadline", "set_absolute_deadline"},
 }
 
 
@@ -37,7 +38,7 @@ class Source(NamedTuple):
 
     scope: Scope
     spec: TaskSpec
-    effects: TaskEffects
+    demands: Demands
 
 
 class Settings(NamedTuple):
@@ -123,9 +124,7 @@ class Workload:
                 values.number(spec_of(scope).settings["clock_offset"], scope) / settings.pace
             )
             task.clocks.append(self._listed(releases, clock_offset))
-        source = Source(
-            scope, spec, TaskEffects(spec.code, lambda each: values.number(each, scope))
-        )
+        source = Source(scope, spec, Demands(spec.code, lambda each: values.number(each, scope)))
         self._tasks[path, spec.name], self.sources[task] = task, source
         self._time(task, source, settings)
         return task
@@ -138,18 +137,18 @@ class Workload:
         return Stream(self.values.spacing(gap) - 1, most=len(releases))
 
     def _time(self, task: Task, source: Source, settings: Settings) -> None:
-        (scope, spec, effects), values = source, self.values
+        (scope, spec, demands), values = source, self.values
 
         def duration(request: Request, per: float) -> float:
-            return values.ticks(max(effects.largest(request.values[0]), 0.0) / per)
+            return values.ticks(max(demands.largest(request["seconds"]), 0.0) / per)
 
-        task.execution = effects.most(["EXECUTE"], lambda each: duration(each, settings.speed))
+        task.execution = demands.most(["execute"], lambda each: duration(each, settings.speed))
         if spec.wcet is not None:
             wcet = values.number(spec.wcet, scope) / settings.speed
             if not wcet >= 0:
                 what = f"The wcet of task {task.name!r} ({spec.line}) is {spec.wcet}"
                 raise refusal(what, "Give a time of 0 or more, made of numbers and parameters.")
-            pieces = effects.most(["EXECUTE"], lambda _: 1.0)
+            pieces = demands.most(["execute"], lambda _: 1.0)
             if task.execution == math.inf:
                 # Each piece is rounded to ticks by itself.
                 spare = (pieces - 1) / 2 if pieces < math.inf else 0.0
@@ -157,11 +156,11 @@ class Workload:
             elif task.execution > values.ticks(wcet) + pieces:
                 task.remark = "its code can execute for longer than its wcet, and that counts"
             task.execution = max(task.execution, values.ticks(wcet))
-        task.suspensions = effects.most(_WAITS, lambda _: 1.0)
-        task.waiting = effects.most(
-            _WAITS, lambda each: duration(each, settings.pace) if each.name == "SLEEP" else math.inf
+        task.suspensions = demands.most(_WAITS, lambda _: 1.0)
+        task.waiting = demands.most(
+            _WAITS, lambda each: duration(each, settings.pace) if each.name == "sleep" else math.inf
         )
-        task.entries = effects.most(["ENTER"], lambda _: 1.0)
+        task.entries = demands.most(["enter"], lambda _: 1.0)
 
     def speed(self, task: Task) -> float:
         return self._settings[task.kernel].speed
@@ -212,43 +211,45 @@ class Workload:
         block = scope.node(guards[0]).scope.source
         return self._tasks.get((block.block, "receive")) if block.kind == "Receive" else None
 
-    def _targets(self, request: Request, task: Task, table: Mapping[Any, Task]) -> list[Task]:
+    def _targets(
+        self, request: Request, kind: str, task: Task, table: Mapping[Any, Task]
+    ) -> list[Task]:
         """All that it could be, if the code chooses as it runs."""
-        scope, _, effects = self.sources[task]
-        if effects.is_itself(request.target):
+        scope, _, demands = self.sources[task]
+        if kind not in request.given:
             return [task]
-        place = located(effects.captured(request.target), scope)
+        place = located(demands.captured(request[kind]), scope)
         return [table[place]] if place in table else [t for t in table.values() if t.is_shown]
 
     def _add_requests(self, source: Source, task: Task) -> None:
-        for request, count in source.effects.requests:
+        for request, count in source.demands.requests:
             name = request.name
-            if name == "SET_SPEED":
+            if name == "set_speed":
                 self._doubt(task.kernel, f"{task.name!r} changes the speed")
-            elif name == "START_TIMER":
-                for target in self._targets(request, task, self._timers):
+            elif name == "start_timer":
+                for target in self._targets(request, "timer", task, self._timers):
                     target.release_at_will(f"{task.name!r} starts its timer: give intervals=")
-            elif name in ("POST", "TRY_POST"):
-                mailbox = located(source.effects.captured(request.target), source.scope)
+            elif name in ("post", "try_post"):
+                mailbox = located(source.demands.captured(request["mailbox"]), source.scope)
                 for place, readers in self._readers.items():
                     for reader in readers if mailbox in (place, None) else ():
                         reader.causes.append(Cause(task, count))
-            elif name == "CREATE_JOB":
-                after, is_absolute = map(source.effects.exact, request.values)
-                for target in self._targets(request, task, self._tasks):
-                    if is_absolute or math.isnan(after) or count == math.inf:
+            elif name in ("create_job", "create_job_at"):
+                after = source.demands.exact(request["after"]) if name == "create_job" else math.nan
+                for target in self._targets(request, "task", task, self._tasks):
+                    if math.isnan(after) or count == math.inf:
                         target.release_at_will(f"{task.name!r} creates its jobs: give intervals=")
                     else:
                         target.causes.append(Cause(task, count))
-            elif name.startswith("SET_") and name.removeprefix("SET_").lower() in _CHANGES:
-                for target in self._targets(request, task, self._tasks):
+            elif name.startswith("set_") and name.removeprefix("set_") in _CHANGES:
+                for target in self._targets(request, "task", task, self._tasks):
                     self._change(target, name, task)
 
     def _change(self, target: Task, request: str, by: Task) -> None:
         policy = "fp" if target.is_handler else self._settings[target.kernel].policy
-        if request == "SET_CPU":
+        if request == "set_cpu":
             self._doubt(target.kernel, f"{by.name!r} moves tasks between CPUs")
-        if request == "SET_PERIOD":
+        if request == "set_period":
             target.release_at_will(f"{by.name!r} changes its period: give intervals=")
         if request in _RERANKING.get(policy, ()):
             self._unrank(target.kernel, target.is_handler)
@@ -285,11 +286,11 @@ class Workload:
     def _group_monitors(self) -> None:
         users: dict[Any, list[Task]] = collections.defaultdict(list)
         order: dict[Any, set[Any]] = collections.defaultdict(set)
-        for task, (scope, _, effects) in self.sources.items():
-            for request, _ in effects.each("ENTER"):
-                users[located(effects.captured(request.target), scope)].append(task)
-            for pair in effects.nesting():
-                outer, inner = (located(effects.captured(each), scope) for each in pair)
+        for task, (scope, _, demands) in self.sources.items():
+            for request, _ in demands.each("enter"):
+                users[located(demands.captured(request["monitor"]), scope)].append(task)
+            for pair in demands.nesting():
+                outer, inner = (located(demands.captured(each), scope) for each in pair)
                 order[inner] |= {outer} - {inner}
         if None in users:
             for kernel in {task.kernel for tasks in users.values() for task in tasks}:

@@ -258,7 +258,9 @@ class _Loader:
             )
         read = self._read.with_fields({name: field._sympy_() for name, field in fields.items()})
         for name, field in fields.items():
-            block.match_port(field, self._port(saved["fields"][name], read))
+            own = saved["fields"][name]
+            choices = read.choices(own["members"]) if "members" in own else None
+            block.match_port(field, self._port(own, read), choices)
             setattr(component, name, field)
         if block.fields_of(component).keys() != fields.keys():
             raise self._provided.missing(saved["component"], True)
@@ -298,7 +300,7 @@ class _Loader:
         for key, own in saved.get("tasks", {}).items():
             kernel, code = self._model[name], own.get("code", {})
             options = {
-                k: read.expression(own.get(k, ["inf"] if k != "wcet" else None))
+                k: read.expression(own.get(k, None if k in ("budget", "wcet") else ["inf"]))
                 for k in TASK_SETTINGS
             }
             options |= {k: read.value(own.get(k)) for k in ("on", "on_miss", "on_overrun")}

@@ -15,6 +15,7 @@ from symsim.errors import mistake
 from symsim.model import expressions as ex
 from symsim.model import metrics, payloads
 from symsim.model.arguments import Function, Record, RecordClass, Unkept
+from symsim.model.enums import Choice, Choices
 from symsim.model.objects import Controller, KernelObject
 from symsim.model.triggers import Trigger
 
@@ -87,6 +88,9 @@ class Writer:
             return [self.value(item) for item in value]
         return dict([self._tagged(value)])
 
+    def choices(self, choices: Choices) -> Any:
+        return [choices.name, choices.is_int, [[k, self.value(v)] for k, v in choices.members]]
+
     def _tagged(self, value: Any) -> tuple[str, Any]:
         match value:
             case sp.Basic():
@@ -97,6 +101,8 @@ class Writer:
                 return "object", [value.kernel, value.kind, value.name]
             case Unkept() | Function():
                 return type(value).__name__.lower(), list(value)
+            case Choice():
+                return "member", [value.name, self.choices(value.choices)]
             case RecordClass():
                 return "record class", [payload_as_json(value.payload), self.value(value.defaults)]
             case Record() | Controller():
@@ -105,6 +111,8 @@ class Writer:
                 return "tuple", self.value(list(value))
             case dict():
                 return "dictionary", {key: self.value(item) for key, item in value.items()}
+            case complex() if type(value) is complex and not self._sorts:
+                return "complex", [self.value(value.real), self.value(value.imag)]
             case np.ndarray() | np.generic() | complex():
                 array = np.asarray(value)
                 parts = np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
@@ -188,6 +196,10 @@ class Reader:
         )
         return Trigger(saved[0], tuple(map(self.expression, saved[1:])))
 
+    def choices(self, saved: Any) -> Choices:
+        name, is_int, members = saved
+        return Choices(str(name), bool(is_int), tuple((str(k), self.value(v)) for k, v in members))
+
     def arguments(self, saved: Mapping[str, Any]) -> dict[str, Any]:
         return {key: self.value(value) for key, value in saved.items()}
 
@@ -206,6 +218,8 @@ class Reader:
                 return KernelObject(self._owner, *map(str, content))
             case "unkept" | "function":
                 return (Unkept if kind == "unkept" else Function)(*map(str, content))
+            case "member":
+                return self.choices(content[1]).rebuilt()[content[0]]
             case "record class":
                 return payloads.record_class(payload_from(content[0]), self.value(content[1]))
             case "record":
@@ -218,6 +232,8 @@ class Reader:
                 return tuple(self.value(content))
             case "dictionary":
                 return {key: self.value(item) for key, item in content.items()}
+            case "complex":
+                return complex(*map(float, self.value(content)))
             case "array":
                 return _array(np.dtype(str(content[0])), content[1])
         require(kind == "float", f"{kind!r} is no kind of value")

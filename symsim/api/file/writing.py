@@ -13,12 +13,13 @@ import sympy as sp
 from symsim import blocks, documents
 from symsim.api.file.values import Reader, Writer, payload_as_json
 from symsim.blocks.former import FORMER
-from symsim.model.arguments import Unkept, freeze_argument
+from symsim.model.arguments import Unkept, freeze_argument, without_members
 from symsim.model.block import describe
 from symsim.model.definition import Child, Definition, Port, Role, Rule
+from symsim.model.enums import Choice
 from symsim.model.expressions import Numbers
 from symsim.realtime.specs import KernelSpec, TaskSpec, kernel_spec
-from symsim.taskcode.code import Code
+from symsim.taskcode.code import Code, StateField
 
 TASK_SETTINGS = ("priority", "period", "deadline", "budget", "offset", "wcet")
 
@@ -197,6 +198,9 @@ class _Saver:
             for key in TASK_SETTINGS
             if (value := getattr(task, key)) is not sp.oo
         }
+        # Release 0.1.0 did not tell an infinite budget from none, so no fingerprint does.
+        if task.has_budget and not self._sorts:
+            settings["budget"] = write.expression(task.budget)
         triggers = [rule.trigger for rule in kernel.rules if rule.updates[0].target == task.trigger]
         return _given(
             **settings,
@@ -211,14 +215,17 @@ class _Saver:
         )
 
     def _code(self, code: Code) -> dict[str, Any]:
-        write = self._write
+        write, tables = self._write, code.taken
+        if self._sorts and all(choices.is_int for choices in code.choices.values()):
+            # As release 0.1.0 knew such code.
+            tables = [{k: without_members(v) for k, v in table.items()} for table in tables]
         taken = [
             {
                 text: write.value(value)
                 for text, value in table.items()
                 if not (self._sorts and isinstance(value, Unkept))
             }
-            for table in code.taken
+            for table in tables
         ]
         if self._sorts and self._form is Form.DECLARED and code.given[0].module:
             # The library's own tasks are known by what they were given.
@@ -230,14 +237,21 @@ class _Saver:
             "sources": code.sources,
             "takes": taken,
         }
-        state = {
-            key: write.value(freeze_argument(field.initial)) for key, field in code.state.items()
-        }
+        state = {key: write.value(self._initial(field)) for key, field in code.state.items()}
         return (
             content
             | _given(args=code.args, segments=code.is_segmented)
             | ({"state": state} if code.has_state else {})
         )
+
+    def _initial(self, state: StateField) -> Any:
+        """Fingerprints have every number of a state as an array, since release 0.1.0 had."""
+        if state.choices and not self._sorts:
+            members = (Choice(state.choices, name) for name, _ in state.choices.members)
+            return next(each for each in members if each.number == state.initial)
+        if state.is_python and isinstance(state.initial, np.ndarray) and not self._sorts:
+            return state.initial.item()
+        return freeze_argument(state.initial)
 
     def _component(self, definition: Definition, spec: KernelSpec) -> dict[str, Any]:
         assert spec.component
@@ -250,7 +264,8 @@ class _Saver:
                 port = port._replace(value=Numbers(port.value))
             fields[member.name] = _port(port._replace(role=member.role, dtype=member.dtype), write)
             fields[member.name] |= _given(
-                event=member.role is Role.OUTPUT and member.mark is not None
+                event=member.role is Role.OUTPUT and member.mark is not None,
+                members=not self._sorts and member.choices and write.choices(member.choices),
             )
         timing = dict(
             zip(("offset", "period"), map(write.expression, spec.component.timing), strict=False)

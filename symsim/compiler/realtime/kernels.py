@@ -44,7 +44,7 @@ def lay_out(graph: Graph, tree: Hierarchy, values: Mapping[Node, Sequence[Value]
     for number, gate in enumerate(layout.records["gates"]):
         gate |= {"first_user": len(layout.result.users), "user_count": len(layout.users[number])}
         layout.result.users += layout.users[number]
-    layout.result.draws |= layout.result.calls("random")
+    layout.result.draws |= any(each.code.effects.draws for each in layout.result.programs)
     graph.realtime = layout.result
     return graph
 
@@ -161,6 +161,8 @@ def _add_task(layout: Layout, task: TaskSpec, scope: Scope, kernel: int) -> None
     repeating = (
         NOBODY if task.period is sp.oo else layout.timing(task.offset, task.period, scope, line)
     )
+    if task.on_overrun is not None and not task.has_budget:
+        task = task._replace(budget=task.deadline)
     record = {
         "kernel": kernel,
         "home_cpu": layout.records["kernels"][kernel]["first_cpu"] + task.cpu,

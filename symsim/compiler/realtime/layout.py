@@ -175,6 +175,7 @@ class Layout:
                 raise mistake(f"There is no component {path!r}", suggestion(path, known), line)
         if not isinstance(name, str | tuple) or (path, name) not in self.places:
             known = [n for p, n in self.places if p == path and n and isinstance(n, str)]
+            known += spec_of(scope).channels
             what = f"Kernel {path!r} has nothing named {name!r}"
             raise mistake(what, suggestion(name, known), line)
         if (place := self.places[path, name]).kind == "network":

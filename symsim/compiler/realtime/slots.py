@@ -28,8 +28,9 @@ def place_code(
     slots: list[Slot] = []
     words: list[Value] = []
     initial: list[int] = []
-    for value in code.values:
+    for number, value in enumerate(code.values):
         is_state = isinstance(value, StateField)
+        is_python = value.is_python if is_state else not isinstance(value, np.ndarray)
         if isinstance(value, Member) and isinstance(value.initial, sp.Basic):
             slot, content = _member(layout, value, scope)
             is_state = value.role in (Role.STATE, Role.OUTPUT)
@@ -39,6 +40,8 @@ def place_code(
             slot, content = _expression(layout, value, scope, line, is_state)
         else:
             slot, content = _constant(value)
+        if (is_python or isinstance(value, sp.Basic | Member)) and not slot.shape:
+            slot = slot._replace(python="int" if number in code.choices else _python_class(slot))
         slots.append(slot._replace(offset=len(words), is_state=is_state))
         if is_state:
             initial += range(len(words), len(words) + len(content))
@@ -46,6 +49,12 @@ def place_code(
     base, result = layout.store(words, scope, line), layout.result
     result.initial_words |= {base + offset for offset in initial if base + offset in result.bound}
     return result.programs.number(code, tuple(slots)), base, slots
+
+
+def _python_class(slot: Slot) -> str:
+    if slot.kind in ("number", "cast"):
+        return slot.dtype.rstrip("0123456789")
+    return "int" if slot.kind == "whole" else ""
 
 
 def known_handles(
@@ -75,6 +84,9 @@ def _member(layout: Layout, member: Member, scope: Scope) -> tuple[Slot, Sequenc
 def _reference(
     layout: Layout, value: KernelObject | NameOf, scope: Scope, line: Line, task: int
 ) -> tuple[Slot, Sequence[Value]]:
+    if isinstance(value, NameOf) and value.name in spec_of(scope).channels:
+        shape = scope.nodes[scope.prefix + value.name].shape
+        return _channel(layout, layout.signal(scope, value.name), shape, scope, line)
     if isinstance(value, NameOf):
         place = layout.find(value.name, scope, value.line)
     else:
@@ -101,6 +113,12 @@ def _expression(
     if is_state or not varies:
         is_whole = value.is_Symbol and ports and ports[0].dtype is int and not (shape or is_state)
         return Slot("whole" if is_whole else "number", shape=shape), values
+    return _channel(layout, values, shape, scope, line)
+
+
+def _channel(
+    layout: Layout, values: Sequence[Value], shape: tuple[int, ...], scope: Scope, line: Line
+) -> tuple[Slot, Sequence[Value]]:
     targets = [layout.channels.get(each, NOBODY) for each in values]
     is_writable = targets == list(range(targets[0], targets[0] + len(targets)))
     words = [float(layout.input(values, scope, line)), float(targets[0] if is_writable else NOBODY)]
@@ -110,7 +128,7 @@ def _expression(
 
 
 def _constant(value: Any) -> tuple[Slot, Sequence[Value]]:
-    if isinstance(value, int):
+    if type(value) is int:
         return Slot("whole"), [float(value)]
     array = np.asarray(value)
     return Slot("number", shape=array.shape, dtype=array.dtype.name), as_words(array)

@@ -9,20 +9,82 @@ import copy
 import itertools
 from collections.abc import Mapping
 
-from symsim.compiler.tasks.liveness import with_unbound_checks
-from symsim.taskcode.syntax import has_yield, names, parsed, statements
+from symsim.compiler.tasks.liveness import UNASSIGNED, with_unbound_checks
+from symsim.compiler.tasks.loops import Counter, keep_rows
+from symsim.taskcode.syntax import has_yield, names, statements
 
 # The loop that wraps an inlined helper has this attribute: its locals, and their names in it.
 HELPERS_LOCALS = "helpers_locals"
 
 
 def flatten(main: ast.FunctionDef, helpers: Mapping[str, ast.FunctionDef]) -> list[ast.stmt]:
-    return with_unbound_checks(_Flattener(helpers).block(copy.deepcopy(main.body)))
+    flattener = _Flattener(helpers)
+    body = flattener.block(copy.deepcopy(main.body))
+    # Elsewhere None could only raise, as an unassigned result does, and it would change the type.
+    tested = _tested_for_none(body, helpers) if flattener.open_ended else set()
+    for wrapper, targets in flattener.open_ended:
+        if names(targets, ast.Store) & tested:
+            wrapper.body.insert(-1, ast.Assign(targets, ast.Constant(None)))
+    keep_rows(body, flattener.counters)
+    return with_unbound_checks(body)
+
+
+def _tested_for_none(body: list[ast.stmt], helpers: Mapping[str, ast.FunctionDef]) -> set[str]:
+    """The locals whose value may come to a test that None passes without an error."""
+    nodes = [node for statement in body for node in ast.walk(statement)]
+    tests: list[ast.AST] = []
+    for node in nodes:
+        match node:
+            case ast.If(test) | ast.IfExp(test) | ast.UnaryOp(ast.Not(), test):
+                tests.append(test)
+            case ast.BoolOp(_, values) | ast.Call(ast.Name("bool"), values):
+                tests += values
+            case ast.Call(ast.Name(name)) if name in helpers and _has_none(helpers[name]):
+                tests += node.args
+            case ast.Compare() if _has_none(node):
+                tests += [node.left, *node.comparators]
+    tested = {each.id for each in tests if isinstance(each, ast.Name)}
+    copies = [
+        (names(node.targets, ast.Store), names([node.value], ast.Load))
+        for node in nodes
+        if isinstance(node, ast.Assign) and isinstance(node.value, ast.Name | ast.Tuple | ast.IfExp)
+    ]
+    while more := {name for to, read in copies if to & tested for name in read} - tested:
+        tested |= more
+    return tested
+
+
+def _has_none(root: ast.AST) -> bool:
+    return any(isinstance(node, ast.Constant) and node.value is None for node in ast.walk(root))
+
+
+def _can_end(body: list[ast.stmt]) -> bool:
+    """Whether it can run past its last statement."""
+    match body[-1:]:
+        case [ast.Return() | ast.Raise()]:
+            return False
+        case [ast.If(_, first, second)]:
+            return _can_end(first) or _can_end(second)
+        case [ast.While(ast.Constant(), inner)]:
+            return _breaks(inner)
+    return True
+
+
+def _breaks(body: list[ast.stmt]) -> bool:
+    return any(
+        isinstance(node, ast.Break)
+        or (isinstance(node, ast.If) and _breaks(node.body))
+        or _breaks(getattr(node, "orelse", []))
+        for node in body
+    )
 
 
 class _Flattener:
     def __init__(self, helpers: Mapping[str, ast.FunctionDef]) -> None:
         self._helpers, self._numbers = helpers, itertools.count(1)
+        self.counters: list[Counter] = []
+        # The helpers that can end with no `return`, and where their results go.
+        self.open_ended: list[tuple[ast.While, list[ast.expr]]] = []
 
     def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
         return [new for statement in body for new in self._statement(statement)]
@@ -42,64 +104,10 @@ class _Flattener:
         return [node]
 
     def _counted(self, loop: ast.For) -> list[ast.stmt]:
-        index, count = (f"_{word}{next(self._numbers)}" for word in ("index", "count"))
-        setup: list[ast.stmt] = []
-        rebound = names([loop], ast.Store)
-        length, element = self._sequence(loop.iter, index, rebound, setup)
-        setup += statements(f"{index} = 0\n{count} = LENGTH", LENGTH=length)
-        step = [ast.Assign([loop.target], element), *statements(f"{index} += 1")]
-        return [
-            *setup,
-            ast.While(parsed(f"{index} < {count}"), step + self.block(loop.body), []),
-        ]
-
-    def _sequence(
-        self, source: ast.expr, index: str, rebound: set[str], setup: list[ast.stmt]
-    ) -> tuple[ast.expr, ast.expr]:
-        """The length of what a loop goes over, and its element at `index`."""
-
-        def kept(value: ast.expr) -> ast.expr:
-            name = f"_kept{next(self._numbers)}"
-            setup.extend(statements(f"{name} = VALUE", VALUE=value))
-            return parsed(name)
-
-        called = ast.unparse(source.func) if isinstance(source, ast.Call) else ""
-        args = source.args if isinstance(source, ast.Call) else []
-        keywords = source.keywords if isinstance(source, ast.Call) else []
-        if called == "reversed":
-            length, element = self._sequence(
-                args[0], f"({index}_size - 1 - {index})", rebound, setup
-            )
-            setup += statements(f"{index}_size = LENGTH", LENGTH=length)
-            return length, element
-        if isinstance(source, ast.List):
-            source = parsed("np.array(ITEMS)", ITEMS=source)
-        if called == "range":
-            bounds = [ast.Constant(0), *args] if len(args) == 1 else args
-            start, stop, step = map(kept, [*bounds, ast.Constant(1)][:3])
-            parts = {"A": start, "B": stop, "C": step}
-            return parsed("len(range(A, B, C))", **parts), parsed(f"A + {index} * C", **parts)
-        if called == "enumerate":
-            length, element = self._sequence(args[0], index, rebound, setup)
-            first = kept([*args[1:], *(each.value for each in keywords), ast.Constant(0)][0])
-            return length, parsed(f"(FIRST + {index}, ELEMENT)", FIRST=first, ELEMENT=element)
-        if called == "zip":
-            lengths, elements = zip(
-                *(self._sequence(arg, index, rebound, setup) for arg in args), strict=True
-            )
-            shortest = ast.Call(parsed("min"), [lengths[0], *lengths], [])
-            for other in lengths if keywords else ():
-                parts = {"STRICT": keywords[0].value, "A": shortest, "B": other}
-                setup += statements(
-                    "if STRICT and A != B: raise ValueError('zip() of unequal lengths')", **parts
-                )
-            return shortest, ast.Tuple(list(elements), ast.Load())
-        # An array that already has a home gets no second name, which a yield would part from it.
-        is_at_home = called.endswith("view") or (
-            isinstance(source, ast.Name) and source.id not in rebound
-        )
-        items = source if is_at_home else kept(source)
-        return parsed("len(ITEMS)", ITEMS=items), parsed(f"ITEMS[{index}]", ITEMS=items)
+        counter = Counter(loop, self._numbers)
+        body = self.block(loop.body)
+        self.counters.append(counter)
+        return counter.loop(body, self.block(loop.orelse), self._helpers)
 
     def _inlined(self, call: ast.Call, targets: list[ast.expr]) -> list[ast.stmt]:
         helper = copy.deepcopy(self._helpers[ast.unparse(call.func)])
@@ -114,11 +122,17 @@ class _Flattener:
         for node in ast.walk(helper):
             if isinstance(node, ast.Name):
                 node.id = renamed.get(node.id, node.id)
-        left = f"_left{number}"
+        left, can_end = f"_left{number}", _can_end(helper.body)
+        has_result = any(isinstance(node, ast.Return) for node in ast.walk(helper))
         body = _without_returns(helper.body, targets, left) + statements("break")
         wrapper = ast.While(ast.Constant(True), self.block(body), [])
         own = {new: old for old, new in renamed.items() if new == f"_{old}_{number}"}
         vars(wrapper)[HELPERS_LOCALS] = own
+        vars(wrapper)[UNASSIGNED] = own.keys() | names(targets, ast.Store)
+        if targets and not has_result:
+            wrapper.body.insert(-1, ast.Assign(targets, ast.Constant(None)))
+        elif can_end:
+            self.open_ended.append((wrapper, targets))
         return [*setup, *statements(f"{left} = False"), wrapper]
 
 

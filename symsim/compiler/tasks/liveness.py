@@ -1,8 +1,13 @@
 """Which locals hold a value, and which are still needed, at each point of a flattened body."""
 
 import ast
+import copy
+from collections.abc import Collection
 
 from symsim.taskcode.syntax import is_yield, names, parsed, statements
+
+# The loop that wraps an inlined helper has this attribute: what has no value when a call starts.
+UNASSIGNED = "unassigned"
 
 
 def _reads(node: ast.AST) -> set[str]:
@@ -54,17 +59,27 @@ def lasting_locals(body: list[ast.stmt]) -> list[str]:
     return sorted(set().union(*live_at_yields(body).values()))
 
 
-def with_unbound_checks(body: list[ast.stmt]) -> list[ast.stmt]:
+def checked_helper(function: ast.FunctionDef) -> ast.FunctionDef:
+    """A copy of a function with no yields, which raises where it reads an unassigned local."""
+    function = copy.deepcopy(function)
+    function.body = with_unbound_checks(function.body, [each.arg for each in function.args.args])
+    return function
+
+
+def with_unbound_checks(body: list[ast.stmt], parameters: Collection[str] = ()) -> list[ast.stmt]:
     """Numba reads zero from a local that was never assigned, so doubtful ones get a flag."""
-    doubtful = _needed_at_start(body)
+    doubtful = _needed_at_start(body).difference(parameters)
 
     class Checker(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> ast.expr:
             is_doubtful = node.id in doubtful and isinstance(node.ctx, ast.Load)
             return parsed(f"api.assigned(_has_{node.id}, {node.id})") if is_doubtful else node
 
-        def visit_ListComp(self, node: ast.ListComp) -> ast.AST:
-            return node
+        def visit_While(self, node: ast.While) -> list[ast.AST]:
+            # `&=` reads the flag, which so keeps its place among the locals of saved jobs.
+            forgotten = sorted(doubtful.intersection(getattr(node, UNASSIGNED, ())))
+            resets = [parsed(f"_has_{name} &= False") for name in forgotten]
+            return [*resets, self.generic_visit(node)]
 
         def visit_AugAssign(self, node: ast.AugAssign) -> list[ast.AST]:
             reads = [ast.Expr(parsed(name)) for name in sorted(names([node.target], ast.Store))]

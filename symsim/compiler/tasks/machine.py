@@ -11,8 +11,11 @@ import itertools
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
+import numpy as np
+
+from codegen.native.python.kinds import SPELLINGS, spelling
 from symsim.compiler.tasks.liveness import live_at_yields
-from symsim.taskcode.syntax import has_yield, is_yield, parsed, statements, text
+from symsim.taskcode.syntax import has_yield, is_yield, parsed, statements
 
 # How a local lies on the stack, as JSON: a word, and what `_Storage` reads after it.
 Kind: TypeAlias = list[Any]
@@ -22,7 +25,7 @@ class UnstorableError(Exception):
     """A local that must outlive a yield has a type that cannot be stored."""
 
 
-def without_yields(name: str, body: list[ast.stmt]) -> str:
+def without_yields(name: str, body: list[ast.stmt]) -> ast.FunctionDef:
     """The same code run straight through, for inferring its locals' types."""
 
     class Eraser(ast.NodeTransformer):
@@ -32,22 +35,25 @@ def without_yields(name: str, body: list[ast.stmt]) -> str:
     return _function(name, [Eraser().visit(node) for node in copy.deepcopy(body)])
 
 
-def _function(name: str, body: list[ast.stmt]) -> str:
+def _function(name: str, body: list[ast.stmt]) -> ast.FunctionDef:
     (function,) = statements(f"def {name}(rt: World): pass")
     assert isinstance(function, ast.FunctionDef)
     function.body = body
-    return text([function])
+    return function
 
 
-def state_machine(name: str, body: list[ast.stmt], types: Mapping[str, Any]) -> str:
-    """`types` has the numba type of each lasting local."""
+def state_machine(name: str, body: list[ast.stmt], types: Mapping[str, Kind]) -> list[Any]:
+    """Its functions. `types` has the kind of each lasting local."""
     pushes, extents, restores, defaults = [], [], [], []
-    blanks = {}
+    blanks, lists = {}, list[str]()
     for local, kind in types.items():
         try:
-            storage = _Storage(local, kind_of(kind))
+            storage = _Storage(local, kind)
         except UnstorableError:
-            raise UnstorableError(local, kind) from None
+            raise UnstorableError(local) from None
+        if kind[0] == "list":
+            pushes += [f"stack.check_other(rt, {local} is {other})" for other in lists]
+            lists.append(local)
         blanks[local] = storage.default
         pushes += storage.pushes
         extents += storage.extents
@@ -68,7 +74,7 @@ def state_machine(name: str, body: list[ast.stmt], types: Mapping[str, Any]) -> 
         save = f"{name}_save({', '.join(['rt', *values])})\n" * bool(types)
         suspensions[node] = save + "api.suspend(rt)\nreturn"
     machine = statements(entry) + _Machine(suspensions).block(body)
-    return f"@general\n{saving}\n\n\n@general\n{_function(name, machine)}"
+    return [parsed(saving), _function(name, machine)]
 
 
 def _finishing(body: list[ast.stmt]) -> list[ast.stmt]:
@@ -125,19 +131,32 @@ class _Storage:
     def __init__(self, value: str, kind: Kind) -> None:
         self.pushes: list[str] = []
         self.extents: list[str] = []
+        self.restore: str = ""
+        self.default: str = ""
         match kind:
-            case ["number", dtype]:
-                word = "float" if "float" in dtype else "int"
-                self.pushes = [f"stack.push_{word}(rt, {value})"]
-                self.restore, self.default = f"np.{dtype}(stack.pop_{word}(rt))", f"np.{dtype}(0)"
+            case ["number", name] if "complex" in name:
+                parts = [f"{value}.real", f"{value}.imag"]
+                self._join("complex", [_Storage(part, ["number", "float"]) for part in parts])
+                self.restore, self.default = f"{name}({self.restore})", f"{name}(0)"
+            case ["number", name]:
+                word = "float" if "float" in name else "int"
+                self.pushes = [f"stack.push_{word}(rt, np.{word}64({value}))"]
+                self.restore, self.default = f"{name}(stack.pop_{word}(rt))", f"{name}(0)"
+            case ["mixed", items]:
+                self._choose(value, items)
+            case ["list", item]:
+                inner = _Storage(element := f"_each{len(value)}", item)
+                if inner.extents:
+                    raise UnstorableError
+                self.pushes = [f"stack.push_int(rt, len({value}))", f"for {element} in {value}:"]
+                self.pushes += [f"    {line}" for line in inner.pushes or ["pass"]]
+                self.restore = f"[{inner.restore} for {element} in range(stack.pop_int(rt))]"
+                self.default = f"[{inner.default} for {element} in range(0)]"
             case ["array", dtype, ndim, is_mutable]:
                 self.pushes = [f"stack.push_array(rt, {value}, np.{dtype})"]
                 self.extents = [f"stack.extent({value})"] * is_mutable
                 self.restore = f"stack.pop_array(rt, ({'stack.pop_int(rt), ' * ndim}), np.{dtype})"
                 self.default = f"np.empty(({'0, ' * ndim}), np.{dtype})"
-            case ["complex"]:
-                parts = (f"{value}.real", f"{value}.imag")
-                self._join("complex", [_Storage(part, ["number", "float64"]) for part in parts])
             case ["tuple", maker, _, items]:
                 self._join(maker, [_Storage(f"{value}[{i}]", item) for i, item in enumerate(items)])
             case ["optional", item]:
@@ -153,6 +172,19 @@ class _Storage:
             case _:
                 raise UnstorableError
 
+    def _choose(self, value: str, items: list[Kind]) -> None:
+        """A number of one of several classes follows that class's place among them."""
+        for place, item in reversed(list(enumerate(items))):
+            inner, number = _Storage(value, item), SPELLINGS.index(item[1])
+            self.pushes += [
+                f"if stack.kind({value}) == {number}:",
+                f"    stack.push_int(rt, {place})",
+            ]
+            self.pushes += [f"    {line}" for line in inner.pushes]
+            test = f"stack.pop_if(rt, {place})"
+            self.restore = f"({inner.restore} if {test} else {self.restore or inner.default})"
+            self.default = f"({inner.default} if rt.top else {self.default or inner.default})"
+
     def _join(self, maker: str, parts: list["_Storage"]) -> None:
         self.pushes = [line for part in parts for line in part.pushes]
         self.extents = [extent for part in parts for extent in part.extents]
@@ -163,13 +195,19 @@ class _Storage:
 def kind_of(numba_type: Any) -> Kind:
     from numba import types
 
+    from codegen.native.python.code import Number
+
     match numba_type:
-        case types.Boolean() | types.Integer() | types.Float():
-            return ["number", _dtype(numba_type)]
+        case Number(kinds=kinds):
+            each = [["number", spelling(kind)] for kind in kinds]
+            return ["mixed", each] if each[1:] else each[0]
+        case types.Boolean() | types.Number():
+            # A field of a named tuple.
+            return ["number", type(np.dtype(str(numba_type)).type(0).item()).__name__]
+        case types.List():
+            return ["list", kind_of(numba_type.dtype)]
         case types.Array(dtype=types.Number() | types.Boolean()):
             return ["array", _dtype(numba_type.dtype), numba_type.ndim, numba_type.mutable]
-        case types.Complex():
-            return ["complex"]
         case types.BaseNamedTuple():
             items = [*map(kind_of, numba_type)]
             return ["tuple", numba_type.instance_class.__name__, list(numba_type.fields), items]

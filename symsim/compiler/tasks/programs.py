@@ -2,18 +2,19 @@
 
 import ast
 import copy
-import inspect
+import itertools
 from typing import Any, NamedTuple
 
 from symsim.compiler.tasks import records
+from symsim.compiler.tasks.aliases import check_aliases
 from symsim.compiler.tasks.inlining import flatten
 from symsim.compiler.tasks.liveness import lasting_locals
-from symsim.errors import Line, suggestion
+from symsim.compiler.tasks.views import root
 from symsim.model.payloads import NUMBER, Payload
-from symsim.runtime.kernel import draws
 from symsim.taskcode import syntax
 from symsim.taskcode.calls import REQUESTS
 from symsim.taskcode.code import Code
+from symsim.taskcode.nodes import Captured, Draw, Invocation, Mark, called
 
 HEADER = """\
 import cmath
@@ -29,7 +30,6 @@ from symsim.runtime.kernel import api, draws, stack
 from symsim.runtime.kernel.api import Channel, Message, Reference, VectorChannel
 from symsim.runtime.kernel.state import World
 """
-_DRAWS = {function.__name__: inspect.signature(function) for function in draws.DISTRIBUTIONS}
 HANDLE_WORDS = {"Reference": 1, "Channel": 2, "VectorChannel": 3}
 
 
@@ -42,8 +42,13 @@ class Slot(NamedTuple):
     dtype: str = "float64"
     is_state: bool = False
     payload: Payload = NUMBER  # Of a mailbox, a network or a record.
+    python: str = ""  # The class that a number is read as, if that is one of Python's own.
 
     def source(self, is_assigned: bool) -> str:
+        place = self._place(is_assigned)
+        return f"{self.python}({place})" if self.python and not is_assigned else place
+
+    def _place(self, is_assigned: bool) -> str:
         if self.kind in HANDLE_WORDS:
             words = (f"api.whole(rt, {self.offset + i})" for i in range(HANDLE_WORDS[self.kind]))
             kind = records.carrier(self.payload) if self.kind == "Reference" else self.kind
@@ -51,10 +56,8 @@ class Slot(NamedTuple):
         if self.kind == "record":
             return f"rt.base + {self.offset}"
         if self.kind == "cast":
-            floats = self._replace(kind="number", dtype="float64").source(False)
-            return (
-                f"{floats}.astype(np.{self.dtype})" if self.shape else f"np.{self.dtype}({floats})"
-            )
+            floats = self._replace(kind="number", dtype="float64")._place(False)
+            return f"{floats}.astype(np.{self.dtype})" if self.shape else floats
         if self.kind == "whole":
             return f"api.whole(rt, {self.offset})"
         if self.dtype == "float64" and not self.shape:
@@ -84,11 +87,28 @@ class Program(NamedTuple):
         return starts == ["not rt.fresh"]
 
 
-def _root(node: ast.expr) -> str:
-    """The name that a chain of attributes and items starts from."""
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else ""
+class _Expander(ast.NodeTransformer):
+    """Puts Python in the place of calls, draws and marks. Slots are left to `_Completer`."""
+
+    def visit_Mark(self, node: Mark) -> ast.AST:
+        return ast.copy_location(syntax.statements(f"rt.line = {node.number}")[0], node)
+
+    def visit_Request(self, node: Invocation) -> Any:
+        method, given = node.method, node.given
+        parts = {
+            name.capitalize(): self.visit(given[name])
+            if name in given
+            else syntax.parsed(method.default(name))
+            for name in method.signature.parameters
+        }
+        return syntax.parsed(method.template, **parts)
+
+    def visit_Draw(self, node: Draw) -> Any:
+        draw = self.visit_Request(node)
+        if "size" not in node.given:
+            return draw
+        size = self.visit(node["size"])
+        return syntax.parsed("np.array([DRAW for _ in range(SIZE)])", DRAW=draw, SIZE=size)
 
 
 class _Completer(ast.NodeTransformer):
@@ -99,6 +119,7 @@ class _Completer(ast.NodeTransformer):
         self, code: Code, slots: tuple[Slot, ...], function: ast.FunctionDef, file: str
     ) -> None:
         self._code, self._slots, self._file = code, slots, file
+        self._parts = itertools.count(1)
         assignments = [
             n for each in code.functions for n in ast.walk(each) if isinstance(n, ast.Assign)
         ]
@@ -106,140 +127,119 @@ class _Completer(ast.NodeTransformer):
             [target for each in assignments for target in each.targets], ast.Store
         )
         self._replaced = {f"_slot{i}" for i, slot in enumerate(slots) if slot.shape} & assigned
-        nodes = list(ast.walk(function))
-        changed = [n.target for n in nodes if isinstance(n, ast.AugAssign)]
-        changed += [
-            n for n in nodes if isinstance(n, ast.Subscript) and isinstance(n.ctx, ast.Store)
-        ]
-        handed_on = syntax.names(
-            [n.value for n in nodes if isinstance(n, ast.Assign | ast.Return) and n.value], ast.Load
-        )
-        self._changed_in_vain = {_root(node) for node in changed} - handed_on
 
     def _unshared(self, value: ast.expr) -> ast.expr:
         if isinstance(value, ast.Tuple):
             return ast.Tuple([self._unshared(item) for item in value.elts], ast.Load())
         return (
             syntax.parsed("api.own(rt, VALUE)", VALUE=value)
-            if _root(value) in self._replaced
+            if root(value) in self._replaced
             else value
         )
 
-    def _stored(self, node: ast.Assign) -> ast.AST:
+    def _fitted(self, value: ast.expr, slot: Slot) -> ast.expr:
         """What goes into the state must fit it."""
-        target = node.targets[0]
-        if isinstance(target, ast.Name) and target.id.startswith("_slot"):
-            slot = self._slots[int(target.id[5:])]
-            check = (
-                f"api.fitting(rt, VALUE, {slot.shape})" if slot.shape else "api.single(rt, VALUE)"
+        checks = []
+        if not isinstance(value, ast.Constant):
+            checks.append(
+                f"fitting(rt, VALUE, {slot.shape})" if slot.shape else "single(rt, VALUE)"
             )
-            if not isinstance(node.value, ast.Constant):
-                node.value = syntax.parsed(check, VALUE=node.value)
-            if "int" in slot.dtype:
-                node.value = syntax.parsed("api.integral(rt, VALUE)", VALUE=node.value)
+        if "int" in slot.dtype or slot.python == "int":
+            checks.append("integral(rt, VALUE)")
+        if "int" in slot.dtype and slot.dtype != "int64":
+            checks.append(f"held_by(rt, VALUE, np.{slot.dtype})")
+        for check in checks:
+            value = syntax.parsed(f"api.{check}", VALUE=value)
+        return value
+
+    def _stored(self, node: ast.Assign) -> Any:
+        target, *others = node.targets
+        if isinstance(target, Captured) and not others:
+            node.value = self._fitted(node.value, self._slots[target.number])
+        elif any(map(self._has_integers, node.targets)):
+            return self._one_by_one(node)
         return self.generic_visit(node)
 
-    def visit_Assign(self, node: ast.Assign) -> ast.AST:
-        is_copy = any(
-            _root(node.value) == name and self._is_whole(node.value) for name in self._replaced
-        )
-        if (
-            is_copy
-            and isinstance(node.targets[0], ast.Name)
-            and node.targets[0].id in self._changed_in_vain
-        ):
-            what = f"changes {node.targets[0].id!r}, which is a copy of an array of its state"
-            raise self._code.refusal(
-                what, "Change the state itself.", Line(self._file, node.lineno)
-            )
+    def _has_integers(self, target: ast.expr) -> bool:
+        if isinstance(target, ast.Tuple | ast.List):
+            return any(map(self._has_integers, target.elts))
+        return isinstance(target, Captured) and "int" in self._slots[target.number].dtype
+
+    def _one_by_one(self, node: ast.Assign) -> list[ast.stmt]:
+        """An assignment to several targets, as one to each, so that each can be checked."""
+        first = node.targets[0]
+        is_unpacked = isinstance(first, ast.Tuple | ast.List) and len(node.targets) == 1
+        targets = getattr(first, "elts", []) if is_unpacked else node.targets
+        names = [f"_part{next(self._parts)}" for _ in targets]
+        start = f"{', '.join(names)}, = VALUE" if is_unpacked else f"{' = '.join(names)} = VALUE"
+        block = syntax.statements(start, VALUE=self.visit(node.value))
+        for target, name in zip(targets, names, strict=True):
+            stored = self._stored(ast.Assign([target], ast.Name(name, ast.Load())))
+            block += stored if isinstance(stored, list) else [stored]
+        return [ast.copy_location(each, node) for each in block]
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
         node.value = self._unshared(node.value)
         return self._stored(node)
 
-    @staticmethod
-    def _is_whole(value: ast.expr) -> bool:
-        return not isinstance(value, ast.Subscript) or any(
-            isinstance(n, ast.Slice) for n in ast.walk(value)
-        )
-
-    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
-        if isinstance(node.target, ast.Name) and node.target.id.startswith("_slot"):
-            value = ast.BinOp(ast.Name(node.target.id, ast.Load()), node.op, node.value)
-            return self._stored(ast.copy_location(ast.Assign([node.target], value), node))
-        if _root(node.value) == _root(node.target):
-            # Unlike numpy, numba would read what it has just written, as in P += P.T.
-            node.value = syntax.parsed("api.own(rt, VALUE)", VALUE=node.value)
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        target = node.target
+        if isinstance(target, Captured) and not self._slots[target.number].shape:
+            value = ast.BinOp(Captured.of(target.number), node.op, node.value)
+            return self._stored(ast.copy_location(ast.Assign([target], value), node))
         return self.generic_visit(node)
 
     def visit_Return(self, node: ast.Return) -> ast.AST:
         node.value = node.value and self._unshared(node.value)
         return self.generic_visit(node)
 
-    def visit_BinOp(self, node: ast.BinOp) -> ast.AST:
-        if isinstance(node.op, ast.Pow) and isinstance(node.right, ast.UnaryOp):
-            # A negative power of an integer is a float in Python, and zero in numba.
-            node.left = syntax.parsed("1.0 * BASE", BASE=node.left)
-        return self.generic_visit(node)
-
-    def visit_Name(self, node: ast.Name) -> ast.expr:
-        if not node.id.startswith("_slot"):
-            return node
-        new: Any = syntax.parsed(
-            self._slots[int(node.id[5:])].source(isinstance(node.ctx, ast.Store))
-        )
+    def visit_Captured(self, node: Captured) -> Any:
+        new = syntax.parsed(self._slots[node.number].source(isinstance(node.ctx, ast.Store)))
         if isinstance(node.ctx, ast.Store):
             new.ctx = node.ctx
         return new
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        module, _, name = ast.unparse(node.func).partition(".")
-        if (module, name, len(node.args)) == ("np", "clip", 3):
-            # Numba's own takes no scalars.
-            return syntax.parsed(
-                "np.minimum(np.maximum(X, LOW), HIGH)",
-                X=node.args[0],
-                LOW=node.args[1],
-                HIGH=node.args[2],
-            )
-        return self._draw(node, name) if module == "draws" else node
+        if called(node) == "isinstance" and ast.unparse(node.args[-1]) == "(tuple, list)":
+            # From `match`. Numba's own fails in a function with a doubtful local.
+            return syntax.parsed("api.is_sequence(rt, VALUE)", VALUE=node.args[0])
+        return node
 
-    def _draw(self, node: ast.Call, name: str) -> ast.expr:
-        line, options = Line(self._file, node.lineno), {str(k.arg): k.value for k in node.keywords}
-        size = options.pop("size", None)
-        if name == "choice" and len(node.args) == 2 and not options:
-            value = syntax.parsed(
-                "ITEMS[draws.integers(rt, len(ITEMS), math.inf)]", ITEMS=node.args[1]
-            )
-        elif name not in _DRAWS:
-            hint = suggestion(name, [*_DRAWS, "choice"])
-            raise self._code.refusal(
-                f"uses rt.random.{name} in a way that is not supported", hint, line
-            )
-        else:
-            parameters = _DRAWS[name].parameters
-            size, given = (
-                (node.args[-1], node.args[:-1])
-                if len(node.args) == len(parameters) + 1
-                else (size, node.args)
-            )
-            try:
-                bound = _DRAWS[name].bind(*given, **options).arguments
-            except TypeError as error:
-                mend = f"Its parameters are {', '.join([*list(parameters)[1:], 'size'])}."
-                raise self._code.refusal(
-                    f"calls rt.random.{name} wrongly: {error}", mend, line
-                ) from None
-            args = [
-                bound.get(key) or ast.Constant(each.default) for key, each in parameters.items()
-            ]
-            # Numbers only: with an array, all its elements would share one draw.
-            scalars = [syntax.parsed("float(VALUE)", VALUE=arg) for arg in args[1:]]
-            value = ast.Call(node.func, [args[0], *scalars], [])
-        return (
-            value
-            if size is None
-            else syntax.parsed("np.array([DRAW for _ in range(SIZE)])", DRAW=value, SIZE=size)
-        )
+
+class _LineKeeper(ast.NodeTransformer):
+    """After a helper has returned, an error is its caller's again."""
+
+    def __init__(self, is_plain_helper: bool) -> None:
+        self._restores, self._mark = is_plain_helper, list[ast.stmt]()
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        self.generic_visit(node)
+        if self._restores:
+            save, restore = syntax.statements("_line = rt.line\nrt.line = _line")
+            node.body = [save, *node.body, restore]
+        return node
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        if ast.unparse(node.targets[0]) == "rt.line":
+            self._mark = [node]
+        return [node, *self._mark] if isinstance(node.value, ast.YieldFrom) else node
+
+    def visit_Return(self, node: ast.Return) -> Any:
+        if not self._restores:
+            return node
+        text = "_result = VALUE\nrt.line = _line\nreturn _result"
+        block = syntax.statements(text, VALUE=node.value or ast.Constant(None))
+        return [ast.copy_location(each, node) for each in block]
+
+
+def _keep_lines(code: Code, functions: list[ast.FunctionDef]) -> None:
+    """What a hook or a segment returns is blamed on its own last line."""
+    has_entry = code.files[-1] in ("<entry>", "<segments>")
+    own = {"task"} | (syntax.names(functions[-1:], ast.Load) if has_entry else set())
+    for function in functions:
+        is_plain_helper = function.name not in own and not syntax.has_yield(function)
+        ast.fix_missing_locations(_LineKeeper(is_plain_helper).visit(function))
 
 
 class Programs(list[Program]):
@@ -253,13 +253,14 @@ class Programs(list[Program]):
             self._dumps[id(code)] = "\n".join(map(ast.dump, code.functions))
         key = slots, self._dumps[id(code)]
         if key not in self._numbers:
+            check_aliases(code, slots)
             self._numbers[key] = len(self)
+            expanded = [_Expander().visit(copy.deepcopy(each)) for each in code.functions]
             functions = [
-                ast.fix_missing_locations(
-                    _Completer(code, slots, function, file).visit(copy.deepcopy(function))
-                )
-                for function, file in zip(code.functions, code.files, strict=True)
+                ast.fix_missing_locations(_Completer(code, slots, function, file).visit(function))
+                for function, file in zip(expanded, code.files, strict=True)
             ]
+            _keep_lines(code, functions)
             body = flatten(functions[-1], {function.name: function for function in functions})
             used = syntax.names(functions, ast.Load)
             requests = {name: number for name, number in REQUESTS.items() if name in used}

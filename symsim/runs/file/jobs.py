@@ -20,6 +20,10 @@ def _handle_kind(maker: str) -> str | None:
     return kind if kind in HANDLE_WORDS else None
 
 
+def _dtype(name: str) -> np.dtype:
+    return np.dtype(name.removeprefix("np."))
+
+
 def _stored_as(dtype: str) -> type:
     return np.float64 if "float" in dtype else np.int64
 
@@ -31,12 +35,17 @@ class JobFile:
         self._places, self._kinds = places(program.code, program.body), kinds or {}
         self._names = Names(place.name for place in self._places)
 
-    def describe(self, resume: int, words: Any, handles: Mapping[str, Any]) -> dict[str, Any]:
+    def describe(
+        self, resume: int, words: Any, handles: Mapping[str, Any], is_version1: bool = False
+    ) -> dict[str, Any]:
         """`handles` are those of the task. A local that is yet to be assigned is left out."""
         require(0 < resume <= len(self._places), "a task is at no yield")
         place, stack = self._places[resume - 1], iter(as_array(words, np.int64, (-1,)))
         names = {own: name for name, own in handles.items()}
-        values = {local: _read(kind, stack, names) for local, kind in self._kinds.items()}
+        values = {
+            local: _read(_widened(kind) if is_version1 else kind, stack, names)
+            for local, kind in self._kinds.items()
+        }
         found = {
             label: values[local]
             for local, label in place.locals.items()
@@ -70,15 +79,20 @@ def _take(stack: Iterator[np.int64], count: int) -> np.ndarray:
 
 def _read(kind: Kind, stack: Iterator[np.int64], handles: Mapping[Any, str]) -> Any:
     match kind:
-        case ["number", dtype]:
-            return numbers(_take(stack, 1).view(_stored_as(dtype)).astype(dtype)[0])
+        case ["number", name] if "complex" in name:
+            return numbers(_take(stack, 2).view(float))
+        case ["number", name]:
+            return numbers(_take(stack, 1).view(_stored_as(name)).astype(_dtype(name))[0])
+        case ["mixed", items]:
+            item = items[_take(stack, 1)[0]]
+            return {"type": item[1], "value": _read(item, stack, handles)}
+        case ["list", item]:
+            return [_read(item, stack, handles) for _ in range(_take(stack, 1)[0])]
         case ["array", dtype, ndim, _]:
             shape = _take(stack, ndim).tolist()
             size = math.prod(shape) * np.dtype(dtype).itemsize
             array = _take(stack, -(-size // 8)).view(np.uint8)[:size].view(dtype)
             return {"shape": shape, "values": numbers(array.view(array.real.dtype))}
-        case ["complex"]:
-            return numbers(_take(stack, 2).view(float))
         case ["tuple", maker, _, items] if _handle_kind(maker):
             return handles.get((_handle_kind(maker), *_take(stack, len(items)).tolist()))
         case ["tuple", _, names, items]:
@@ -91,8 +105,18 @@ def _read(kind: Kind, stack: Iterator[np.int64], handles: Mapping[Any, str]) -> 
 
 def _words(kind: Kind, saved: Any, handles: Mapping[str, Any]) -> list[int]:
     match kind:
-        case ["number", dtype]:
-            return [int(as_array(saved, dtype, (1,)).astype(_stored_as(dtype)).view(np.int64)[0])]
+        case ["number", name] if "complex" in name:
+            return [*as_array(saved, float, (2,)).view(np.int64).tolist()]
+        case ["number", name]:
+            word: Any = as_array(saved, _dtype(name), (1,)).astype(_stored_as(name))
+            return [int(word.view(np.int64)[0])]
+        case ["mixed", items]:
+            if not isinstance(saved, Mapping):
+                saved = {"type": _widest(items)[1], "value": saved}
+            (place,) = Names(name for _, name in items).each([saved["type"]])
+            return [place, *_words(items[place], saved["value"], handles)]
+        case ["list", item]:
+            return [len(saved), *(w for each in saved for w in _words(item, each, handles))]
         case ["array", dtype, ndim, _]:
             shape = as_array(saved["shape"], np.int64, (ndim,)).tolist()
             parts = as_array(saved["values"], np.zeros(0, dtype).real.dtype, (-1,))
@@ -100,8 +124,6 @@ def _words(kind: Kind, saved: Any, handles: Mapping[str, Any]) -> list[int]:
             require(fits, "an array does not fit its shape")
             padded = parts.tobytes() + bytes(-parts.nbytes % 8)
             return [*shape, *np.frombuffer(padded, np.int64).tolist()]
-        case ["complex"]:
-            return [*as_array(saved, float, (2,)).view(np.int64).tolist()]
         case ["tuple", maker, _, _] if _handle_kind(maker):
             own, *words = handles[saved]
             require(own == _handle_kind(maker), f"{saved!r} is of another kind")
@@ -120,4 +142,30 @@ def _blank_size(kind: Kind) -> int:
             return int(ndim)
         case ["tuple", _, _, items]:
             return sum(map(_blank_size, items))
-    return {"complex": 2, "none": 0}.get(kind[0], 1)
+        case ["mixed", items]:
+            return 1 + _blank_size(items[0])
+        case ["number", name] if "complex" in name:
+            return 2
+    return int(kind[0] != "none")
+
+
+def _widest(items: list[Kind]) -> Kind:
+    return max(
+        items,
+        key=lambda item: (
+            "biufc".index(_dtype(item[1]).kind.replace("u", "i")),
+            _dtype(item[1]).itemsize,
+        ),
+    )
+
+
+def _widened(kind: Kind) -> Kind:
+    """As release 0.1.0 kept it, which had one type for each number."""
+    match kind:
+        case ["mixed", items]:
+            return _widest(items)
+        case ["tuple", maker, names, items]:
+            return ["tuple", maker, names, [_widened(item) for item in items]]
+        case ["optional", item]:
+            return ["optional", _widened(item)]
+    return kind

@@ -80,7 +80,8 @@ def _world(saved: Mapping[str, Any], workspace: Workspace) -> dict[str, Any]:
         if own["resume"] and own["state"] != "idle":
             (index,) = file.names["tasks"].each([name])
             jobs = file.jobs(realtime.records["tasks"][index]["program"])
-            task["resume"] = jobs.describe(own["resume"], own["locals"], realtime.handles[index])
+            handles = realtime.handles[index]
+            task["resume"] = jobs.describe(own["resume"], own["locals"], handles, is_version1=True)
     return world | _components(saved["components"]) | _networks(saved)
 
 

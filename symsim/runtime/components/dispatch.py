@@ -7,6 +7,7 @@ from symsim.runtime.components import events, ports
 from symsim.runtime.components.state import Component
 from symsim.runtime.events.clocks import NEVER, as_ticks, wind
 from symsim.runtime.kernel.basics import count_round, fail
+from symsim.runtime.kernel.listening import run_program
 from symsim.runtime.kernel.state import Timing, World
 
 
@@ -74,7 +75,7 @@ def _call(world: World, number: int, hooks: int) -> None:
         world.previous, world.current = world.current, component.task
     world.acting, world.hooks, world.base = number, hooks, task.variables
     world.outcome, world.turns, world.resume = codes.RAISED, 0, 0
-    world.programs[task.program](world)
+    run_program(world, task.program)
     if world.outcome == codes.RAISED:
         fail(world, codes.EXCEPTION, component.task, 0.0)
     # A change stays noted for the hook that it woke, which a start hook precedes.

@@ -9,6 +9,7 @@ from codegen.native.memory import number_kind, view
 from codegen.native.routine import by_type, compiled, general
 from symsim import codes
 from symsim.runtime.kernel.basics import fail, local_time, note_write
+from symsim.runtime.kernel.listening import turn
 from symsim.runtime.kernel.state import World
 
 MOST_TURNS = 10**9  # Of the while loops between two yields.
@@ -91,7 +92,7 @@ def is_endless(rt: World) -> bool:
     rt.turns += 1
     if rt.turns > MOST_TURNS:
         fail(rt, codes.ENDLESS_LOOP, rt.current, 0.0)
-    return rt.failure != 0
+    return turn(rt) or rt.failure != 0
 
 
 @compiled
@@ -339,6 +340,45 @@ def _only_element(rt: World, array: np.ndarray) -> Any:
     return array.flat[0]
 
 
+@general
+def _held_number(rt: World, value: Any, dtype: Any) -> Any:
+    if not np.iinfo(dtype).min <= value <= np.iinfo(dtype).max:
+        raise OverflowError("the value does not fit the integers of this state")
+    return value
+
+
+@general
+def _held_array(rt: World, array: np.ndarray, dtype: Any) -> np.ndarray:
+    for element in array.flat:
+        _held_number(rt, element, dtype)
+    return array
+
+
+held_by = by_type({np.ndarray: _held_array, None: _held_number})
+
+
+@general
+def _row_again(rt: World, row: np.ndarray, item: Any) -> Any:
+    return item
+
+
+@general
+def _no_row(rt: World, value: Any, item: Any) -> Any:
+    return value
+
+
+@general
+def _yes(rt: World, value: Any) -> bool:
+    return True
+
+
+@general
+def _no(rt: World, value: Any) -> bool:
+    return False
+
+
+is_sequence = by_type({tuple: _yes, list: _yes, None: _no})
+same_row = by_type({np.ndarray: _row_again, None: _no_row})
 single = by_type({np.ndarray: _only_element, None: _same})
 own = by_type({np.ndarray: _copy, None: _same})
 fitting = by_type({np.ndarray: _fitting_array, None: _fitting_other})

@@ -1,13 +1,15 @@
 """Time, timers, the log and failure: what every part of the kernel uses."""
 
+from codegen.native.lanes import EPSILON
 from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.events.clocks import LAST_TICK, NEVER, as_ticks, wind
-from symsim.runtime.kernel import heap
-from symsim.runtime.kernel.state import Call, Kernel, World
+from symsim.runtime.kernel import heap, listening
+from symsim.runtime.kernel.state import Call, Kernel, Timer, World
 
 MOST_ROUNDS = 100_000
+MOST_PERIODS = 2.0**53  # A float that lies further back than this says nothing of a phase.
 
 
 @compiled
@@ -153,18 +155,37 @@ def set_period(world: World, kernel: Kernel, timer: int, period: float) -> bool:
 
 
 @compiled
+def _skip_to(timer: Timer, tick: int) -> None:
+    """Wind it to its first firing from that tick on, as if it had run since its offset."""
+    periods = (tick - timer.offset) / (timer.period + timer.period_fraction)
+    # Rounding must not make the guess too high.
+    timer.count = max(int(periods * (1.0 - 1e-15)) - 1, 0)
+    wind(timer)
+    while timer.next < tick and timer.period != NEVER:
+        timer.count += 1
+        wind(timer)
+
+
+@compiled
 def start_timer(world: World, kernel: Kernel, timer: int, first: float, period: float) -> bool:
     """In local time. A repeating timer skips the firings that have passed."""
     record = world.timers[timer]
     if not (first == first and set_period(world, kernel, timer, period)):
         return False
-    start = (first - kernel.clock_offset) / kernel.pace
-    behind = world.now / world.ticks_per_second - start - 0.5 / world.ticks_per_second
-    if behind > 0.0 and record.period != NEVER:
-        start += (int(behind * kernel.pace / period) + 1) * (period / kernel.pace)
-    record.offset, record.offset_fraction = as_ticks(max(start, 0.0), world.ticks_per_second)
-    record.count = 0
-    wind(record)
+    start, rate = (first - kernel.clock_offset) / kernel.pace, world.ticks_per_second
+    now = local_time(world, kernel, world.now)
+    has_no_phase = record.period == NEVER or -start > MOST_PERIODS * period
+    if first == now or (first < now and has_no_phase):
+        record.offset, record.offset_fraction, record.count = world.now, 0.0, 0
+        wind(record)
+    else:
+        # A large time is known only to several ticks. A firing within those has not passed.
+        blur = min(2 * EPSILON * max(abs(first), abs(kernel.clock_offset)), 0.25 * period)
+        before_zero = -start - 0.5 / rate - blur
+        if before_zero > 0.0:
+            start += (int(before_zero * kernel.pace / period) + 1) * (period / kernel.pace)
+        record.offset, record.offset_fraction = as_ticks(max(start, 0.0), rate)
+        _skip_to(record, world.now - int(min(blur * rate, world.now)))
     arm(world, timer, max(record.next, world.now))
     return True
 
@@ -188,7 +209,7 @@ def call(world: World, program: int, base: int, task: int) -> None:
     current, outer, line, resume = world.current, world.base, world.line, world.resume
     outcome, world.outcome = world.outcome, codes.RAISED
     world.current, world.base, world.resume = task, base, 0
-    world.programs[program](world)
+    listening.run_program(world, program)
     if world.outcome == codes.RAISED or world.result != world.result:
         failure = codes.EXCEPTION if world.outcome == codes.RAISED else codes.BAD_VALUE
         is_policy = program != world.tasks[task].program or base != world.tasks[task].variables

@@ -9,6 +9,7 @@ from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.kernel.basics import copy_words
+from symsim.runtime.kernel.listening import turn
 from symsim.runtime.kernel.state import Call, World
 
 
@@ -57,7 +58,7 @@ def lead(world: World, resume: int, fresh: int) -> None:
     while lane != NOBODY:
         other = world.lanes[lane]
         lane = other.next_follower
-        if other.failure:
+        if other.failure or turn(other):
             continue
         other.now, other.fresh, other.current, other.resume = now, fresh, current, resume
         other.base, other.parcel, other.top, other.stack_start = base, parcel, stack, stack

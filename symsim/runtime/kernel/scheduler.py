@@ -9,7 +9,7 @@ from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.events.clocks import NEVER, wind
-from symsim.runtime.kernel import basics, jobs, queues, requests, servers
+from symsim.runtime.kernel import basics, jobs, listening, queues, requests, servers
 from symsim.runtime.kernel.state import Cpu, Kernel, Task, World
 
 
@@ -29,7 +29,7 @@ def _step_task(world: World) -> None:
     world.parcel, world.outcome = task.parcel, codes.RAISED
     world.turns, world.pause = 0, codes.RAISED
     fresh, world.tape_used, world.is_taping = world.fresh, 0, world.next_follower != NOBODY
-    world.programs[task.program](world)
+    listening.run_program(world, task.program)
     if world.is_taping:
         world.is_taping = 0
         world.lead(world, task.resume, fresh)

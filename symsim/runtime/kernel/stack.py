@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from codegen.native.memory import view
+from codegen.native.python.kinds import KINDS
 from codegen.native.routine import compiled, general
 from symsim import codes
 from symsim.runtime.kernel.basics import fail
@@ -45,7 +46,27 @@ def pop_float(rt: World) -> float:
 
 @compiled
 def pop_int(rt: World) -> int:
-    return int(rt.stack_words[max(_reserve(rt, 1), 0)])
+    word: int = rt.stack_words[max(_reserve(rt, 1), 0)]
+    return word
+
+
+@compiled
+def pop_if(rt: World, word: int) -> bool:
+    is_next: bool = rt.stack_words[rt.top] == word
+    rt.top += int(is_next)
+    return is_next
+
+
+def kind(number: Any) -> int:
+    """The place of its class among `KINDS`. Compiled code has an operation for this."""
+    return KINDS.index(type(number))
+
+
+@compiled
+def check_other(rt: World, is_same: bool) -> None:
+    """Lists are kept as copies too."""
+    if is_same:
+        fail(rt, codes.ALIASED, rt.current, 0.0)
 
 
 @general

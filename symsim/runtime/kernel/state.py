@@ -274,6 +274,7 @@ class World(Struct):
     written: Annotated[int, Special()]  # Outputs below this may have been, or 0.
     first_written: Derived[int]
     failure: Scratch[int]
+    bell: Setting[Ints]  # Rung when it is time to call `listen`.
     leader: Scratch[int]  # The lane whose schedule it follows, or NOBODY.
     next_follower: Scratch[int]  # For a leader, its first.
     tape_used: Scratch[int]
@@ -295,6 +296,7 @@ class World(Struct):
     triggered: Setting[Ints]
     supplied: Setting[Ints]  # The kernels with a battery.
     programs: Setting[Pointers[Callable[["World"], None]]]
+    listen: Setting[Callable[[], None]]
     serve: Setting[Callable[["World"], None]]
     services: Setting[Pointers[Callable[["World"], None]]]  # By request.
 

@@ -11,10 +11,9 @@ from symsim.runtime.kernel.state import World
 @compiled
 def serve_start_timer(world: World) -> None:
     kernel, first, period = own_kernel(world), world.value, world.extra
-    if refers_to(world, codes.TIMER) and require(world, first == first, codes.BAD_TIME):
-        first = max(first, basics.local_time(world, kernel, world.now))
-        if not basics.start_timer(world, kernel, referent(world), first, period):
-            basics.fail(world, codes.BAD_TIME, world.current, period)
+    is_sound = refers_to(world, codes.TIMER) and require(world, first == first, codes.BAD_TIME)
+    if is_sound and not basics.start_timer(world, kernel, referent(world), first, period):
+        basics.fail(world, codes.BAD_TIME, world.current, period)
 
 
 @compiled

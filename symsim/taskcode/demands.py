@@ -1,14 +1,14 @@
-"""What one job can ask of its kernel, as far as its code shows. The code is that of `capture`."""
+"""How much one job can ask of its kernel, as far as its code shows."""
 
 import ast
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
-from symsim.analysis.timing.windows import times
 from symsim.codes import ABSENT
 from symsim.taskcode.code import Code
+from symsim.taskcode.nodes import Captured, Draw, Request, called
 
 _OPERATORS = {
     ast.Add: operator.add,
@@ -18,32 +18,12 @@ _OPERATORS = {
 }
 
 
-class Request(NamedTuple):
-    """`name` is as in `codes`. A send has a destination, bits and priority for its values."""
-
-    name: str
-    target: ast.expr
-    values: Sequence[ast.expr]
+def _times(count: float, each: float) -> float:
+    """Nothing, however often, is nothing."""
+    return count * each if count and each else 0.0
 
 
-def _called(node: ast.AST) -> str:
-    return ast.unparse(node.func) if isinstance(node, ast.Call) else ""
-
-
-def _request(node: Any) -> Request | None:
-    called = _called(node)
-    if called in ("api.ask", "api.prepare"):
-        name, target = ast.unparse(node.args[1]).removeprefix("_"), node.args[2]
-        return Request(
-            name, target.args[1] if _called(target) == "_pack" else target, node.args[3:]
-        )
-    if called == "api.send":
-        _, _, address, bits, priority, *_, parcel = node.args
-        return Request("SEND", parcel.args[1], [address.args[1], bits, priority])
-    return None
-
-
-class TaskEffects:
+class Demands:
     """`evaluate` gives the number that a captured value stands for, or NaN."""
 
     def __init__(self, code: Code, evaluate: Callable[[Any], float]) -> None:
@@ -51,7 +31,7 @@ class TaskEffects:
         self._functions = {function.name: function for function in code.functions}
         self._main = code.functions[-1]
         self.requests = list(self._requests(self._main, 1.0))
-        self._names = {request.name for request, _ in self.requests}
+        self._names = code.effects.methods
 
     def each(self, *names: str) -> list[tuple[Request, float]]:
         """Its requests of these kinds, each with the most times that a job makes it."""
@@ -59,21 +39,14 @@ class TaskEffects:
 
     def captured(self, node: ast.expr) -> Any:
         """What a node stands for, if the code took that from around it."""
-        if isinstance(node, ast.Attribute) and node.attr == "code":
-            node = node.value
-        if isinstance(node, ast.Name) and node.id.startswith("_slot"):
-            return self._code.values[int(node.id.removeprefix("_slot"))]
-        return None
-
-    def is_itself(self, node: ast.expr) -> bool:
-        return ast.unparse(node) == "api.Reference(-1).code"
+        return self._code.values[node.number] if isinstance(node, Captured) else None
 
     def exact(self, node: ast.expr) -> float:
         """NaN unless it is the same in every job."""
         match node:
             case ast.Constant(value=int() | float() as value):
                 return float(value)
-            case ast.Attribute(value=ast.Name(id="codes"), attr="ABSENT"):
+            case ast.Constant(value=None):
                 return ABSENT
             case ast.UnaryOp(op=ast.USub()):
                 return -self.exact(node.operand)
@@ -94,13 +67,13 @@ class TaskEffects:
                 return self.largest(node.left) + self.largest(node.right)
             case ast.IfExp():
                 return max(self.largest(node.body), self.largest(node.orelse))
-            case ast.Call(args=[_, low, high]) if _called(node) == "draws.uniform":
-                return max(self.largest(low), self.largest(high))
+            case Draw(name="uniform") if "size" not in node.given:
+                return max(self.largest(node["low"]), self.largest(node["high"]))
         return math.inf
 
     def _rounds(self, node: ast.AST) -> float:
         """How often its insides can run."""
-        if isinstance(node, ast.For) and _called(node.iter) == "range":
+        if isinstance(node, ast.For) and called(node.iter) == "range":
             ends = [self.exact(end) for end in node.iter.args]  # type: ignore[attr-defined]
             if len(ends) < 3 and math.isfinite(sum(ends)):
                 return max(ends[-1] - sum(ends[:-1]), 0.0)
@@ -108,15 +81,15 @@ class TaskEffects:
 
     def _inside(self, node: ast.AST) -> Iterator[ast.AST]:
         yield from ast.iter_child_nodes(node)
-        if helper := self._functions.get(_called(node)):
+        if helper := self._functions.get(called(node)):
             yield helper
 
     def _requests(self, node: ast.AST, count: float) -> Iterator[tuple[Request, float]]:
-        if inner := times(count, self._rounds(node)):
+        if inner := _times(count, self._rounds(node)):
             for child in self._inside(node):
                 yield from self._requests(child, inner)
-        if request := _request(node):
-            yield request, count
+        if isinstance(node, Request):
+            yield node, count
 
     def most(self, names: Sequence[str], weight: Callable[[Request], float]) -> float:
         """The largest sum over such requests, along any one path through the code."""
@@ -127,9 +100,8 @@ class TaskEffects:
                     branches = max(along(node.body, after), along(node.orelse, after))
                     after = along([node.test], branches)
                     continue
-                request = _request(node)
-                own = weight(request) if request and request.name in names else 0.0
-                own += times(self._rounds(node), along(list(self._inside(node)), 0.0))
+                own = weight(node) if isinstance(node, Request) and node.name in names else 0.0
+                own += _times(self._rounds(node), along(list(self._inside(node)), 0.0))
                 after = own + (0.0 if isinstance(node, ast.Return) else after)
             return after
 
@@ -146,13 +118,12 @@ class TaskEffects:
             rounds = self._rounds(node)
             for child in list(self._inside(node)) * (2 if rounds > 1 else 1):
                 walk(child, held, is_certain and rounds == 1)
-            request = _request(node)
-            if request and request.name == "ENTER":
-                pairs.extend((outer, request.target) for outer in held)
-                held.append(request.target)
-            elif request and request.name == "EXIT" and is_certain:
-                held[:] = [h for h in held if self.captured(h) != self.captured(request.target)]
+            if isinstance(node, Request) and node.name == "enter":
+                pairs.extend((outer, node["monitor"]) for outer in held)
+                held.append(node["monitor"])
+            elif isinstance(node, Request) and node.name == "exit" and is_certain:
+                held[:] = [h for h in held if self.captured(h) != self.captured(node["monitor"])]
 
-        if "ENTER" in self._names:
+        if "enter" in self._names:
             walk(self._main, [], not jumps)
         return pairs

@@ -1,0 +1,73 @@
+"""What the steps of the translation ask about syntax trees, and build of them."""
+
+import ast
+
+MODULES = ("np", "math", "cmath", "api", "codes", "draws", "stack")
+ENGINES = ("rt", "_at")  # What is reached from these is plain already.
+MAKERS = ("view", "read_only_view", "Reference", "Channel", "VectorChannel", "_Carrier_")
+
+
+def call(name: str, *args: ast.expr) -> ast.Call:
+    return ast.Call(ast.Name(name, ast.Load()), list(args), [])
+
+
+def packed(*items: ast.expr) -> ast.Tuple:
+    return ast.Tuple(list(items), ast.Load())
+
+
+def root(node: ast.AST) -> str:
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def called(node: ast.AST) -> str:
+    """The dotted name of what a call calls."""
+    if not isinstance(node, ast.Call):
+        return ""
+    parts, function = list[str](), node.func
+    while isinstance(function, ast.Attribute):
+        parts, function = [function.attr, *parts], function.value
+    return ".".join([function.id, *parts]) if isinstance(function, ast.Name) else ""
+
+
+def is_none(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and node.value is None
+
+
+def is_literal(node: ast.expr, kinds: tuple[type, ...] = (bool, int, float, complex)) -> bool:
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub):
+        return isinstance(node.operand, ast.Constant) and type(node.operand.value) in set(kinds) - {
+            bool
+        }
+    return isinstance(node, ast.Constant) and type(node.value) in kinds
+
+
+def as_tuples(node: ast.expr) -> ast.expr:
+    """For numpy a list will do as a tuple, whose items need not be of one type."""
+    if isinstance(node, ast.List | ast.Tuple) and node.elts:
+        return packed(*map(as_tuples, node.elts))
+    return node
+
+
+def unwrapped(value: ast.expr) -> ast.expr | None:
+    """What a value was made from, if that is known to be plain."""
+    if not (isinstance(value, ast.Call) and called(value) in ("_from_python", "_from_numpy")):
+        return None
+    (inner,) = value.args
+    is_of_engine = called(inner).startswith(("api.", "draws.", "stack.")) or (
+        isinstance(inner, ast.Attribute) and called(inner.value).startswith(MAKERS)
+    )
+    return (
+        inner if is_of_engine or is_literal(inner) or root(inner) in (*ENGINES, "codes") else None
+    )
+
+
+def plainly(value: ast.expr) -> ast.expr:
+    """A translated value as numba's own functions take it."""
+    if isinstance(value, ast.Tuple) and not any(isinstance(e, ast.Starred) for e in value.elts):
+        return packed(*map(plainly, value.elts))
+    is_plain = isinstance(value, ast.Constant) or root(value) in (*ENGINES, *MODULES)
+    if is_plain or called(value).startswith(MAKERS):
+        return value
+    return unwrapped(value) or call("_plain", value)

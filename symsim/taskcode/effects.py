@@ -1,0 +1,70 @@
+"""What the code of a task reads, writes, draws, sends and waits for."""
+
+import ast
+from collections.abc import Iterable, Iterator, Sequence
+
+from symsim.taskcode.calls import ATTRIBUTES
+from symsim.taskcode.nodes import Captured, Draw, Request, called
+
+_ONLY_ASK = {"now", "read", "count", "pending", "node", "transmit_power", "due", "changed"}
+_ONLY_ASK |= set(ATTRIBUTES)
+
+
+def root(node: ast.expr) -> ast.expr:
+    """What a chain of attributes and items starts from."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node
+
+
+def _changed(nodes: Iterable[ast.AST]) -> Iterator[ast.expr]:
+    for node in nodes:
+        if isinstance(node, ast.Name | ast.Subscript) and isinstance(node.ctx, ast.Store):
+            yield root(node)
+
+
+def _changes_argument(helper: ast.FunctionDef) -> bool:
+    targets = _changed(node for node in ast.walk(helper) if isinstance(node, ast.Subscript))
+    parameters = {each.arg for each in helper.args.args}
+    return any(isinstance(each, ast.Name) and each.id in parameters for each in targets)
+
+
+class Effects:
+    """Of these trees, and of those among `functions` that they call, along any path.
+
+    `reads`, `writes`, `sends` and `waits` are among the `requests`. `stores` has the slots that
+    are assigned to under their own names, wholly or in part.
+    """
+
+    def __init__(self, trees: Sequence[ast.AST], functions: Sequence[ast.FunctionDef]) -> None:
+        helpers = {function.name: function for function in functions}
+        nodes = [node for tree in trees for node in ast.walk(tree)]
+        self.changes_arrays = False  # Whether a helper may change one that it is given.
+        for node in nodes:
+            if helper := helpers.pop(called(node), None):
+                nodes += ast.walk(helper)
+                self.changes_arrays |= _changes_argument(helper)
+        self.requests = [node for node in nodes if isinstance(node, Request)]
+        self.draws = [node for node in nodes if isinstance(node, Draw)]
+        self.methods = {request.name for request in self.requests}
+        self.reads, self.writes = self.each("read"), self.each("write", "toggle")
+        self.sends = self.each("send")
+        self.waits = [request for request in self.requests if request.method.waits]
+        self.loads = {n.number for n in nodes if isinstance(n, Captured)}
+        self.stores = {n.number for n in _changed(nodes) if isinstance(n, Captured)}
+
+    def each(self, *names: str) -> list[Request]:
+        return [request for request in self.requests if request.name in names]
+
+    @property
+    def acts(self) -> bool:
+        """Whether it matters how often the trees are run."""
+        return bool(self.draws or self.stores or self.changes_arrays or self.methods - _ONLY_ASK)
+
+    def disturbs(self, other: "Effects") -> bool:
+        """Whether the other's value may depend on whether these have run before it."""
+        return bool(
+            (self.draws and other.draws)
+            or self.stores & other.loads
+            or (self.methods - _ONLY_ASK and other.methods - {"now", "read"})
+        )

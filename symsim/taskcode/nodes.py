@@ -1,0 +1,83 @@
+"""The nodes that the form of a task has besides Python's own. `compiler.tasks` expands them."""
+
+import ast
+from collections.abc import Mapping
+from typing import ClassVar, Self
+
+from symsim.taskcode import calls
+from symsim.taskcode.methods import Method
+
+
+class Invocation(ast.expr):
+    """A call of one of our methods. `keywords` are the arguments that it was given, by name."""
+
+    _fields = ("name", "keywords")
+    table: ClassVar[Mapping[str, Method]]
+    name: str
+    keywords: list[ast.keyword]
+
+    @classmethod
+    def of(cls, name: str, /, **arguments: ast.expr) -> Self:
+        node = cls()
+        parameters = cls.table[name].signature.parameters
+        node.name, node.keywords = name, []
+        for key, value in arguments.items():
+            is_none = isinstance(value, ast.Constant) and value.value is None
+            if not (is_none and parameters[key].default is None):
+                node.keywords.append(ast.keyword(key, value))
+        return node
+
+    @property
+    def method(self) -> Method:
+        return self.table[self.name]
+
+    @property
+    def given(self) -> dict[str, ast.expr]:
+        return {str(each.arg): each.value for each in self.keywords}
+
+    def __getitem__(self, parameter: str) -> ast.expr:
+        """The argument, or else the default in the method's signature."""
+        default = self.method.signature.parameters[parameter].default
+        return self.given.get(parameter) or ast.Constant(default)
+
+
+class Request(Invocation):
+    """A call of ``rt`` or ``ctx``. In a task, a bare ``yield`` follows one that waits."""
+
+    table = calls.CALLS
+
+
+class Draw(Invocation):
+    """A call of ``rt.random`` or ``ctx.random``."""
+
+    table = calls.DRAWS
+
+
+class Mark(ast.stmt):
+    """Here starts the statement that has this number among `Code.lines`."""
+
+    _fields = ("number",)
+    number: int
+
+    @classmethod
+    def of(cls, number: int) -> Self:
+        node = cls()
+        node.number = number
+        return node
+
+
+class Captured(ast.Name):
+    """A slot: one of `Code.values`, which is a state or was taken from around the code."""
+
+    @classmethod
+    def of(cls, number: int, context: ast.expr_context | None = None) -> Self:
+        return cls(f"_slot{number}", context or ast.Load())
+
+    @property
+    def number(self) -> int:
+        return int(self.id.removeprefix("_slot"))
+
+
+def called(node: ast.AST) -> str:
+    """The name of the helper or built-in function that a node calls, or nothing."""
+    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""
