@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from symsim.errors import Line, ModelError, SymsimError, suggestion
+from symsim.errors import Line, ModelError, suggestion
 from symsim.model import payloads
 from symsim.model.arguments import Function, Unkept, freeze_taken, plain_function
 from symsim.model.enums import choice_of
@@ -193,7 +193,7 @@ class Statics:
         try:
             # The user's own expression, which Python would have evaluated a moment later.
             return eval(compile(ast.Expression(node), self._file, "eval"), values)
-        except (SymsimError, AttributeError, LookupError, TypeError) as error:
+        except Exception as error:
             raise self.refusal(node, f"cannot evaluate {ast.unparse(node)}", str(error)) from None
 
     def expression(self, value: Any, node: ast.expr, origin: tuple[Any, ...] = ()) -> ast.expr:

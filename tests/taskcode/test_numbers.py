@@ -178,3 +178,17 @@ def test_a_task_gives_what_it_gives_in_python_also_when_saved_at_each_yield(task
         run.save(tmp_path / "run.json")
         run = sim.restore(tmp_path / "run.json")
     np.testing.assert_allclose(run.result().logs["cpu.out"], rt.values, rtol=1e-15)
+
+
+def test_a_python_integer_that_does_not_fit_the_array_it_joins_is_an_error():
+    def joins(rt, out):
+        size = 300
+        rt.log(out, np.r_[np.zeros(1, np.uint8), size][1])
+
+    with pytest.raises(OverflowError):
+        joins(Recorder(), None)
+    m = ss.Model()
+    cpu = m.add("cpu", ss.Kernel())
+    cpu.task(releases=[0], args={"out": cpu.log("out")})(joins)
+    with pytest.raises(ss.SimulationError, match=r"OverflowError.*np\.r_"):
+        m.compile().run(1.0)

@@ -60,7 +60,12 @@ _COMPARISONS = {
 _array = arrays.FUNCTIONS["np.array"]
 _SHIFTS = (np.left_shift, np.right_shift)
 _ON_BITS = (*_SHIFTS, np.bitwise_and, np.bitwise_or, np.bitwise_xor, np.invert)
-_FOR_FLOATS = {np.add: "fadd", np.subtract: "fsub", np.multiply: "fmul", np.divide: "fdiv"}
+_FOR_FLOATS: dict[Any, str] = {
+    np.add: "fadd",
+    np.subtract: "fsub",
+    np.multiply: "fmul",
+    np.divide: "fdiv",
+}
 _FOR_INTEGERS: dict[Any, str] = {np.add: "add", np.subtract: "sub", np.multiply: "mul"}
 _FOR_INTEGERS |= {np.bitwise_and: "and_", np.bitwise_or: "or_", np.bitwise_xor: "xor"}
 

@@ -212,9 +212,8 @@ def _between(value: int, low: int, high: int) -> int:
     return min(max(value, low), high)
 
 
-@operation
-def promoted(code: Code, given: Value) -> Value:
-    """A plain tuple, in which Python's numbers have taken the dtype of the others as in np.clip."""
+def _promoted(saturates: bool, code: Code, given: Value) -> Value:
+    """A plain tuple, in which Python's numbers have taken the dtype of the others."""
     items, samples = code.items(given), []
     for kind in (item.type for item in items):
         if isinstance(kind, Number):
@@ -226,8 +225,8 @@ def promoted(code: Code, given: Value) -> Value:
     common = np.result_type(*samples)
 
     def promote(code: Code, x: Scalar) -> Value:
-        if x.kind is not int or common.kind not in "iu":
-            return code.cast(x.plain, plain_type(common))
+        if not (saturates and x.kind is int and common.kind in "iu"):
+            return converted(code, x, np.dtype(common.name).type)
         ends = np.iinfo(common).min, min(np.iinfo(common).max, 2**63 - 1)
         inside = code.call(_between, x.plain, *(code.constant(types.int64, end) for end in ends))
         return code.cast(inside, plain_type(common))
@@ -235,6 +234,11 @@ def promoted(code: Code, given: Value) -> Value:
     return code.tuple(
         [code.each(promote, i) if isinstance(i.type, Number) else code.kept(i) for i in items]
     )
+
+
+promoted = operation(lambda code, given: _promoted(False, code, given))
+# A bound of np.clip may lie beyond what the dtype holds.
+promoted_for_clip = operation(lambda code, given: _promoted(True, code, given))
 
 
 def _whole(code: Code, x: Scalar) -> Value:

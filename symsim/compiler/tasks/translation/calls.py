@@ -109,6 +109,7 @@ class CallTranslator(ExpressionTranslator):
         first = _WEAK_FROM.get(name, len(args))
         given = [self._plain(as_tuples(each)) for each in args[:first]]
         if weak := args[first:]:
-            rest = self._defined("_values.promoted", self._value(as_tuples(packed(*weak))))
+            promotion = "promoted_for_clip" if name.endswith("clip") else "promoted"
+            rest = self._defined(f"_values.{promotion}", self._value(as_tuples(packed(*weak))))
             given.append(ast.Starred(rest, ast.Load()))
         return self._defined(f"_arrays.{entry}", *given)
