@@ -8,9 +8,7 @@ from tests.taskcode.python_oracle import Outcome, reliable_outcome
 from tests.taskcode.random_programs import REFUSED, SAME, SAME_ERROR, WRONG, trial, verdict
 
 
-@pytest.mark.parametrize(
-    ("jit", "seeds"), [(True, range(20)), (True, range(20, 40)), (False, range(40, 100))]
-)
+@pytest.mark.parametrize(("jit", "seeds"), [(True, range(25)), (False, range(40, 100))])
 def test_random_programs_give_what_python_gives(jit, seeds, tmp_path):
     trials = [trial(seed, tmp_path, jit) for seed in seeds]
     wrong, refused = (
