@@ -47,3 +47,10 @@ def has_yield(node: ast.AST) -> bool:
 
 def text(nodes: Iterable[ast.stmt]) -> str:
     return "\n\n\n".join(ast.unparse(ast.fix_missing_locations(node)) for node in nodes)
+
+
+def root(node: ast.AST) -> str:
+    """The name that a chain of attributes and items starts from."""
+    while isinstance(node, ast.Attribute | ast.Subscript):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""

@@ -15,7 +15,7 @@ from symsim.errors import Line
 from symsim.model.definition import Role
 from symsim.taskcode.code import Code, Member, StateField
 from symsim.taskcode.statements import users_name
-from symsim.taskcode.syntax import names
+from symsim.taskcode.syntax import names, root
 
 _NUMBER: Variable = ("", "a number")
 
@@ -184,7 +184,7 @@ class _Tracer:
         """With the copies that `programs` makes of what is assigned or returned."""
         if isinstance(node, ast.Tuple) and ast.Starred not in map(type, node.elts):
             return self._tuple([*map(self._assigned_value, node.elts)])
-        return self._held(self._value(node), views.root(node) in self._replaced)
+        return self._held(self._value(node), root(node) in self._replaced)
 
     def _assign(self, target: ast.expr, source: Variable, local: str = "") -> None:
         match target:
@@ -277,7 +277,7 @@ class _Tracer:
             case ast.Call(ast.Name(name), args) if name in self._functions:
                 return self._call(name, [self._held(self._value(each)) for each in args])
             case ast.Call(ast.Attribute(items, "append" | "insert"), [*_, item]) if (
-                views.root(items) != "np"
+                root(items) != "np"
             ):
                 self._put(self._value(items), self._value(item))
                 return _NUMBER

@@ -9,12 +9,12 @@ from symsim.compiler.tasks import records
 from symsim.compiler.tasks.aliases import check_aliases
 from symsim.compiler.tasks.inlining import flatten
 from symsim.compiler.tasks.liveness import lasting_locals
-from symsim.compiler.tasks.views import root
 from symsim.model.payloads import NUMBER, Payload
 from symsim.taskcode import syntax
 from symsim.taskcode.calls import REQUESTS
 from symsim.taskcode.code import Code
 from symsim.taskcode.nodes import Captured, Draw, Invocation, Mark, called
+from symsim.taskcode.syntax import root
 
 HEADER = """\
 import cmath

@@ -18,13 +18,6 @@ _CHANGES = {"fill", "fill_diagonal", "copyto", "put", "putmask", "place", "put_a
 _CHANGING_METHODS = {"sort", "partition", "reverse"}
 
 
-def root(node: ast.expr) -> str:
-    """The name that a chain of attributes and items starts from."""
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else ""
-
-
 def _spelled(call: ast.Call) -> tuple[str, list[ast.expr], bool]:
     """Its name, its operands with a method's array first, and whether it is a method."""
     match call.func:

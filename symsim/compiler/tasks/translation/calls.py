@@ -16,8 +16,8 @@ from symsim.compiler.tasks.translation.trees import (
     called,
     packed,
     plainly,
-    root,
 )
+from symsim.taskcode.syntax import root
 
 _PASSING = ("api.assigned", "api.own", "api.same_row")  # These give back what they are given.
 _CLASSES = {name: name for name in SPELLINGS} | {"np.bool": "np.bool_"}

@@ -16,10 +16,9 @@ from symsim.compiler.tasks.translation.trees import (
     is_none,
     packed,
     plainly,
-    root,
     unwrapped,
 )
-from symsim.taskcode.syntax import names
+from symsim.taskcode.syntax import names, root
 
 _HEADER = """\
 from codegen.native.python import arithmetic as _arithmetic, arrays as _arrays

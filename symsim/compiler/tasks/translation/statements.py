@@ -6,8 +6,8 @@ from typing import Any
 
 from symsim.compiler.tasks.translation.calls import CallTranslator
 from symsim.compiler.tasks.translation.outlining import Outliner
-from symsim.compiler.tasks.translation.trees import ENGINES, call, called, packed, plainly, root
-from symsim.taskcode.syntax import names, parsed, text
+from symsim.compiler.tasks.translation.trees import ENGINES, call, called, packed, plainly
+from symsim.taskcode.syntax import names, parsed, root, text
 
 
 def translated(functions: list[ast.FunctionDef]) -> tuple[str, list[ast.FunctionDef]]:

@@ -2,6 +2,8 @@
 
 import ast
 
+from symsim.taskcode.syntax import root
+
 MODULES = ("np", "math", "cmath", "api", "codes", "draws", "stack")
 ENGINES = ("rt", "_at")  # What is reached from these is plain already.
 MAKERS = ("view", "read_only_view", "Reference", "Channel", "VectorChannel", "_Carrier_")
@@ -13,12 +15,6 @@ def call(name: str, *args: ast.expr) -> ast.Call:
 
 def packed(*items: ast.expr) -> ast.Tuple:
     return ast.Tuple(list(items), ast.Load())
-
-
-def root(node: ast.AST) -> str:
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else ""
 
 
 def called(node: ast.AST) -> str:
