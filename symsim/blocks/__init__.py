@@ -4,13 +4,13 @@ from symsim.blocks.arithmetic import Function, Gain, Join, Max, Min, Product, Sp
 from symsim.blocks.battery import Battery
 from symsim.blocks.continuous import (
     PID,
-    Delay,
     Derivative,
     Integrator,
     LeadLag,
     StateSpace,
     TransferFunction,
 )
+from symsim.blocks.delay import Delay
 from symsim.blocks.filters import Butterworth, ZeroPoleGain
 from symsim.blocks.logic import Compare, Logic, Switch
 from symsim.blocks.noise import RandomNormal, RandomUniform, WhiteNoise

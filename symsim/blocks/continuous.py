@@ -1,4 +1,4 @@
-"""Blocks with continuous states, and the transport delay."""
+"""Blocks with continuous states."""
 
 import math
 from typing import Any
@@ -9,7 +9,7 @@ from symsim.blocks.nonlinear import Limited, clip
 from symsim.blocks.realisation import Matrices, Rational, balancing_scales
 from symsim.errors import mistake, unknown
 from symsim.model.block import Block, Input, Output, Parameter, State
-from symsim.model.expressions import Delayed, Expression, Join, der, expression
+from symsim.model.expressions import Expression, Join, der, expression
 from symsim.model.triggers import crosses, falls, rises
 
 DERIVATIVE_FILTER = (
@@ -243,32 +243,3 @@ class PID(Limited):
             "tracking must be positive": self.tracking > 0,
         }
         return super().requirements() | times
-
-
-class Delay(Block):
-    """The transport delay ``y(t) = u(t - tau)``, and ``y = history`` before `tau`.
-
-    Jumps and corners come out as such. It may close a loop, and be far shorter than a step.
-
-    Examples
-    --------
-    >>> m = ss.Model()
-    >>> y = m.add("y", blocks.Delay(1.5, history=-1))
-    >>> m.connect(ss.t, y)
-    >>> m.compile().run(3, every=1)[y]
-    array([-1. , -1. ,  0.5,  1.5])
-    """
-
-    tau = Parameter()
-    history = Parameter()
-    u = Input()
-    y = Output()
-
-    def __init__(self, tau: Expression, history: Expression = 0.0) -> None:
-        super().__init__(tau=tau, history=history)
-
-    def equations(self) -> dict[Any, Any]:
-        return {self.y: Delayed(self.u, self.tau, self.history)}
-
-    def requirements(self) -> dict[str, Any]:
-        return {"delay tau must not be negative": self.tau >= 0}
