@@ -54,8 +54,13 @@ def block(rows: Rows, number: int, size: int) -> Rows:
 
 
 @primitive
+def section(rows: Rows, first: int, count: int) -> Rows:
+    return Rows(rows.values[first : first + count])
+
+
+@primitive
 def scratch(count: int, like: Lanes) -> Rows:
-    """Rows on the stack of the calling function. `count` is a literal."""
+    """Rows on the stack of the calling function. `count` is a small literal."""
     return Rows.zeros(count, 1)
 
 

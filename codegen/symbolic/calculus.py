@@ -49,7 +49,7 @@ def directional(
         if isinstance(node, fn.Magnitude):
             return inner[0] if bound else fn.Where(fn.Less(node.args[0], 0), -inner[0], inner[0])
         moving = [i for i, change in enumerate(inner) if change != 0]
-        terms = [size(_partial(node, i)) * inner[i] for i in moving]
+        terms = [size(partial(node, i)) * inner[i] for i in moving]
         if from_zero and node.is_Pow and not node.exp.is_Integer:
             zeros = [node.base if i else inner[0] for i in moving]
             terms = [fn.Where(fn.Equal(z, 0), 0, t) for z, t in zip(zeros, terms, strict=True)]
@@ -60,7 +60,7 @@ def directional(
     return rate(expr)
 
 
-def _partial(node: sp.Expr, i: int) -> sp.Expr:
+def partial(node: sp.Expr, i: int) -> sp.Expr:
     if node.is_Add:
         return sp.S.One
     if node.is_Mul:

@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from codegen.native.memory import Rows
 from codegen.symbolic import functions as fn
+from codegen.symbolic.residuals import newton_terms
 from codegen.symbolic.terms import Form, Term, Value, Variable, in_order, memoised, slot, variables
 from symsim.analysis.derivatives.reach import sloped_slots
+from symsim.runtime.solvers import newton
 
 LARGEST_EXPRESSION = 3000  # Nodes.
 SWITCH_SIZE = 100  # What a switch counts for: sympy's work on nested ones grows fast.
@@ -53,19 +56,19 @@ def _number(expr: sp.Expr, known: dict[sp.Expr, Any]) -> Any:
 
 
 def _solve(loop: fn.Loop, *args: float) -> np.ndarray:
-    from scipy.optimize import root
-
+    """By the search that a run makes, so that both find the same solution."""
     n = len(loop.unknowns)
-
-    def residuals(z: np.ndarray) -> list[float]:
-        known = dict(zip([*loop.unknowns, *loop.inputs], [*z, *args[n:]], strict=True))
-        return [_number(residual, known) for residual in loop.residuals]
-
-    for start in (np.array(args[:n]), np.add(args[:n], 0.618)):
-        found = root(residuals, start, tol=1e-14)
-        if np.abs(found.fun).max() <= 1e-10 * (1 + np.abs(found.x).max()):
-            return np.asarray(found.x)
-    return np.full(n, np.nan)
+    work, terms = Rows.zeros(newton.work_size(n), 1), newton_terms(loop)
+    given = [(row, term) for row, term in zip(newton.given_rows(n), terms, strict=True) if term]
+    unknowns = work.values[:n, 0]
+    unknowns[:] = args[:n]
+    newton.start_newton(work, n)
+    while True:
+        known = dict(zip([*loop.unknowns, *loop.inputs], [*unknowns, *args[n:]], strict=True))
+        for row, term in given:
+            work[row] = _number(term, known)
+        if not newton.improve(work, n):
+            return unknowns
 
 
 @memoised

@@ -10,6 +10,7 @@ from codegen.symbolic import functions as fn
 from codegen.symbolic.terms import Value, Variable, formula, is_number, product, substitute, total
 from symsim.compiler.elements import Expander, reduce
 from symsim.compiler.graph import Clock, Edge, Graph, Named, Requirement, Sample, Source, Update
+from symsim.compiler.guesses import add_guesses
 from symsim.compiler.hierarchy import Action, Formula, Hierarchy, Node, Scope
 from symsim.compiler.shapes import tidy
 from symsim.errors import mistake
@@ -33,6 +34,7 @@ def flatten(
 ) -> tuple[Graph, Mapping[Node, Sequence[Value]]]:
     """The graph, and the values in it of each node. `promoted` constants become parameters."""
     flattener = _Flattener(tree, resolution, promoted)
+    add_guesses(flattener.graph, tree, flattener.values)
     return flattener.graph, flattener.values
 
 

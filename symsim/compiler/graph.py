@@ -94,6 +94,8 @@ class Graph:
     delays: dict[Variable, Delay] = field(default_factory=dict)
     rates: dict[Variable, Variable] = field(default_factory=dict)  # Yet to be differentiated.
     implicit: dict[Variable, Variable] = field(default_factory=dict)  # Unknowns and their loops.
+    routes: dict[Variable, str] = field(default_factory=dict)  # The blocks of those loops.
+    guesses: dict[Variable, Variable] = field(default_factory=dict)  # That no loop has taken yet.
     requirements: list[Requirement] = field(default_factory=list)
 
     integrals: set[Variable] = field(default_factory=set)

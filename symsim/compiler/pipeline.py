@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from codegen.garbage import uncollected
 from symsim.compiler.flatten import flatten
 from symsim.compiler.graph import Graph
+from symsim.compiler.guesses import warn_of_unused
 from symsim.compiler.hierarchy import unfold
 from symsim.compiler.plan import Plan, make_plan
 from symsim.compiler.realtime.kernels import lay_out
@@ -33,7 +34,9 @@ def derive(model: Definition, resolution: float, promoted: Collection[str] = ())
     hierarchy = unfold(model, users_line())
     graph, values = flatten(hierarchy, resolution, promoted)
     graph = lay_out(graph, hierarchy, values)
-    return simplify(graph)
+    equations = simplify(graph)
+    warn_of_unused(graph, equations)
+    return equations
 
 
 def generate(

@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from sympy.utilities.iterables import strongly_connected_components
 
 from codegen.symbolic.calculus import Differentiation
-from codegen.symbolic.terms import Term, Value, Variable, in_order, substitute, variables
+from codegen.symbolic.terms import Term, Value, Variable, substitute, variables
 from symsim.compiler.graph import Graph
+from symsim.compiler.guesses import follow_aliases
 from symsim.compiler.loops import solve_loop
 from symsim.errors import mistake
 
@@ -14,10 +15,11 @@ from symsim.errors import mistake
 def simplify(graph: Graph) -> Graph:
     graph = graph.copy()
     _remove_empty_delays(graph)
-    _settle(graph, list(graph.definitions), {})
+    follow_aliases(graph, graph.definitions)
+    waiting = _settle_all(graph)
     while graph.rates:
-        _expand_rates(graph)
-        _settle(graph, list(graph.definitions), {})
+        _expand_rates(graph, waiting)
+        waiting = _settle_all(graph)
     _remove_idle_edges(graph)
     _solve_sampled_loops(graph)
     return graph
@@ -37,19 +39,34 @@ def _groups(
     return [([order[i] for i in sorted(c)], len(c) > 1 or c[0] in selfish) for c in components]
 
 
-def _settle(graph: Graph, members: list[Variable], plain: dict[Variable, Value]) -> None:
-    """`plain` collects the variables that turn out to be a number or another variable."""
+def _settle_all(graph: Graph) -> set[Variable]:
+    """Returns the variables that wait for a ``der`` to get its expression."""
+    waiting = set(graph.rates)
+    _settle(graph, list(graph.definitions), {}, waiting)
+    return waiting
+
+
+def _settle(
+    graph: Graph, members: list[Variable], plain: dict[Variable, Value], waiting: set[Variable]
+) -> None:
+    """`plain` collects the variables that turn out to be a number or another variable.
+
+    A loop that is `waiting` stays as it is: the rate may bring the terms that make it solvable.
+    """
     definitions = graph.definitions
     for group, is_loop in _groups(members, lambda v: variables(definitions[v])):
         before = [definitions[variable] for variable in group]
         after = [substitute(value, plain) for value in before]
         definitions.update(zip(group, after, strict=True))
-        if is_loop:
+        if is_loop and after != before:
             # A gain of zero may have opened the loop, so look again before solving it.
-            if after == before:
-                group += solve_loop(graph, group, definitions)
-            _settle(graph, group, plain)
-        elif not isinstance(after[0], Term):
+            _settle(graph, group, plain, waiting)
+            continue
+        if waiting and any(v in waiting for value in after for v in variables(value)):
+            waiting.update(group)
+        elif is_loop:
+            _settle(graph, group + solve_loop(graph, group, definitions), plain, waiting)
+        if not is_loop and not isinstance(after[0], Term):
             plain[group[0]] = after[0]
 
 
@@ -66,7 +83,7 @@ def _remove_idle_edges(graph: Graph) -> None:
         del graph.edges[fired]
         graph.definitions[fired] = 0.0
     if idle:
-        _settle(graph, list(graph.definitions), {})
+        _settle_all(graph)
     for state, updates in list(graph.updates.items()):
         graph.updates[state] = [update for update in updates if graph.number(update.fired) != 0]
         if not graph.updates[state]:
@@ -74,12 +91,9 @@ def _remove_idle_edges(graph: Graph) -> None:
             graph.successors.pop(state, None)
 
 
-def _expand_rates(graph: Graph) -> None:
+def _expand_rates(graph: Graph, waiting: set[Variable]) -> None:
     """Give ``der(signal)`` its expression, wherever the signal holds no such rate itself."""
-    definitions, waiting = graph.definitions, set(graph.rates)
-    for variable in in_order(list(graph.rates.values()), definitions):
-        if waiting.intersection(variables(definitions[variable])):
-            waiting.add(variable)
+    definitions = graph.definitions
     ready = [rate for rate, signal in graph.rates.items() if signal not in waiting]
     if not ready:
         source = next(iter(graph.rates)).source
@@ -104,6 +118,7 @@ def _solve_sampled_loops(graph: Graph) -> None:
     if not graph.samples:
         return
     live: Mapping[Variable, Value] = graph.at_instants()
+    follow_aliases(graph, live)
     with_edges = {**live, **{fired: edge.guard for fired, edge in graph.edges.items()}}
     for group, is_loop in _groups(with_edges, lambda v: variables(with_edges[v])):
         if not is_loop:

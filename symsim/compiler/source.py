@@ -1,27 +1,25 @@
 """The plan as a numba module: one function for each question that the engine asks the model."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import sympy as sp
 
 from codegen.native.lanes import EPSILON, LANE_BY_LANE
-from codegen.symbolic import functions as fn
-from codegen.symbolic.calculus import Dependence, Differentiation, Uncertainty, directional
-from codegen.symbolic.emit import RESERVED, FunctionWriter, indented
-from codegen.symbolic.printer import PRIMITIVES, Data, Names, Printer, comment
+from codegen.symbolic.calculus import Dependence, Differentiation, Uncertainty
+from codegen.symbolic.emit import FunctionWriter, indented
+from codegen.symbolic.printer import PRIMITIVES, Data, comment
 from codegen.symbolic.schedule import Place, Statement
 from codegen.symbolic.terms import Term, Value, Variable, product, variables
+from symsim.compiler.loop_source import write_loops
 from symsim.compiler.plan import Plan
 from symsim.compiler.simplify import delay_rates
 from symsim.runtime.events.probes import NOISE
-from symsim.runtime.solvers.newton import work_size
 
 _IMPORTS = {
     "codegen.native.lanes": sorted(PRIMITIVES),
-    "codegen.native.memory": ["Rows", "gather", "scratch"],
+    "codegen.native.memory": ["Rows", "gather", "section"],
     "codegen.native.routine": ["compiled"],
     "codegen.native.search": ["search"],
     "symsim.runtime.solvers.newton": ["improve", "start_newton"],
@@ -194,34 +192,8 @@ class _Writer:
         purpose = "The Jacobian times v, plus the derivative by time times its rate."
         self._add("tangent", purpose, _outputs(map(rate, rates)), directed=True)
 
-    def _loop(self, loop: fn.Loop) -> Iterator[str]:
-        n, unknowns = len(loop.unknowns), [symbol.name for symbol in loop.unknowns]
-        inputs = [symbol.name for symbol in loop.inputs]
-        slopes = [directional(r, {u: sp.S.One}) for r in loop.residuals for u in loop.unknowns]
-        exprs = [*loop.residuals, *slopes]
-        printer = Printer(exprs, Names([*RESERVED, *unknowns, *inputs]), self.data)
-        turn = [f"{name} = work[{i}]" for i, name in enumerate(unknowns)]
-        for i, expr in enumerate(exprs):
-            turn += printer.assign(f"work[{n + i}]", expr) if expr != 0 else []
-        yield "@compiled"
-        yield f"def {self.data.loop_name(loop)}({', '.join(['m', *unknowns, *inputs])}):"
-        yield from indented(
-            [
-                '"""An algebraic loop: its residuals and their Jacobian, for Newton\'s method."""',
-                f"work = scratch({work_size(n)}, m.t)",
-                *(f"work[{i}] = {name}" for i, name in enumerate(unknowns)),
-                f"start_newton(work, {n})",
-                "while True:",
-                *indented(turn),
-                f"    if not improve(work, {n}):",
-                f"        return {''.join(f'work[{i}], ' for i in range(n)).rstrip()}",
-            ]
-        )
-
     def _assembled(self) -> Program:
-        pieces: list[list[str]] = []
-        while len(pieces) < len(self.data.loops):
-            pieces.append(list(self._loop(list(self.data.loops)[len(pieces)])))
+        pieces, self.work_rows = write_loops(self.data, self.work_rows)
         body = "\n\n\n".join("\n".join(lines) for lines in [*pieces, *self.functions.values()])
         words = set(re.findall(r"\w+", re.sub(r"#.*|\"\"\".*", "", body)))
         imports = {module: [n for n in names if n in words] for module, names in _IMPORTS.items()}

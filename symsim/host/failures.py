@@ -1,6 +1,7 @@
 """Turns the status of a failed run into words, in the user's own names."""
 
 from codegen.symbolic.terms import Variable
+from symsim.compiler.loops import MEND_LOOP, loop_behind
 from symsim.compiler.plan import Plan
 from symsim.host import task_failures
 from symsim.runtime import status
@@ -56,22 +57,18 @@ def _switch(guard: Variable) -> str:
 def _not_finite(plan: Plan, run: Run, variable: Variable, when: str) -> str:
     graph = plan.graph
     remembered = graph.memories.get(variable)
-    if remembered in graph.implicit or (
-        variable in graph.samples and graph.samples[variable].new in graph.implicit
-    ):
-        return (
-            f"The algebraic loop through {variable.source} has no solution that can be found at "
-            f"{when}. Check its equations, or put a state or a delay in the loop."
-        )
+    loop, is_certain = loop_behind(graph, variable)
+    if is_certain:
+        return f"The {loop} has no solution that can be found at {when}. {MEND_LOOP}"
     name = f"{(remembered or variable).name!r} in {variable.source}"
     if run.status == status.DIVERGED:
         mend = "Check the signs and gains around it, and look for a division by zero."
         if run.fixed_step:
             mend += " A fixed step may also be too long."
         return f"The run diverged at {when}: {name} grows without bound. {mend}"
-    loops = ", or an algebraic loop with no solution" * bool(graph.implicit)
+    loops = f" Or the {loop} has no solution that can be found. {MEND_LOOP}" if loop else ""
     return (
         f"The equation of {name} gives no number at {when}. Look for a root or logarithm of a "
-        f"negative number, or a division by zero{loops}. The solver looks a little past a limit, "
-        "so write sqrt(Max(x, 0)) for a state that can reach zero."
+        f"negative number, or a division by zero. The solver looks a little past a limit, "
+        f"so write sqrt(Max(x, 0)) for a state that can reach zero.{loops}"
     )

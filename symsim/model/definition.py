@@ -40,6 +40,12 @@ class Equation(NamedTuple):
     line: Line
 
 
+class Guess(NamedTuple):
+    signal: sp.Expr  # A signal, or some of its elements.
+    value: sp.Expr
+    line: Line
+
+
 class Rule(NamedTuple):
     trigger: Trigger
     updates: tuple[Equation, ...]
@@ -82,6 +88,7 @@ class Definition:
     rules: list[Rule] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     metrics: dict[str, Equation] = field(default_factory=dict)
+    guesses: list[Guess] = field(default_factory=list)
     kernel: DeviceSpec | None = None
     arguments: dict[str, Any] | None = None  # Of a library block or a device, as they were given.
 

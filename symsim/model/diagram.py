@@ -3,16 +3,18 @@
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
 from symsim.codes import POLICIES
 from symsim.errors import mistake, unknown, users_line
 from symsim.model.arguments import Recorded, arguments_of
 from symsim.model.block import Block, WithFields, describe
-from symsim.model.definition import Child, Definition, Equation, Port, Role, Rule
+from symsim.model.definition import Child, Definition, Equation, Guess, Port, Role, Rule
 from symsim.model.draft import Draft
 from symsim.model.expressions import (
     Expression,
+    Select,
     Signal,
     constant,
     expression,
@@ -163,6 +165,30 @@ class Diagram:
             raise mistake(f"Input {path!r} is driven twice", mend)
         self._draft.note_change()
         self._draft.definition.equations[path] = Equation(path, value, users_line())
+
+    def guess(self, signal: Expression, value: Expression) -> None:
+        """Say where the search for an algebraic loop's solution starts, in place of 0.
+
+        Later searches start from the last solution, so this chooses among several solutions.
+
+        Parameters
+        ----------
+        signal
+            Any signal of the loop, or some of its elements. It may lie inside a subsystem.
+        value
+            Numbers, or expressions of parameters. It replaces an earlier guess for the signal.
+        """
+        whole = named = self._draft.own(signal, "The signal of a guess")
+        while isinstance(whole, Select):
+            whole = whole.args[0]
+        if not isinstance(whole, Signal):
+            mend = "Write m.guess(signal, value), with a handle or some of its elements first."
+            raise mistake(f"The guess is for {signal!r:.60}, which is not a signal", mend)
+        start = self._draft.own(value, f"The guess for {whole.name!r}")
+        if (numbers := constant(start)) is not None and not np.isfinite(numbers).all():
+            raise mistake(f"The guess for {whole.name!r} is {value!r:.60}", "Give finite numbers.")
+        self._draft.note_change()
+        self._draft.definition.guesses.append(Guess(named, start, users_line()))
 
     def when(
         self,

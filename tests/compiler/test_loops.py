@@ -1,3 +1,6 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import sympy as sp
@@ -5,9 +8,11 @@ from numpy.testing import assert_allclose
 from pytest import approx
 from scipy.integrate import solve_ivp
 from scipy.optimize import brentq, fsolve
+from scipy.special import ellipk
 
 import symsim as ss
 from symsim import blocks
+from tests.codegen.test_cache import output, start
 from tests.models import end
 
 
@@ -140,3 +145,76 @@ def test_gain_of_zero_opens_a_loop():
 
 def test_infinite_slope_at_the_first_guess_is_no_solution():
     assert end(loop(lambda m, y: 2 - sp.sqrt(y)), 1.0, "y") == approx(1, abs=1e-12)
+
+
+def test_a_loop_may_hold_the_rates_of_states():
+    """Two inertias on a shaft, whose torque is what keeps their speeds alike."""
+    m = ss.Model()
+    a, b = (m.add(name, blocks.Integrator()) for name in "ab")
+    s = m.add("s", blocks.Gain(1.0))
+    m.connect(4 - s, a)
+    m.connect(s / 3, b)
+    m.connect(s + ss.der(a) - ss.der(b), s)
+    r = m.compile(jit=False).run(2.0)
+    assert (r[s][-1], r[a][-1], r[b][-1]) == approx((3, 2, 2))
+
+
+def test_a_loop_may_hold_second_derivatives_and_its_solution_has_a_rate():
+    """A pendulum in x and y. The rod's force keeps the second derivative of its length at 0."""
+    m = ss.Model()
+    place, speed = m.add("place", blocks.Integrator([1, 0])), m.add("speed", blocks.Integrator())
+    force = m.add("force", blocks.Gain(1.0))
+    m.connect(speed, place)
+    m.connect([-force * place[0], -force * place[1] - 1], speed)
+    m.connect(force + ss.der(ss.der(place[0] ** 2 + place[1] ** 2)), force)
+    m.output("change", ss.der(force))
+    r = m.compile(jit=False).run(ellipk(0.5), every=ellipk(0.5) / 4, rtol=1e-9, atol=1e-11)
+    assert r[place][-1] == approx([0, -1], abs=1e-7)
+    assert r[force] == approx(-3 * r[place][:, 1], abs=1e-7)
+    assert r["change"] == approx(-3 * r[speed][:, 1], abs=1e-7)
+
+
+@pytest.mark.parametrize("n", [3, 6])
+def test_a_mass_matrix_that_depends_on_the_state(n):
+    rng = np.random.default_rng(n)
+    mass, first = np.eye(n) + 0.2 * rng.random((n, n)), rng.random(n)
+    m = ss.Model()
+    v = m.add("v", blocks.Integrator(first))
+    m.connect(v.u - (mass @ m.output("rate", ss.der(v)) + v**2 * ss.der(v) + v), v)
+    exact = solve_ivp(
+        lambda t, v: np.linalg.solve(mass + np.diag(v**2), -v), (0, 1), first, rtol=1e-10
+    )
+    assert m.compile(jit=False).run(1.0, times=[1.0], max_step=1.0)[v][-1] == approx(
+        exact.y[:, -1], abs=1e-5
+    )
+
+
+def test_loops_that_rates_cannot_solve_are_refused():
+    with pytest.raises(ss.ModelError, match="'y' needs the rate of a signal that it drives"):
+        loop(lambda m, y: 1 - ss.der(y)).equations()
+    m = ss.Model()
+    x, s = m.add("x", blocks.Integrator()), m.add("s", blocks.Gain(1.0))
+    m.connect(1 - x, x)
+    m.connect(s + ss.der(x), s)
+    with pytest.raises(ss.ModelError, match="no solution, or with many: s -> s"):
+        m.equations()
+
+
+def test_a_large_loop_needs_little_stack():
+    """In a process of its own, which an overflow would end. Sixty unknowns compile too slowly."""
+    program = sweep_a_large_loop_on_a_small_stack.__name__
+    output(start(f"from {__name__} import {program}; {program}(16)"))
+
+
+def sweep_a_large_loop_on_a_small_stack(n):
+    m = ss.Model()
+    p, g = m.param("p", 1.0), [m.add(f"g{k}", blocks.Gain(1.0)) for k in range(n)]
+    for k in range(n):
+        m.connect(p + 0.1 * g[k] ** 2 + 0.1 * g[k - 1], g[k])
+    m.metric("end", ss.final(g[0]))
+    sim, grid = m.compile(), {"p": np.linspace(0, 1, 128)}
+    sim.sweep(0.0, grid=grid, progress=False)
+    threading.stack_size(256 * 1024)
+    with ThreadPoolExecutor(1) as pool:
+        ends = pool.submit(sim.sweep, 0.0, grid=grid, progress=False).result()["end"]
+    assert_allclose(ends, 4.5 - np.sqrt(4.5**2 - 10 * grid["p"]), atol=1e-13)

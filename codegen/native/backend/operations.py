@@ -212,14 +212,22 @@ def _len(span: Any) -> Match:
     return types.int64(span), lambda context, builder, value: builder.extract_value(value, 1)
 
 
+def _rows_from(rows: Any, context: Any, builder: Any, value: Any, first: Any, count: Any) -> Any:
+    limit = builder.add(builder.extract_value(value, 1), WORD(1))
+    _check(context, builder, builder.add(first, count), limit)
+    start = _offset(builder, builder.extract_value(value, 0), first, 8 * rows.width, DOUBLE)
+    return _span(builder, start, count)
+
+
+@rule(memory.section)
+def _section(rows: Any, first: Any, count: Any) -> Match:
+    return rows(rows, types.int64, types.int64), functools.partial(_rows_from, rows)
+
+
 @rule(memory.block)
 def _block(rows: Any, number: Any, size: Any) -> Match:
     def emit(context: Any, builder: Any, value: ir.Value, which: Any, count: Any) -> ir.Value:
-        first = builder.mul(which, count)
-        limit = builder.add(builder.extract_value(value, 1), WORD(1))
-        _check(context, builder, builder.add(first, count), limit)
-        start = _offset(builder, builder.extract_value(value, 0), first, 8 * rows.width, DOUBLE)
-        return _span(builder, start, count)
+        return _rows_from(rows, context, builder, value, builder.mul(which, count), count)
 
     return rows(rows, types.int64, types.int64), emit
 

@@ -123,6 +123,8 @@ class _Loader:
                 stage(name, child)
         for name, value in saved.get("metrics", {}).items():
             model.metric(name, self._read.expression(value))
+        for guess in saved.get("guesses", ()):
+            model.guess(*(self._read.expression(guess[key]) for key in ("signal", "value")))
         for name, port in own.ports.items():
             if name not in own.children:
                 spaces = ("signal", "column") if port.role is Role.PARAMETER else ("signal",)

@@ -73,8 +73,12 @@ class _Saver:
         metrics = {
             name: self._write.expression(metric.value) for name, metric in model.metrics.items()
         }
+        guesses = [
+            {"signal": self._write.expression(signal), "value": self._write.expression(value)}
+            for signal, value, _ in model.guesses
+        ]
         return {"name": model.kind} | _given(
-            **self._equations(model, self._write), blocks=children, metrics=metrics
+            **self._equations(model, self._write), blocks=children, metrics=metrics, guesses=guesses
         )
 
     def _equations(self, definition: Definition, write: Writer) -> dict[str, Any]:

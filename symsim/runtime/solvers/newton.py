@@ -1,87 +1,182 @@
 """Damped Newton iteration for algebraic loops. Generated code supplies the equations::
 
-    work = scratch(size, like)
+    work = section(m.work, first, work_size(n))
+    ...  # the unknowns, where the search starts
     start_newton(work, n)
     while True:
-        ...  # residuals and their Jacobian at the unknowns
+        ...  # at the unknowns: the residuals, their rounding errors, and their Jacobian
         if not improve(work, n):
             break
 
-`work` holds the unknowns, the residuals, the Jacobian by rows, and then this module's own.
+A solution is a point where each residual is as small as rounding lets it be. A short step proves
+nothing, since steps are short beside a pole too. At a pole the residual must be given as NaN.
 """
 
-from codegen.native.lanes import EPSILON, any_lane, inf, maximum, nan, spread, where
-from codegen.native.memory import Rows, block
+from codegen.native.lanes import EPSILON, Lanes, Mask, any_lane, inf, maximum, nan, spread, where
+from codegen.native.memory import Rows, block, section
 from codegen.native.routine import compiled
 from symsim.runtime.solvers.banded import factorise, position, substitute
 
 MOST_ROUNDS = 600
+ROUNDING = 16 * EPSILON  # What each operation in a residual may be off by.
+NEGLIGIBLE = 1e-18  # Of the largest unknown so far. Zero is tried in place of anything smaller.
+FEW_ROUNDS = 4
+
+# The work has blocks of a row for each unknown, then single rows, then the matrix.
+UNKNOWNS, RESIDUALS, ERRORS, BASE, STEP, FRESH, DOUBT, START, BLOCKS = range(9)
+BEST, DAMPING, RESTARTS, JUMP, LARGEST, ZEROED, ROUNDS, DONE, SINGLES = range(9)
 
 
 def work_size(n: int) -> int:
-    return 9 * n * n + 6 * n + 8
+    return BLOCKS * n + SINGLES + 4 * n * n
+
+
+def given_rows(n: int) -> list[int]:
+    """Where the residuals go, then their errors, then the Jacobian by rows."""
+    slopes = [position(i, j, n - 1, n - 1) for i in range(n) for j in range(n)]
+    return [*range(RESIDUALS * n, BASE * n), *(BLOCKS * n + SINGLES + k for k in slopes)]
+
+
+@compiled
+def _matrix(work: Rows, n: int) -> Rows:
+    return section(work, BLOCKS * n + SINGLES, 3 * n * n)
+
+
+@compiled
+def _swaps(work: Rows, n: int) -> Rows:
+    return section(work, BLOCKS * n + SINGLES + 3 * n * n, n * n)
+
+
+@compiled
+def _clear_equations(work: Rows, n: int) -> None:
+    """Generated code leaves out what is zero."""
+    matrix = _matrix(work, n)
+    for i in range(len(matrix)):
+        matrix[i] = 0.0
+    for i in range(RESIDUALS * n, BASE * n):
+        work[i] = 0.0
 
 
 @compiled
 def start_newton(work: Rows, n: int) -> None:
-    for i in range(n, len(work)):
+    _clear_equations(work, n)
+    for i in range(BASE * n, BLOCKS * n + SINGLES):
         work[i] = 0.0
-    work[len(work) - 1] = inf
+    for i in range(n):
+        work[START * n + i] = work[i]
+    work[BLOCKS * n + BEST] = inf
 
 
 @compiled
-def _direction(work: Rows, n: int) -> Rows:
-    size = 3 * n * n
-    matrix, swaps = block(work, 1, size + n), block(work, 2, size + n)
-    step = block(work, 9 * n + 3, n)
-    for i in range(size):
-        matrix[i] = 0.0
+def _excess(work: Rows, n: int, i: int) -> Lanes:
+    """What rounding does not explain of a residual."""
+    error = ROUNDING * work[ERRORS * n + i]
+    return maximum(abs(work[RESIDUALS * n + i]) - where(error < inf, error, 0.0), 0.0)
+
+
+@compiled
+def _find_step(work: Rows, n: int, is_root: Mask) -> Mask:
+    """Work out Newton's step, and say whether it can be used."""
+    matrix, fresh, usable = _matrix(work, n), block(work, FRESH, n), spread(True, work[0])
     for i in range(n):
-        step[i] = -work[n + i]
+        # The noise of the equations that hold would drown one of a far smaller scale.
+        counts = is_root | (_excess(work, n, i) != 0.0)
+        fresh[i] = where(counts, -work[RESIDUALS * n + i], 0.0)
         for j in range(n):
-            matrix[position(i, j, n - 1, n - 1)] = work[2 * n + i * n + j]
-    factorise(matrix, swaps, n, n - 1, n - 1)
-    substitute(matrix, swaps, step, n, n - 1, n - 1)
-    return step
+            # An infinite slope gives a step of zero.
+            usable &= abs(matrix[position(i, j, n - 1, n - 1)]) < inf
+    factorise(matrix, _swaps(work, n), n, n - 1, n - 1)
+    substitute(matrix, _swaps(work, n), fresh, n, n - 1, n - 1)
+    for i in range(n):
+        usable &= abs(fresh[i]) < inf
+    return usable
+
+
+@compiled
+def _is_pinned(work: Rows, n: int) -> Mask:
+    """Whether the equations fix this point. Far along an asymptote, any point fits them."""
+    doubt, size, pinned = block(work, DOUBT, n), spread(1.0, work[0]), spread(True, work[0])
+    for i in range(n):
+        doubt[i] = ROUNDING * work[ERRORS * n + i]
+        size = maximum(size, abs(work[i]))
+    substitute(_matrix(work, n), _swaps(work, n), doubt, n, n - 1, n - 1)
+    for i in range(n):
+        pinned &= abs(doubt[i]) <= 1e-3 * size
+    return pinned
+
+
+@compiled
+def _restart(work: Rows, n: int, stuck: Mask) -> None:
+    """On either side of the first start, unless that was 0. Then ever further from 0, in turn."""
+    own, start = section(work, BLOCKS * n, SINGLES), block(work, START, n)
+    restarts, stays_near = own[RESTARTS] + where(stuck, 1.0, 0.0), spread(False, work[0])
+    for i in range(n):
+        stays_near |= (start[i] != 0.0) & (restarts <= 2.0)
+    jump = where(own[JUMP] == 0.0, 0.7, -2.5 * own[JUMP])
+    for i in range(n):
+        near = start[i] * where(restarts == 1.0, 0.95, 1.05)
+        moved = where(stays_near & (start[i] != 0.0), near, jump * (1.0 + 0.1 * i))
+        work[i] = where(stuck, moved, work[i])
+    own[RESTARTS], own[JUMP] = restarts, where(stuck & ~stays_near, jump, own[JUMP])
+
+
+@compiled
+def _search_on(work: Rows, n: int, size: Lanes, usable: Mask, going: Mask) -> None:
+    """Take a full step from a better point, a shorter one after a worse, or start elsewhere."""
+    own = section(work, BLOCKS * n, SINGLES)
+    base, step, fresh = block(work, BASE, n), block(work, STEP, n), block(work, FRESH, n)
+    better = (size < own[BEST]) & (size > 0.0) & usable
+    stuck = ~better & ((own[DAMPING] < 1e-9) | (own[BEST] == inf))
+    turn = spread(0.0, size)
+    for i in range(n):
+        turn += step[i] * fresh[i]
+    # Around a square root's zero, full steps swing to and fro and gain next to nothing.
+    swings = (turn < 0.0) & (size > 0.9 * own[BEST]) & (own[DAMPING] == 1.0)
+    shorter = where(own[ZEROED] > 0.0, 1.0, 0.25) * own[DAMPING]
+    damping = where(better, where(swings, 0.5, 1.0), shorter)
+    largest, zeroed = where(stuck, 0.0, own[LARGEST]), spread(False, size)
+    for i in range(n):
+        base[i] = where(better, work[i], base[i])
+        step[i] = where(better, fresh[i], step[i])
+        largest = where(better, maximum(largest, abs(base[i])), largest)
+    for i in range(n):
+        moved = base[i] + damping * step[i]
+        # Steps never quite reach a root at zero where the slope is zero or infinite.
+        vanishes = better & (moved != 0.0) & (abs(moved) < NEGLIGIBLE * largest)
+        zeroed |= vanishes
+        work[i] = where(going, where(vanishes, 0.0, moved), work[i])
+    _restart(work, n, stuck & going)
+    own[BEST] = where(stuck, inf, where(better, size, own[BEST]))
+    own[DAMPING], own[LARGEST] = damping, largest
+    own[ZEROED] = where(zeroed, 1.0, 0.0)
 
 
 @compiled
 def improve(work: Rows, n: int) -> bool:
     """Move the unknowns, and say whether to go on. A lane that fails ends with NaN."""
-    end = len(work)
-    best, damping, restarts = work[end - 1], work[end - 2], work[end - 3]
-    done, rounds = work[end - 4] > 0.0, work[end - 5] + 1.0
-    base, step = block(work, 9 * n + 4, n), block(work, 9 * n + 5, n)
-    fresh = _direction(work, n)
-
-    size = spread(0.0, best)
-    settled, tiny, usable = spread(True, best), spread(True, best), spread(True, best)
+    own, fresh = section(work, BLOCKS * n, SINGLES), block(work, FRESH, n)
+    going, rounds, size = own[DONE] == 0.0, own[ROUNDS] + 1.0, spread(0.0, work[0])
     for i in range(n):
-        size = maximum(size, abs(work[n + i]))
-        settled &= abs(fresh[i]) <= 1e-10 * abs(work[i])
-        tiny &= abs(step[i]) <= 1e-7 * abs(base[i]) + 1e3 * EPSILON
-        usable &= abs(fresh[i]) < inf
-    for k in range(2 * n, 2 * n + n * n):
-        usable &= abs(work[k]) < inf  # An infinite slope gives a step of zero, and no solution.
-    settled &= usable
-    better = (size < best) & usable
-    solved = (size == 0.0) | settled
-    # Rounding error keeps the residual from falling, though the last step was next to nothing.
-    solved |= ~better & tiny & (best < inf) & usable
-    stuck = ~better & ((damping < 1e-9) | (best == inf))
-    failed = ~solved & (rounds >= MOST_ROUNDS)
-    damping = where(better, 1.0, 0.25 * damping)
-    restarts += where(stuck, 1.0, 0.0)
-    # Starts of growing size and alternating sign, for when the iteration leads nowhere.
-    jump = where(stuck, where(restarts == 1.0, 0.7, -2.5 * work[end - 6]), work[end - 6])
+        size = maximum(size, _excess(work, n, i))
+    solved = going & (size == 0.0)
+    usable = _find_step(work, n, solved)
+    if any_lane(solved):
+        # A flat stretch, as in a dead zone, is reached at once. An asymptote is not.
+        is_near = (rounds <= FEW_ROUNDS) & (own[RESTARTS] == 0.0)
+        solved &= is_near | (own[ZEROED] > 0.0) | (usable & _is_pinned(work, n))
+        polishes = solved & usable
+        for i in range(n):
+            polishes &= abs(fresh[i]) <= 1e-7 * abs(work[i]) + 1e3 * EPSILON
+        for i in range(n):
+            work[i] = where(polishes, work[i] + fresh[i], work[i])
+    going &= ~solved
+    if not any_lane(going):
+        return False
+    _search_on(work, n, size, usable, going)
+    failed = going & (rounds >= MOST_ROUNDS)
     for i in range(n):
-        base[i] = where(better, work[i], base[i])
-        step[i] = where(better, fresh[i], step[i])
-        moved = where(stuck, jump * (1.0 + 0.1 * i), base[i] + damping * step[i])
-        polished = work[i] + where(settled, fresh[i], 0.0)
-        work[i] = where(done, work[i], where(solved, polished, where(failed, nan, moved)))
-    done |= solved | failed
-    work[end - 1] = where(stuck, inf, where(better, size, best))
-    work[end - 2], work[end - 3], work[end - 6] = damping, restarts, jump
-    work[end - 4], work[end - 5] = where(done, 1.0, 0.0), rounds
-    return any_lane(~done)
+        work[i] = where(failed, nan, work[i])
+    going &= ~failed
+    own[DONE], own[ROUNDS] = where(going, 0.0, 1.0), rounds
+    _clear_equations(work, n)
+    return any_lane(going)
