@@ -12,7 +12,8 @@ from codegen.symbolic.printer import Data, Names, Printer, comment
 from codegen.symbolic.schedule import Place, Statement, schedule
 from codegen.symbolic.terms import Term, Value, Variable, slot, to_sympy, variables
 
-RESERVED = ("m", "x", "v", "out", "i", "turn", "kind", "gather", "search")
+_ROUTINES = ("gather", "search", "recall", "stretch_at", "stretch_end")
+RESERVED = ("m", "x", "v", "out", "i", "turn", "kind", *_ROUTINES)
 
 
 def indented(lines: Sequence[str] | Iterator[str]) -> list[str]:

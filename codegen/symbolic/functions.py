@@ -55,6 +55,12 @@ class Stepwise(Operation):
     """Constant between its jumps."""
 
 
+class Routine(Operation):
+    """A call of ``routine(m, *args)``, which the module that is written must import."""
+
+    routine: ClassVar[str]
+
+
 class Condition(Stepwise):
     pass
 

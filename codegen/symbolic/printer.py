@@ -190,6 +190,8 @@ class Printer:
         if isinstance(expr, fn.Cell):
             start = self._data.column_start(first)
             return f"search(m.numbers, {start}, {len(first.values)}, {others})"
+        if isinstance(expr, fn.Routine):
+            return f"{expr.routine}(m, {self._number(first, SUM)}, {others})"
         if isinstance(expr, fn.Solution):
             return f"{self._data.loop_name(first)}(m, {others})"
         return f"{_CALLS[expr.func]}({', '.join(filter(None, [self._number(first, SUM), others]))})"

@@ -18,6 +18,7 @@ from symsim.analysis.subject import Subject
 from symsim.analysis.system import System
 from symsim.analysis.transfer import linked
 from symsim.checks import number
+from symsim.compiler.tracing import moving_leaves
 from symsim.errors import refusal, unknown
 
 MOST_IN_FLIGHT = 1000  # Numbers.
@@ -284,6 +285,9 @@ def sampled_loop(
             what = f"{delayed.source} delays the loop at another place than {name!r}"
             mend = f"Make {delayed.source.block!r} the link. A loop can have one delay."
             raise no_answer(what, mend)
+        if moving_leaves(system.graph, system.delays[delayed].lag):
+            what = f"The delay of {delayed.source} varies, and the answers hold for a constant one"
+            raise no_answer(what, "Give it a number, and ask for each delay with delay=.")
     moments = lifting.sending_ticks(pieces)
     if pieces.period is None or moments is None or len(moments) > 1:
         what = f"{name!r} is not a held signal that changes once in the period of its loop"

@@ -11,6 +11,10 @@ class Delay(Block):
 
     Jumps and corners come out as such. It may close a loop, and be far shorter than a step.
 
+    `tau` may be any signal, down to 0. All of the past is then kept, unless `longest` says how
+    long `tau` can be; a longer or a negative one ends the run. In a `history`, ``ss.t`` is the
+    time before the start at which `u` is read, and a state or a held value is as at the start.
+
     Examples
     --------
     >>> m = ss.Model()
@@ -25,11 +29,18 @@ class Delay(Block):
     u = Input()
     y = Output()
 
-    def __init__(self, tau: Expression, history: Expression = 0.0) -> None:
+    def __init__(
+        self, tau: Expression, history: Expression = 0.0, longest: Expression = None
+    ) -> None:
         super().__init__(tau=tau, history=history)
+        self.longest = None if longest is None else Parameter(longest)
 
     def equations(self) -> dict[Any, Any]:
-        return {self.y: Delayed(self.u, self.tau, self.history)}
+        bound = [] if self.longest is None else [self.longest]
+        return {self.y: Delayed(self.u, self.tau, self.history, *bound)}
 
     def requirements(self) -> dict[str, Any]:
-        return {"delay tau must not be negative": self.tau >= 0}
+        requirements = {"delay tau must not be negative": self.tau >= 0}
+        if self.longest is not None:
+            requirements["delay tau must not be above longest"] = self.tau <= self.longest
+        return requirements

@@ -140,6 +140,8 @@ class Expander:
             return _uniform(graph.seed, float(int.from_bytes(key[:6])), args[0])
         if isinstance(node, metrics.Final):
             return args[0]
+        if isinstance(node, ex.Delayed) and args[1] == math.inf and is_number(args[2]):
+            return args[2]
         result = self._new(type(node).__name__.lower())
         if isinstance(node, metrics.Figure):
             assert isinstance(args[0], Variable)
@@ -150,9 +152,9 @@ class Expander:
             graph.rates[result] = signal
         elif isinstance(node, ex.Delayed):
             lag, history = self._held_in(args[1], "delay"), self._held_in(args[2], "history")
-            graph.delays[result] = Delay(
-                signal, lag, history, *map(result.derived, ("slope", "bend"))
-            )
+            longest = self._held_in(args[3], "longest") if args[3:] else None
+            slope, bend = result.derived("slope"), result.derived("bend")
+            graph.delays[result] = Delay(signal, lag, history, slope, bend, longest)
         elif isinstance(node, ex.Previous):
             graph.memories[result] = signal
             graph.initial[result] = self._held_in(args[1], "initial")

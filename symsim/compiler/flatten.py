@@ -1,6 +1,6 @@
 """The hierarchy of a model as a graph of scalar equations."""
 
-import itertools
+import collections
 import math
 from collections.abc import Collection, Mapping, Sequence
 
@@ -8,8 +8,28 @@ import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.terms import Value, Variable, formula, is_number, product, substitute, total
+from symsim.compiler.arguments import steady_arguments
+from symsim.compiler.conditional import (
+    add_reset,
+    gate_delays,
+    gate_memories,
+    show_edges,
+    unless_reset,
+    wake_states,
+    when,
+)
 from symsim.compiler.elements import Expander, reduce
-from symsim.compiler.graph import Clock, Edge, Graph, Named, Requirement, Sample, Source, Update
+from symsim.compiler.graph import (
+    Clock,
+    Edge,
+    Graph,
+    Named,
+    Requirement,
+    Reset,
+    Sample,
+    Source,
+    Update,
+)
 from symsim.compiler.guesses import add_guesses
 from symsim.compiler.hierarchy import Action, Formula, Hierarchy, Node, Scope
 from symsim.compiler.shapes import tidy
@@ -20,7 +40,6 @@ from symsim.model.expressions import element_names
 from symsim.model.metrics import Measure
 from symsim.realtime.specs import kernel_spec
 
-_when = formula(lambda fired, new, old: fn.Where(fn.Less(0, fired), new, old))
 _positive = formula(lambda x: fn.Less(0, x))
 _not_negative = formula(lambda x: fn.LessEqual(0, x))
 _CASTS = {
@@ -45,21 +64,36 @@ class _Flattener:
         self._promoted = promoted
         self.values: dict[Node, Sequence[Value]] = {}
         self._fired: dict[Action, list[Variable]] = {}
+        self._actions: dict[Scope, list[Action]] = collections.defaultdict(list)
+        self._edges: dict[Scope, list[Variable]] = collections.defaultdict(list)  # Under a trigger.
         self._enabled: dict[Scope | None, Value] = {None: 1.0}
         self._trigger: dict[Scope | None, Variable | None] = {None: None}
-        self._resets: dict[Scope | None, list[Variable]] = {None: []}
+        # The innermost is enough, since it is disabled whenever one around it is.
+        self._reset: dict[Scope | None, Reset | None] = {None: None}
+        self._checks: list[tuple[Scope, sp.Basic, Variable]] = []
+        self._restarted: dict[Variable, Reset] = {}
+        self._results: dict[Variable, Scope] = {}  # The outputs of triggered subsystems.
         for node in tree.nodes:
             self._declare(node)
         for scope in tree.scopes:
             self._enter(scope)
         for action in tree.actions:
             self._fired[action] = self._fire(action)
+            self._actions[action.scope].append(action)
+            if action.kind != "every" and self._trigger[action.scope]:
+                for scope in action.scope.enclosing():
+                    self._edges[scope] += self._fired[action]
         for node in tree.nodes:
             self._define(node)
         for action in tree.actions:
             self._tally(action)
+        for scope, condition, holds in self._checks:
+            self.graph.required_while[holds] = self._required_while(scope, condition, holds)
+        for result, scope in self._results.items():
+            show_edges(self.graph, result, self._edges[scope])
         for variable, updates in self.graph.updates.items():
             self._chain(variable, updates)
+        wake_states(self.graph, self._restarted)
         for path, node in tree.by_path.items():
             if node.port.role not in (Role.PARAMETER, Role.CONSTANT) and not _is_hidden(node):
                 self._name(path, node)
@@ -116,21 +150,14 @@ class _Flattener:
 
     def _enter(self, scope: Scope) -> None:
         graph, parent, child, source = self.graph, scope.parent, scope.child, scope.source
-        enabled, trigger, resets = (
-            self._enabled[parent],
-            self._trigger[parent],
-            self._resets[parent],
-        )
+        enabled, trigger, reset = self._enabled[parent], self._trigger[parent], self._reset[parent]
         if child and parent and child.enable is not None:
             own = _positive(self._scalar(child.enable, parent, source, "enable"))
             enabled = graph.define(
                 source.variable(f"{source.block} enabled"), product(enabled, own)
             )
             if child.reset:
-                resets = [*resets, source.variable(f"{source.block} disabled")]
-                graph.edges[resets[-1]] = Edge(
-                    "falls", graph.define(enabled.derived("guard"), enabled)
-                )
+                reset = add_reset(graph, enabled)
         if child and parent and child.trigger:
             fired = self._fire(Action.of(child.trigger, parent, source, None))
             if len(fired) > 1:
@@ -138,7 +165,7 @@ class _Flattener:
                     f"The trigger of {source.block!r} is a vector", "Give a scalar.", source.line
                 )
             trigger = graph.define(fired[0].derived("runs"), product(fired[0], enabled))
-        self._enabled[scope], self._trigger[scope], self._resets[scope] = enabled, trigger, resets
+        self._enabled[scope], self._trigger[scope], self._reset[scope] = enabled, trigger, reset
 
         if scope.definition.kernel and (trigger or not is_number(enabled)):
             mend = "It always runs. Let its code read the condition."
@@ -151,9 +178,29 @@ class _Flattener:
                 if not (is_number(value) and value):
                     holds = graph.define(source.variable(f"{source.block} valid"), value)
                     graph.requirements.append(Requirement(holds, f"Its {check.message}."))
+                    self._checks.append((scope, check.condition, holds))
+        for name, expr in steady_arguments(scope.definition):
+            given = Formula.of(expr, scope, source.line)
+            for value in self._expander(source.block, source)(given, given.shape(False)):
+                graph.steady[graph.define(source.variable(f"{source.block} {name}"), value)] = name
         for name in sorted(scope.definition.metrics):
             _, expr, line = scope.definition.metrics[name]
             self._metric(scope, Source(scope.prefix + name, "metric", line), expr)
+
+    def _required_while(
+        self, scope: Scope, condition: sp.Basic, holds: Variable
+    ) -> Variable | None:
+        """A block needs its requirement while it acts, and one on an initial value at the start."""
+        definition, active = scope.definition, self._enabled[scope]
+        for port in definition.ports.values():
+            initial = port.value if port.role in (Role.STATE, Role.OUTPUT) else None
+            if initial is not None and initial.free_symbols & condition.free_symbols:
+                return None
+        if definition.rules and not (definition.equations or definition.derivatives):
+            active = total(
+                *(fired for action in self._actions[scope] for fired in self._fired[action])
+            )
+        return self.graph.define(holds.derived("needed"), active)
 
     def _metric(self, scope: Scope, source: Source, expr: sp.Expr) -> None:
         measures = expr.atoms(Measure)
@@ -199,6 +246,9 @@ class _Flattener:
         enabled = self._enabled[action.scope]
         if is_number(enabled):
             return raw
+        if action.kind != "every" and (reset := self._reset[action.scope]):
+            # As at time 0, what jumps as the subsystem starts afresh is no edge.
+            enabled = when(reset.ends, 0.0, enabled)
         return [graph.define(fired.derived("if enabled"), product(fired, enabled)) for fired in raw]
 
     def _define(self, node: Node) -> None:
@@ -207,19 +257,24 @@ class _Flattener:
             return
         targets: Sequence[Variable] = self.values[node]  # type: ignore[assignment]
         expand, cast = self._expander(node.shown, source), _CASTS.get(node.port.dtype, _same)
+        reset = self._reset[node.scope]
         if role is Role.OUTPUT:
             graph.outputs += targets
         start = self._setting(node, node.value) if node.value and not node.equation else []
         if node.equation:
-            known = len(graph.memories)
+            memories, delays = len(graph.memories), len(graph.delays)
             values = expand(node.equation, node.shape, exact=node.port.size is not None)
-            self._gate_memories(node.scope, len(graph.memories) - known)
+            if isinstance(enabled := self._enabled[node.scope], Variable):
+                gate_memories(graph, len(graph.memories) - memories, enabled, reset)
+                gate_delays(graph, len(graph.delays) - delays, enabled, reset)
             self._connect(node, targets, [cast(value) for value in values])
         elif role not in (Role.STATE, Role.OUTPUT):
             graph.definitions.update(zip(targets, map(cast, start), strict=True))
         else:
             for target, value in zip(targets, start, strict=True):
                 self._hold(target, cast(value), is_output=role is Role.OUTPUT)
+                if role is Role.OUTPUT:
+                    self._reset_output(node.scope, target)
 
         if node.derivative:
             if self._trigger[node.scope]:
@@ -228,7 +283,7 @@ class _Flattener:
                     f"{node.shown!r} is continuous, in a triggered subsystem", mend, source.line
                 )
             for target, value in zip(targets, expand(node.derivative, node.shape), strict=True):
-                rate = _when(self._enabled[node.scope], value, 0.0)
+                rate = when(self._enabled[node.scope], value, 0.0)
                 graph.derivatives[target] = graph.define(target.derived("rate"), rate)
         for action, given in node.updates:
             fired = self._fired[action]
@@ -236,20 +291,18 @@ class _Flattener:
                 expand(action.args[0], node.shape)
             for i, value in enumerate(expand(given, node.shape)):
                 self._update(targets[i], fired[i % len(fired)], cast(value))
-        for reset in self._resets[node.scope] if role is Role.STATE else ():
-            for target in targets if source.kind != "event" else ():
-                self._update(target, reset, graph.initial[target])
+        is_time_of_event = source.kind == "event" and node.path.endswith(".time")
+        if role is Role.STATE and reset and not is_time_of_event:
+            for target in targets:
+                self._update(target, reset.begins, graph.initial[target])
+                self._restarted[target] = reset
 
-    def _gate_memories(self, scope: Scope, count: int) -> None:
-        """While disabled, the newest memories hold like states do. One of the time goes on."""
-        graph, enabled = self.graph, self._enabled[scope]
-        for memory in itertools.islice(
-            reversed(graph.memories), 0 if is_number(enabled) else count
-        ):
-            signal = graph.memories[memory]
-            if graph.definitions[signal] is not graph.time:
-                idle = graph.initial[memory] if self._resets[scope] else memory
-                graph.definitions[signal] = _when(enabled, graph.definitions[signal], idle)
+    def _reset_output(self, scope: Scope, held: Variable) -> None:
+        """What is disabled holds its own outputs until it starts afresh. Those inside it go now."""
+        if outer := self._reset[scope.parent]:
+            self._update(held, outer.begins, self.graph.initial[held])
+        if reset := self._reset[scope]:
+            self._update(held, reset.ends, self.graph.initial[held])
 
     def _connect(self, node: Node, targets: Sequence[Variable], values: Sequence[Value]) -> None:
         """At the border of a triggered or enabled subsystem, signals are held."""
@@ -257,13 +310,17 @@ class _Flattener:
         for target, value in zip(targets, values, strict=True):
             if child and child.trigger and trigger:
                 self._hold(target, 0.0, is_output=True)
+                self._reset_output(node.scope, target)
                 self._update(target, trigger, value)
+                if node.port.role is Role.OUTPUT:
+                    self._results[target] = node.scope
                 continue
             if child and child.enable is not None and node.port.role is Role.OUTPUT:
                 last = target.derived("last")
                 graph.memories[last] = target
                 graph.initial[last] = graph.define(last.derived("initial"), 0.0)
-                value = _when(self._enabled[node.scope], value, last)
+                idle = unless_reset(graph, last, self._reset[node.scope.parent])
+                value = when(self._enabled[node.scope], value, idle)
             if value in graph.delays and isinstance(value, Variable):
                 value.name = target.name
             graph.definitions[target] = value
@@ -290,6 +347,11 @@ class _Flattener:
         )
         self._update(count, fired, total(count, fired))
         self._update(time, fired, graph.time)
+        if self._reset[action.scope]:
+            # The log needs a count that no reset takes back.
+            count = count.derived("in all")
+            self._hold(count, 0.0, is_output=False)
+            self._update(count, fired, total(count, fired))
         graph.events[path] = count
         if action.rule.stops:
             if graph.stopped is None:
@@ -304,7 +366,7 @@ class _Flattener:
         for fired, update in updates:
             value = substitute(graph.definitions[update], {variable: latest})
             step = graph.define(variable.derived("update"), value)
-            latest = graph.define(variable.derived("next"), _when(fired, step, latest))
+            latest = graph.define(variable.derived("next"), when(fired, step, latest))
         if sample:
             graph.samples[variable] = Sample(latest, sample.old)
         else:

@@ -43,12 +43,34 @@ class Edge(NamedTuple):
     guard: Variable
 
 
+class Reset(NamedTuple):
+    """Of a subsystem that forgets everything while it is not `enabled`."""
+
+    enabled: Variable
+    begins: Variable  # 1 at the instant when it is disabled,
+    ends: Variable  # and when it is enabled again.
+
+
 class Delay(NamedTuple):
     signal: Variable
     lag: Variable
     history: Variable
     slope: Variable
     curvature: Variable
+    longest: Variable | None = None
+    enabled: Variable | None = None
+    reset: Reset | None = None
+
+
+class Reading(NamedTuple):
+    """Where a varying delay reads its record. The margins are positive inside a stretch."""
+
+    record: Variable
+    place: Variable
+    lag: Variable
+    margins: tuple[Variable, Variable]
+    output: Variable
+    sources: tuple[Value, Value]  # The delay's input and its history.
 
 
 class Sample(NamedTuple):
@@ -97,6 +119,15 @@ class Graph:
     routes: dict[Variable, str] = field(default_factory=dict)  # The blocks of those loops.
     guesses: dict[Variable, Variable] = field(default_factory=dict)  # That no loop has taken yet.
     requirements: list[Requirement] = field(default_factory=list)
+
+    # Arguments that may be signals. A block's requirement counts while this variable is not 0,
+    # or with None at the start.
+    required_while: dict[Variable, Variable | None] = field(default_factory=dict)
+    watched_requirements: list[Requirement] = field(default_factory=list)
+    broken: Variable | None = None  # The number of the one that ends the run, from 1.
+    steady: dict[Variable, str] = field(default_factory=dict)  # To the name of the argument.
+    readings: dict[Variable, Reading] = field(default_factory=dict)  # By the stretch's mode.
+    clocks_of_delays: dict[Variable, Variable] = field(default_factory=dict)  # Time, or a record.
 
     integrals: set[Variable] = field(default_factory=set)
     peaks: dict[Variable, Variable] = field(default_factory=dict)

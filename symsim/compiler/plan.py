@@ -2,6 +2,7 @@
 
 import collections
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,6 +22,7 @@ from codegen.symbolic.terms import (
 )
 from symsim.compiler.graph import Clock, Graph, Requirement
 from symsim.compiler.switches import Hybrid
+from symsim.compiler.tracing import leaves
 from symsim.errors import mistake
 
 
@@ -46,7 +48,8 @@ class Plan:
     def watched(self) -> list[Variable]:
         guards = [guard.value for guard in self.hybrid.guards]
         delayed = [delay.signal for delay in self.graph.delays.values()]
-        return [*guards, *self.graph.peaks.values(), *delayed]
+        lags = [reading.lag for reading in self.graph.readings.values()]
+        return [*guards, *self.graph.peaks.values(), *delayed, *lags]
 
     @functools.cached_property
     def has_instants(self) -> bool:
@@ -82,10 +85,12 @@ class Plan:
         graph, classify = self.graph, self.hybrid.classify
         if max(map(classify, values)) <= Dependence.HELD:
             return True
-        leaves = self._used_by(values) - graph.definitions.keys()
+        sources: dict[Variable, Sequence[Value]] = {v: [d.signal] for v, d in graph.delays.items()}
+        sources |= {reading.output: reading.sources for reading in graph.readings.values()}
+        others = {v: value for v, value in graph.definitions.items() if v not in sources}
+        found = (leaf for value in values for leaf in leaves(value, others))
         return all(
-            classify(graph.delays[leaf].signal if leaf in graph.delays else leaf) <= Dependence.HELD
-            for leaf in leaves
+            classify(v) <= Dependence.HELD for leaf in found for v in sources.get(leaf, [leaf])
         )
 
     @property

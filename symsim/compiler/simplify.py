@@ -9,6 +9,7 @@ from codegen.symbolic.terms import Term, Value, Variable, substitute, variables
 from symsim.compiler.graph import Graph
 from symsim.compiler.guesses import follow_aliases
 from symsim.compiler.loops import solve_loop
+from symsim.compiler.starts import settle_starts
 from symsim.errors import mistake
 
 
@@ -22,6 +23,7 @@ def simplify(graph: Graph) -> Graph:
         waiting = _settle_all(graph)
     _remove_idle_edges(graph)
     _solve_sampled_loops(graph)
+    settle_starts(graph)
     return graph
 
 

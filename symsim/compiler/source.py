@@ -22,6 +22,7 @@ _IMPORTS = {
     "codegen.native.memory": ["Rows", "gather", "section"],
     "codegen.native.routine": ["compiled"],
     "codegen.native.search": ["search"],
+    "symsim.runtime.events.pieces": ["recall", "stretch_at", "stretch_end"],
     "symsim.runtime.solvers.newton": ["improve", "start_newton"],
     "symsim.runtime.state": ["Frame"],
 }

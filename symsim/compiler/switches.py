@@ -27,8 +27,10 @@ from codegen.symbolic.terms import (
     rewrite,
     variables,
 )
+from symsim.compiler.arguments import check_steady, watch_requirements
+from symsim.compiler.delays import lower_delays, stretch_at
 from symsim.compiler.domains import find_hazards
-from symsim.compiler.graph import Edge, Graph, Sample
+from symsim.compiler.graph import Edge, Graph, Reading, Sample
 
 _CORNERS = (fn.Smaller, fn.Larger, fn.Magnitude)
 _SWITCHES = (fn.Comparison, fn.Sign, fn.Floor, fn.Cell, *_CORNERS)
@@ -130,7 +132,11 @@ class Hybrid:
 
 
 def extract_switches(graph: Graph) -> Hybrid:
+    graph = graph.copy()
+    watch_requirements(graph)
+    lower_delays(graph)
     hybrid = _Extractor(graph.copy()).hybrid
+    check_steady(graph, hybrid.classify)
     hybrid.modes = [variable for variable in hybrid.graph.initial if variable not in graph.initial]
     return hybrid
 
@@ -150,6 +156,8 @@ class _Extractor:
 
         continuous = [*graph.derivatives.values(), *graph.peaks.values(), *graph.memories.values()]
         continuous += [delay.signal for delay in graph.delays.values()]
+        for stretch, reading in graph.readings.items():
+            continuous += self._follow(stretch, reading)
         continuous += [edge.guard for edge in graph.edges.values()]
         continuous += itertools.chain(*graph.realtime.waking.values()) if graph.realtime else []
         continuous += [graph.implicit[v] for v in graph.memories.values() if v in graph.implicit]
@@ -303,6 +311,16 @@ class _Extractor:
             guard = self._watch(inside, self._held(inside.derived("side"), lambda old: 1.0))
             self.hybrid.detectors.append((cell, guard))
         return self._held(cell, lambda old: _operation(node)(value))
+
+    def _follow(self, stretch: Variable, reading: Reading) -> tuple[Variable, ...]:
+        """Hold the stretch of the past that a varying delay reads. Returns its guards."""
+        hybrid, record, place, margins = self.hybrid, reading.record, reading.place, reading.margins
+        guards = [self._watch(v, self._held(v.derived("side"), lambda old: 1.0)) for v in margins]
+        hybrid.deciders.append(place)
+        hybrid.detectors += [(stretch, guard) for guard in guards]
+        live = stretch_at(record, place, guards[0].arrived, hybrid.horizon, self.graph.time)
+        self._held(stretch, lambda old: live)
+        return margins
 
     def _detect(self, fired: Variable, edge: Edge, compared: Value | None) -> None:
         graph, guard = self.graph, edge.guard

@@ -18,6 +18,10 @@ def explain(plan: Plan, run: Run) -> str:
     code, index, when = int(run.status), int(run.culprit), f"t = {failure_time(run):.10g}"
     if index < 0 and plan.graph.realtime:
         return task_failures.explain(plan.graph.realtime, run.link.worlds[0])
+    if code == status.INVALID_PARAMETER and index >= len(plan.requirements):
+        holds, message = plan.graph.watched_requirements[index - len(plan.requirements)]
+        since = max(run.t - plan.graph.resolution, 0.0)
+        return f"From t = {round(since, 15):.8g} its signals do not suit {holds.source}. {message}"
     if code == status.INVALID_PARAMETER:
         holds, message = plan.requirements[index]
         return f"These parameters do not suit {holds.source}. {message}"

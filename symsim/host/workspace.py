@@ -13,22 +13,22 @@ from symsim.compiler.plan import Plan
 from symsim.compiler.source import Program
 from symsim.host import solvers, worlds
 from symsim.host.code import MachineCode
+from symsim.host.history import FIRST_HISTORY, make_history
 from symsim.host.listener import Listener
 from symsim.host.options import Settings
 from symsim.host.solvers import METHODS, STIFF, Method
 from symsim.runtime import state, status
-from symsim.runtime.events import history
+from symsim.runtime.events.pieces import PIECE_ROWS
 from symsim.runtime.solvers import linear
 from symsim.runtime.ticks import Clock
 
-FIRST_HISTORY = 512
 CALL_SECONDS = 0.05
 _DIRECTIONS = {"rises": 1, "falls": -1, "crosses": 2}
 
 
 def rows_per_lane(plan: Plan, program: Program) -> int:
     """Roughly, for choosing the number of lanes."""
-    delays = FIRST_HISTORY * history.PIECE_ROWS * len(plan.graph.delays)
+    delays = FIRST_HISTORY * PIECE_ROWS * len(plan.graph.delays)
     return 50 * len(plan.states) + program.work_rows + 3 * len(plan.held) + delays
 
 
@@ -60,7 +60,7 @@ class Workspace:
             model=state.Equations(width),
             parts=state.Parts(width),
             watch=self._watch(),
-            history=self._history(),
+            history=make_history(graph, width, self._lanes),
             timeline=timeline,
             link=link,
             output=self._output(),
@@ -77,6 +77,7 @@ class Workspace:
             f=block(self._slopes, 0, n),
             **{name: self._rows(n) for name in ("x", "x_end", "stage", "errors")},
         )
+        self.run.frame.history = self.run.history
         self._advance = code.part("main loop", width)["advance"]
         if not code.jit:
             # Like machine code, it must compute on through infinities and NaN.
@@ -138,20 +139,6 @@ class Workspace:
             },
         )
 
-    def _history(self) -> state.History:
-        delays = len(self.plan.graph.delays)
-        capacity = FIRST_HISTORY if delays else 0
-        return state.History(
-            self.width,
-            delays=delays,
-            capacity=capacity,
-            lags=self._rows(delays),
-            spans=self._rows(2 * capacity),
-            pieces=self._rows(history.PIECE_ROWS * delays * capacity),
-            taps=state.Tap.zeros(delays * self.width),
-            **{name: self._lanes() for name in ("oldest", "newest", "step_start")},
-        )
-
     def _timeline(self) -> state.Timeline:
         plan, graph = self.plan, self.plan.graph
         rate = 1 / graph.resolution
@@ -166,6 +153,7 @@ class Workspace:
             alarms=self._rows(len(plan.hybrid.alarms)),
             settles=plan.settles,
             stop_row=plan.held.index(graph.stopped) if graph.stopped else -1,
+            broken_row=plan.held.index(graph.broken) if graph.broken else -1,
         )
 
     def _output(self) -> state.Output:

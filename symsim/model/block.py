@@ -62,7 +62,10 @@ class Field(Operand):
 
 
 class Parameter(Field):
-    """A number, vector or matrix that is fixed during a run. With no default it must be given."""
+    """A number, vector or matrix. With no default it must be given.
+
+    It may be given a signal. As an initial value, that is read at time 0 and at each reset.
+    """
 
     role = Role.CONSTANT
 
@@ -171,7 +174,10 @@ class Block(WithFields, Recorded):
         return {}
 
     def requirements(self) -> Mapping[str, Any]:
-        """Conditions that the parameters must meet, each under the words that state it."""
+        """Conditions that the parameters must meet, each under the words that state it.
+
+        One that signals take part in is watched during the run.
+        """
         return {}
 
 

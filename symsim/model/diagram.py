@@ -112,7 +112,7 @@ class Diagram:
             Run it only while this condition holds, or this signal is positive. Otherwise its
             states and outputs are held.
         reset
-            Return its states to their initial values when it is disabled.
+            Forget everything when it is disabled, so that it starts afresh when it is enabled.
         period, offset
             When a component's `on_step` runs.
         index

@@ -83,7 +83,7 @@ class Derivative(Opaque):
 
 
 class Delayed(Opaque):
-    """``Delayed(signal, lag, history)``."""
+    """``Delayed(signal, lag, history)``, perhaps with the longest lag as a fourth."""
 
 
 class Previous(Opaque):

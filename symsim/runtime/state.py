@@ -33,6 +33,7 @@ class Frame(Struct):
     memory: Annotated[Rows, By("memories")]  # Values from the end of the last step.
     fired: Scratch[Rows]  # 1 for each clock that ticks now.
     delayed: Scratch[Rows]  # Value, slope and curvature of each delayed signal.
+    history: Setting["History"]  # For the delays that vary.
     peaks: Annotated[Rows, By("peaks")]  # Then the figures of tasks that metrics use.
     # What rounding and the absolute tolerance amount to in each state.
     noise: Annotated[Rows, By("states")]
@@ -71,7 +72,7 @@ class Solver(Struct):
 
 
 class Watch(Struct):
-    """Signals followed inside each step: guards, then peaks, then the inputs of delays."""
+    """Signals followed inside each step: guards, peaks, inputs of delays, and varying delays."""
 
     guards: Setting[int]
     peaks: Setting[int]
@@ -110,7 +111,8 @@ class History(Struct):
     longest: Setting[Lanes]
     stride: State[Lanes]
     retries: State[Lanes]
-    lags: Setting[Rows]
+    clocks: Setting[Ints]  # Which time each delay goes by; see `pieces`.
+    lags: Setting[Rows]  # Of a delay that varies, the longest.
     spans: Annotated[Rows, Special()]
     pieces: Annotated[Rows, Special()]
     oldest: Annotated[Ints, Special()]
@@ -131,6 +133,7 @@ class Timeline(Struct):
     alarms: Scratch[Rows]
     settles: Setting[int]  # Whether an update can call for another round at the same instant.
     stop_row: Setting[int]  # The held value that ends the run, or -1.
+    broken_row: Setting[int]  # The one that numbers a requirement which signals break, or -1.
 
 
 class Occurrence(Record):

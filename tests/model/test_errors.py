@@ -70,8 +70,8 @@ MISTAKES = {
     "figure of the whole run": lambda m, x: m.output("y", ss.final(x)),
     "can only set states": lambda m, x: m.when("e", ss.rises(x), {x.u: 1}),
     "The trigger of event 'e'.*ss.rises": lambda m, x: m.when("e", x > 1),
-    "initial value of 'i' changes with time": lambda m, x: m.connect(
-        0, m.add("i", blocks.Integrator(x))
+    "period or offset of 'i' changes with time": lambda m, x: m.connect(
+        0, m.add("i", blocks.SampleHold(1 + x))
     ),
     "vector of 2 meets a vector of 3": lambda m, x: m.connect(
         [1, 2, 3], m.add("g", blocks.Gain([1, 2]))

@@ -81,7 +81,7 @@ class TangentBuilder:
     def delayed(self, variable: Variable, lag: Variable) -> Delay:
         """Make it the output of a delay, whose signal and history are left to be defined."""
         parts = [variable.derived(part) for part in ("signal", "history", "slope", "bend")]
-        delay = self.graph.delays[variable] = Delay(parts[0], lag, *parts[1:])
+        delay = self.graph.delays[variable] = Delay(parts[0], lag, parts[1], parts[2], parts[3])
         self.hybrid.dependence |= dict.fromkeys([variable, *parts[2:]], Dependence.GENERAL)
         self._delayed.add(variable)
         return delay

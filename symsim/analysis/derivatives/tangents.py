@@ -37,6 +37,7 @@ from symsim.analysis.derivatives.causes import Causes
 from symsim.analysis.derivatives.reach import Reach, sloped_variables
 from symsim.analysis.errors import no_derivative
 from symsim.analysis.subject import elements
+from symsim.compiler.delays import varying_delays
 from symsim.compiler.graph import Edge, Graph, Named
 from symsim.compiler.simplify import delay_rates
 from symsim.compiler.switches import Hybrid, Switch, extract_switches
@@ -69,6 +70,9 @@ class Tangents:
     def __call__(self, equations: Graph) -> Hybrid:
         if equations.realtime:
             what = "The model has tasks, whose code and timing have no derivatives"
+            raise no_derivative(what, USE_DIFFERENCES)
+        for delayed in varying_delays(equations)[:1]:
+            what = f"{delayed.source} has a delay or a history that varies, or can be disabled"
             raise no_derivative(what, USE_DIFFERENCES)
         graph = equations.copy()
         wanted = [v for s in self.signals for v in elements(graph.signals, s, "signal").values()]

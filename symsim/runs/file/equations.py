@@ -15,7 +15,7 @@ from symsim.model.expressions import element_names
 from symsim.runs.file import fields
 from symsim.runtime import status
 from symsim.runtime.events.clocks import NEVER
-from symsim.runtime.events.history import PIECE_ROWS
+from symsim.runtime.events.pieces import PIECE_ROWS
 from symsim.runtime.roles import By, Role, carried
 from symsim.runtime.state import Run, Tap
 from symsim.runtime.ticks import Clock

@@ -95,6 +95,9 @@ def plan_next(run: Run) -> None:
     run.next_instant = where(run.due, earliest, run.next_instant)
     run.due &= run.running & (earliest <= run.frame.horizon)
     run.running &= run.due | ~run.link.halted
+    if timeline.broken_row >= 0:
+        broken = run.frame.held[timeline.broken_row]
+        fail(run, broken > 0.0, status.INVALID_PARAMETER, run.check_count + broken - 1.0)
     if timeline.stop_row >= 0:
         run.running &= run.due | ~(run.frame.held[timeline.stop_row] > 0.0)
 
