@@ -222,6 +222,7 @@ class Simulator:
             self.interrupted = sweep.dataset()
             raise
         sweep.warn_of_partial_failures()
+        sweep.warn_of_tiny_states()
         return sweep.dataset()
 
     def replay(

@@ -23,6 +23,7 @@ from codegen.symbolic.terms import (
 from symsim.compiler.graph import Clock, Graph, Requirement
 from symsim.compiler.switches import Hybrid
 from symsim.compiler.tracing import leaves
+from symsim.compiler.unforced import unforced_rows
 from symsim.errors import mistake
 
 
@@ -54,6 +55,18 @@ class Plan:
     @functools.cached_property
     def has_instants(self) -> bool:
         return bool(self.held or self.clocks or self.watched or self.graph.successors)
+
+    @functools.cached_property
+    def has_live_corners(self) -> bool:
+        """Whether the rates have a switch that cannot be frozen during a step."""
+        live = (
+            self._used_by(list(self.graph.derivatives.values())) & self.hybrid.fully_frozen.keys()
+        )
+        return bool(self.states and (self.graph.implicit or live))
+
+    @functools.cached_property
+    def unforced_rows(self) -> list[int]:
+        return unforced_rows(self.graph, self.states, self.linear_count)
 
     @property
     def counts_ticks(self) -> bool:

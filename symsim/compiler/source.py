@@ -13,6 +13,7 @@ from codegen.symbolic.printer import PRIMITIVES, Data, comment
 from codegen.symbolic.schedule import Place, Statement
 from codegen.symbolic.terms import Term, Value, Variable, product, variables
 from symsim.compiler.loop_source import write_loops
+from symsim.compiler.pace import Pace
 from symsim.compiler.plan import Plan
 from symsim.compiler.simplify import delay_rates
 from symsim.runtime.events.probes import NOISE
@@ -120,6 +121,7 @@ class _Writer:
             self._instant()
         if plan.watched:
             self._watch()
+        self._paces(rates)
         if graph.memories:
             self._add(
                 "remember",
@@ -185,6 +187,26 @@ class _Writer:
         values = [each for v in self.plan.watched for each in (v, rate(v), noise(v))]
         purpose = "Value, rate and uncertainty of guards, peaks and delayed signals, where x' = v."
         self._add("watch", purpose, _outputs(values), directed=True)
+
+    def _paces(self, rates: list[Variable]) -> None:
+        graph = self.graph
+        known: dict[Variable, Value] = {graph.time: 1.0, **self.direction, **delay_rates(graph)}
+        of_direction = dict(zip(self.direction.values(), rates, strict=True))
+
+        def leaf(variable: Variable) -> Value:
+            is_rate = variable in of_direction
+            return rate(of_direction[variable]) if is_rate else known.get(variable, 0.0)
+
+        rate = Differentiation(self.flow, leaf, "dot")
+        pace, delayed = Pace(self.plan, self.flow, rate), [d.signal for d in graph.delays.values()]
+        scanned = [*(guard.value for guard in self.plan.hybrid.guards), *graph.peaks.values()]
+        for name, what, signals in (
+            ("pace", "rates and delayed signals", [*rates, *delayed]),
+            ("watch_pace", "guards and peaks", scanned),
+        ):
+            if (fastest := pace.fastest(signals)) != 0.0:
+                purpose = f"How fast the {what} swing, in radians per second, where x' = v."
+                self._add(name, purpose, _outputs([fastest]), directed=True)
 
     def _tangent(self, rates: list[Variable]) -> None:
         seeds: dict[Variable, Value] = {self.graph.time: self.time_rate, **self.direction}

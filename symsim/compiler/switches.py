@@ -27,10 +27,12 @@ from codegen.symbolic.terms import (
     rewrite,
     variables,
 )
+from symsim.compiler.angles import spell_out_wraps
 from symsim.compiler.arguments import check_steady, watch_requirements
 from symsim.compiler.delays import lower_delays, stretch_at
 from symsim.compiler.domains import find_hazards
 from symsim.compiler.graph import Edge, Graph, Reading, Sample
+from symsim.compiler.live import freeze_in_rates
 
 _CORNERS = (fn.Smaller, fn.Larger, fn.Magnitude)
 _SWITCHES = (fn.Comparison, fn.Sign, fn.Floor, fn.Cell, *_CORNERS)
@@ -135,8 +137,10 @@ def extract_switches(graph: Graph) -> Hybrid:
     graph = graph.copy()
     watch_requirements(graph)
     lower_delays(graph)
-    hybrid = _Extractor(graph.copy()).hybrid
+    hybrid = _Extractor(spell_out_wraps(graph)).hybrid
     check_steady(graph, hybrid.classify)
+    jumping = {switch.owner for switch in hybrid.switches if switch.jumps}
+    freeze_in_rates(hybrid.graph, {v: f for v, f in hybrid.fully_frozen.items() if v in jumping})
     hybrid.modes = [variable for variable in hybrid.graph.initial if variable not in graph.initial]
     return hybrid
 

@@ -6,12 +6,15 @@ import pickle
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from symsim.compiler import pipeline
 from symsim.host.catalogue import make_catalogue, make_directory
 from symsim.host.code import MachineCode
 from symsim.host.options import Settings, check_solver
 from symsim.host.parameters import Parameters
 from symsim.host.pickling import pack
+from symsim.host.sizes import warn_of_tiny_states
 from symsim.host.solvers import STIFF
 from symsim.host.workspace import Workspace
 from symsim.model.definition import Definition
@@ -31,6 +34,8 @@ class Build:
             else:
                 graph = pipeline.derive(model, resolution, promoted)
                 self.plan, self.program = pipeline.generate(graph)
+        # The states that an analysis adds have no size that a user could know of.
+        self._checks_sizes = not isinstance(model, pipeline.Extended)
         self.code = MachineCode(graph.name, self.program.source, jit)
         if graph.realtime:
             # Now, so that a mistake in a task shows at once.
@@ -55,6 +60,11 @@ class Build:
         """Of the run in its first lane."""
         names, run = self._directory, workspace.run
         return Schedule(names, run.link.worlds[0], float(run.t)) if names else None
+
+    def warn(self, doubts: np.ndarray | None, settings: Settings, runs: int = 1) -> None:
+        """Of the states that were too small for the tolerance."""
+        if doubts is not None and self._checks_sizes:
+            warn_of_tiny_states(self.plan, doubts, settings.atol, runs)
 
     def solver_name(self, settings: Settings, turned_stiff: bool) -> str:
         linear, count = self.plan.linear_count, len(self.plan.states)

@@ -11,7 +11,7 @@ from codegen.native.memory import Pointers, Rows, block
 from symsim.checks import check_memory, memory_limit
 from symsim.compiler.plan import Plan
 from symsim.compiler.source import Program
-from symsim.host import solvers, worlds
+from symsim.host import sizes, solvers, worlds
 from symsim.host.code import MachineCode
 from symsim.host.history import FIRST_HISTORY, make_history
 from symsim.host.listener import Listener
@@ -61,13 +61,17 @@ class Workspace:
             parts=state.Parts(width),
             watch=self._watch(),
             history=make_history(graph, width, self._lanes),
+            sizes=sizes.make_sizes(plan, width),
             timeline=timeline,
             link=link,
             output=self._output(),
             cases=state.Cases(width, in_lane=self._lanes()),
             linear_count=self.linear_count,
             has_instants=plan.has_instants,
-            has_live_corners=bool(graph.implicit) and n > 0,
+            has_live_corners=plan.has_live_corners,
+            has_pace="pace" in program.functions,
+            has_watch_pace="watch_pace" in program.functions,
+            pace=self._rows(1),
             check_count=len(plan.requirements),
             starts_stiff=is_stiff and n > 0,
             stiff_exponent=-1 / self._stiff.error_order,

@@ -13,6 +13,7 @@ from symsim.host import failures
 from symsim.host.build import Build, Compiled
 from symsim.host.options import Options, Settings, report_times, stream_key
 from symsim.host.progress import Progress
+from symsim.host.sizes import take_doubts
 from symsim.results.result import Result
 from symsim.results.signals import Recording, Selection
 from symsim.runtime import status
@@ -44,6 +45,7 @@ class Runner:
         self.traces = np.empty((len(selection.rows), len(times)))
         self.is_reusable = self.traces.size <= MOST_VALUES_KEPT
         self.interrupted: Result | None = None
+        self.warns = True
         self.workspace = workspace = build.borrow(1, logs=True)
         # With a log, a `Result` works out the count of misses by itself. A dataset does not.
         workspace.prepare(
@@ -81,9 +83,16 @@ class Runner:
             raise
         finally:
             bar.close()
+        doubts = take_doubts(run)
+        if self.warns:
+            build.warn(doubts, self._settings)
         if code := self._statuses[0]:
             message, when = failures.explain(build.plan, run), failures.failure_time(run)
             raise SimulationError(message, status.NAMES[code], when, self.result())
+
+    def _solver_name(self) -> str:
+        run, (plain, stiff) = self.workspace.run, self._solvers
+        return stiff if run.is_stiff else f"{stiff} and back" if run.was_stiff else plain
 
     def result(self) -> Result:
         run, graph = self.workspace.run, self._graph
@@ -97,7 +106,7 @@ class Runner:
             self._metrics.tolist(),
             _event_times(run, len(graph.events)) if graph.events else [],
             self._values,
-            self._solvers[bool(run.is_stiff)],
+            self._solver_name(),
             int(run.steps),
             self._seed,
             self._build.schedule(self.workspace) if graph.realtime else {},
@@ -178,7 +187,7 @@ def _last_event(build: Build, params: Mapping[str, Any], options: Options) -> fl
     options = options.checked(build.catalogue)._replace(record=[], jumps=False, logs=False)
     settings = dataclasses.replace(options.settings(build.plan, build.solver, 0.0), stop=longest)
     runner = Runner(build, settings, np.zeros(0), options)
-    lanes = runner.workspace.run.link.worlds
+    lanes, runner.warns = runner.workspace.run.link.worlds, False
     for world in lanes:
         world.halts_when_idle = 1
     runner.workspace.silence(NEVER)

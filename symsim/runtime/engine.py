@@ -8,6 +8,7 @@ from symsim.runtime.common import fail, fail_unless_finite, fill, set_time
 from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.events.probes import FIRST_STRIDE
 from symsim.runtime.kernel.listening import STOPPED
+from symsim.runtime.solvers.sizes import count_doubts, start_sizes
 from symsim.runtime.solvers.stepping import step
 from symsim.runtime.state import Run, Watch
 
@@ -44,6 +45,7 @@ def _start(run: Run) -> None:
     run.last_ideal = run.next_instant = run.timeline.tick_time[0] = inf
     run.stale, run.rejected, run.moving = True, False, False
     run.is_stiff = run.starts_stiff != 0
+    run.was_stiff, run.keeps_exact, run.calm = False, False, 0.0
     run.due = run.running & (run.has_instants != 0)
     run.model.initialise(frame, run.x, run.setup)
     first_check = len(run.setup) - run.check_count
@@ -53,6 +55,7 @@ def _start(run: Run) -> None:
     fill(frame.peaks, -inf)
     fill(frame.arrived, nan)
     _reset_watch(run.watch)
+    start_sizes(run)
     if run.timeline.clock_count:
         run.parts.start_clocks(run)
     if run.history.delays:
@@ -77,13 +80,14 @@ def _collect(run: Run) -> None:
     for k in range(metrics):
         output.metric_rows[k] = where(run.status == status.OK, output.metric_rows[k], nan)
     column = scratch(2, run.t)
-    column[0], column[1] = run.status, where(run.is_stiff, 1.0, 0.0)
+    column[0], column[1] = run.status, where(run.is_stiff | run.was_stiff, 1.0, 0.0)
     for lane in range(min(lane_count(run.t), cases.count - cases.first)):
         case = cases.in_lane[lane]
         output.statuses[case] = int(column[0, lane])
         cases.stiff_count += int(column[1, lane])
         for k in range(metrics):
             output.metrics[case * metrics + k] = output.metric_rows[k, lane]
+    count_doubts(run)
     cases.first += lane_count(run.t)
     cases.loaded = 0
 

@@ -60,6 +60,8 @@ class Equations(Struct):
     linear: DirectedFunction
     tangent: DirectedFunction
     watch: DirectedFunction
+    pace: DirectedFunction
+    watch_pace: DirectedFunction
     instant: ModelFunction
     remember: ModelFunction
     inputs: ModelFunction
@@ -92,6 +94,19 @@ class Watch(Struct):
     excursion: Annotated[Rows, By("guards")]
     stalls: Annotated[Rows, By("guards")]
     last_progress: State[Lanes]
+
+
+class Sizes(Struct):
+    """What shows whether a state is too small for the absolute tolerance."""
+
+    any_tiny: State[Mask]  # Whether one has been so far. Only then are the next three kept up.
+    highest: Annotated[Rows, By("states")]
+    lowest: Annotated[Rows, By("states")]
+    worst_error: Annotated[Rows, By("states")]  # Of a step, as a share of the tolerance.
+    unforced: Setting[Ints]  # The states that can grow only by multiplying.
+    any_growing: State[Mask]
+    growth: Annotated[Rows, By("states")]  # The relative rate at which it grew while tiny.
+    doubts: Scratch[Ints]  # Counts of runs, by state and kind.
 
 
 class Tap(Record):
@@ -260,6 +275,7 @@ class Run(Struct):
     stiff_solver: Scratch[Solver]
     watch: Part[Watch]
     history: Part[History]
+    sizes: Part[Sizes]
     timeline: Part[Timeline]
     output: Scratch[Output]
     cases: Scratch[Cases]
@@ -274,6 +290,8 @@ class Run(Struct):
     linear_count: Setting[int]  # The leading states, which advance exactly.
     has_instants: Setting[int]
     has_live_corners: Setting[int]
+    has_pace: Setting[int]
+    has_watch_pace: Setting[int]
     check_count: Setting[int]
     starts_stiff: Setting[int]
     detects_stiffness: Setting[int]
@@ -294,7 +312,10 @@ class Run(Struct):
     due: State[Mask]  # At an instant that has not been dealt with.
     stale: State[Mask]  # `f` is not the derivative at `x`.
     is_stiff: State[Mask]
+    was_stiff: State[Mask]  # And has gone back since.
+    keeps_exact: State[Mask]  # The linear part, while the rest is stiff.
     stiffness: State[Lanes]
+    calm: State[Lanes]  # Counts the stiff solver's steps that did not need it.
     status: Scratch[Lanes]
     culprit: Scratch[Lanes]
     steps: State[Lanes]
@@ -309,6 +330,9 @@ class Run(Struct):
     moving: Scratch[Mask]
     rejected: State[Mask]
     limited: Scratch[Mask]  # By stability rather than by accuracy.
+    linear_limited: Scratch[Mask]
+    fastest_mode: Scratch[Lanes]  # A bound on the eigenvalues, from the stiff solver.
+    pace: Scratch[Rows]
     error: Scratch[Lanes]
     errors: Scratch[Rows]
     x_end: Scratch[Rows]

@@ -15,7 +15,7 @@ import numpy as np
 from symsim.errors import SymsimError, refusal
 from symsim.host.build import Build
 from symsim.sweeps.backlog import Backlog
-from symsim.sweeps.job import Job, Outcome
+from symsim.sweeps.job import Job, Outcome, Tally
 from symsim.sweeps.memory import VALUES_IN_CHUNK
 from symsim.sweeps.work import Work
 
@@ -39,7 +39,7 @@ class Order(NamedTuple):
 
 class Report(NamedTuple):
     outcome: Outcome
-    stiff_runs: int
+    tally: Tally
     seconds: float
     path: tuple[int, str]
 
@@ -95,9 +95,9 @@ def _run_chunk(order: Order, values: np.ndarray, seeds: np.ndarray) -> Report:
         workspace = job.workspace(build, path[0])
     started, outcome = time.perf_counter(), job.blank(len(seeds))
     # Copies, since what comes off the wire may be read-only or out of line.
-    stiff_runs = job.compute(build, workspace, values.copy(), seeds.copy(), outcome, _stopper())
+    tally = job.compute(build, workspace, values.copy(), seeds.copy(), outcome, _stopper())
     build.give_back(workspace, logs=False)
-    return Report(outcome, stiff_runs, time.perf_counter() - started, path)
+    return Report(outcome, tally, time.perf_counter() - started, path)
 
 
 class Dispatcher:
@@ -163,7 +163,7 @@ class Dispatcher:
     def _collect(self, future: Any) -> int:
         report, chunk = future.result(), self._flying.pop(future)
         future.release()
-        self._work.sink.keep(chunk, report.outcome, report.stiff_runs)
+        self._work.keep(chunk, report.outcome, report.tally)
         self.path = report.path
         # It grows by steps, since the first runs may be far quicker than the rest.
         fitting = len(chunk) * CHUNK_SECONDS / max(report.seconds, 1e-6)

@@ -9,6 +9,7 @@ import numpy as np
 from codegen.native.target import this_machine
 from symsim.host.build import Build
 from symsim.host.options import Settings
+from symsim.host.sizes import take_doubts
 from symsim.host.workspace import Workspace, rows_per_lane
 from symsim.runs.course import Origin
 from symsim.runtime import status
@@ -27,6 +28,13 @@ class Outcome(NamedTuple):
     metrics: np.ndarray
     traces: np.ndarray
     jobs: np.ndarray  # Without columns, unless logs are kept.
+
+
+class Tally(NamedTuple):
+    """What is counted over some runs, and not kept for each."""
+
+    stiff_runs: int
+    doubts: np.ndarray | None  # By state and kind.
 
 
 @dataclass(frozen=True)
@@ -89,10 +97,10 @@ class Job:
         seeds: np.ndarray,
         outcome: Outcome,
         pause: Callable[[], None],
-    ) -> int:
-        """Fill `outcome`, and return how many runs turned stiff. With logs it is one run."""
+    ) -> Tally:
+        """Fill `outcome`. With logs it is one run."""
         workspace.load(self.swept, values, seeds, outcome[:3])
         workspace.finish(pause)
         if self.logs and (schedule := build.schedule(workspace)):
             outcome.jobs[0, 0] = schedule["jobs"]
-        return int(workspace.run.cases.stiff_count)
+        return Tally(int(workspace.run.cases.stiff_count), take_doubts(workspace.run))

@@ -110,7 +110,8 @@ class Sweep:
             attrs["record"] = hashlib.sha256(recorded).hexdigest()
             sink = StoreSink(store, self._layout, self._design, attrs, self._compiled.fingerprints)
         first_seed = stream_key(self._options.seed) + self._options.replica
-        self._sink, self._work = sink, Work(self._job, self._design, first_seed, sink)
+        doubts = np.zeros((len(self._build.plan.states), 2), np.int64)
+        self._sink, self._work = sink, Work(self._job, self._design, first_seed, sink, doubts)
 
     def on_threads(self, threads: int) -> None:
         backlog, width = Backlog(self._sink.missing), self._path[0]
@@ -165,6 +166,9 @@ class Sweep:
             "threads": self._threads,
         }
         return xarray.Dataset(columns, coords, attrs)
+
+    def warn_of_tiny_states(self) -> None:
+        self._build.warn(self._work.doubts, self._job.settings, self._design.count)
 
     def warn_of_partial_failures(self) -> None:
         """Where only some replicas fail, xarray's mean would look sound and be biased."""

@@ -79,9 +79,9 @@ class Team:
 
         while chunk := self._next_chunk(workspace.width):
             inputs, outcome = self._work.inputs(chunk), sink.room(chunk)
-            stiff_runs = self._work.job.compute(self._build, workspace, *inputs, outcome, pause)
+            tally = self._work.job.compute(self._build, workspace, *inputs, outcome, pause)
             with self._lock:
-                sink.keep(chunk, outcome, stiff_runs)
+                self._work.keep(chunk, outcome, tally)
             pause()
             finished += len(chunk)
 

@@ -17,7 +17,7 @@ from symsim.runtime import status
 from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.events.pieces import PIECE_ROWS
 from symsim.runtime.roles import By, Role, carried
-from symsim.runtime.state import Run, Tap
+from symsim.runtime.state import Run, Sizes, Tap
 from symsim.runtime.ticks import Clock
 
 # The compiler makes these for the switches. They are worked out anew if its code has changed.
@@ -93,8 +93,11 @@ def describe(workspace: Workspace) -> dict[str, Any]:
 def rebuild(saved: Mapping[str, Any], workspace: Workspace) -> None:
     """A variable that a block has gained since the file was written keeps its initial value."""
     run, tables = workspace.run, members(workspace.plan)
+    # An older file does not say how large its states have been, so none counts as tiny.
+    solver = {"sizes": {"any_tiny": False}, **saved["solver"]}
+    lacking = () if "sizes" in saved["solver"] else carried(Sizes)
     for name, part in _structs(run).items():
-        fields.fill(part, type(part), saved["solver"][name])
+        fields.fill(part, type(part), solver[name])
     _check(workspace)
     _rebuild_clocks(saved["clocks"], tables.pop("clocks"), run)
     has_same_switches = saved["code"] in (None, _code_digest(workspace)) and all(
@@ -103,7 +106,7 @@ def rebuild(saved: Mapping[str, Any], workspace: Workspace) -> None:
     for table in (table for table in tables if has_same_switches or table not in SWITCHES):
         fields.require_known(saved[table], tables[table])
         for key, column in _columns(run, table):
-            for name, entry in saved[table].items():
+            for name, entry in () if key in lacking else saved[table].items():
                 column[tables[table][name]] = as_array(entry[key], float, column.shape[1:])
     if run.history.delays:
         _rebuild_history(saved["history"], workspace)

@@ -89,6 +89,9 @@ def locate(run: Run, searching: Mask, start: Lanes, end: Lanes) -> Lanes:
         low = where(searching & ~crossed, theta, low)
         high = where(searching & crossed, theta, high)
         nudge = where(abs(guess - theta) <= nudge, 2.0 * nudge, nudge)
+        # Near time 0, a crossing early in the interval can be told apart more finely than its end.
+        finer = minimum(4.0 * resolution(run, high) / width, 1.0)
+        width, nudge = finer * width, finer * nudge
         searching &= high - low > 2.0 * width
         tries += 1
     return high

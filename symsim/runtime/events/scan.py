@@ -1,15 +1,17 @@
 """Walks along an accepted step in intervals short enough that no crossing or peak can hide."""
 
-from codegen.native.lanes import Lanes, Mask, any_lane, maximum, minimum, nan, spread, where
+from codegen.native.lanes import Lanes, Mask, any_lane, inf, maximum, minimum, nan, spread, where
 from codegen.native.memory import Rows
 from codegen.native.routine import compiled
 from symsim.runtime.common import copy_where, set_time, state_at
 from symsim.runtime.events.guards import count_stalls, judge_guards, locate, note_interval, rearm
 from symsim.runtime.events.peaks import judge_peaks, note_peaks
 from symsim.runtime.events.probes import observe, probe, resolution
+from symsim.runtime.solvers.pace import OVERSHOOT, longest_step
 from symsim.runtime.state import Run
 
-NEAR_AN_END = 1e-3  # Of a step.
+NEAR_THE_END = 1e-3  # Of a step.
+AT_THE_START = 1e-9
 MOST_INTERVALS = 500  # Then the step is cut short, so that the engine can answer Ctrl-C.
 
 
@@ -23,14 +25,24 @@ def _cut_step(run: Run, cut: Mask, theta: Lanes) -> None:
 
 @compiled
 def _take_again(run: Run, crossing: Mask, theta: Lanes) -> Mask:
-    """A corner inside a loop that Newton's method solves cannot be frozen, and so spoils the
-    dense output of a step that passes it. Such a step is taken again, only just past it."""
-    is_inside = (theta > NEAR_AN_END) & (theta < 1.0 - NEAR_AN_END)
+    """A corner under a root, or in a loop that Newton's method solves, cannot be frozen. It spoils
+    the dense output of a step that passes it, so such a step is taken again, only just past it."""
+    earliest = maximum(AT_THE_START, 1e3 * resolution(run, theta))
+    is_inside = (theta > earliest) & (theta < 1.0 - NEAR_THE_END)
     again = crossing & is_inside & (run.has_live_corners != 0 and run.fixed_step == 0.0)
-    run.h = where(again, (theta + 0.1 * NEAR_AN_END * theta) * run.dt, run.h)
+    run.h = where(again, (theta + 0.1 * NEAR_THE_END * theta) * run.dt, run.h)
     run.rejected |= again
     run.moving &= ~again
     return again
+
+
+@compiled
+def _longest_interval(run: Run) -> Lanes:
+    """For the pace of the guards and peaks at the latest probe."""
+    if not run.has_watch_pace:
+        return spread(inf, run.t)
+    run.model.watch_pace(run.frame, run.stage, run.watch.rate, run.pace)
+    return longest_step(run)
 
 
 @compiled
@@ -38,14 +50,16 @@ def scan(run: Run) -> None:
     watch = run.watch
     scanning, reached, intervals = run.moving, spread(0.0, run.t), 0
     probe(run, reached, watch.left)
+    longest = _longest_interval(run)
     while any_lane(scanning) and intervals < MOST_INTERVALS:
         shortest = 4.0 * resolution(run, reached)
-        end = minimum(reached + maximum(watch.stride / run.dt, shortest), 1.0)
+        end = minimum(reached + maximum(minimum(watch.stride, longest) / run.dt, shortest), 1.0)
         span = (end - reached) * run.dt
         probe(run, 0.5 * (reached + end), watch.middle)
         probe(run, end, watch.right)
         resolved, crossing = judge_guards(run, span)
-        resolved &= judge_peaks(run, span)
+        longest_at_end = _longest_interval(run)
+        resolved &= judge_peaks(run, span) & (span <= OVERSHOOT * longest_at_end)
         taken = scanning & (resolved | (end - reached <= 1.5 * shortest))
         stride = where(taken, maximum(watch.stride, 2.3 * span), 0.4 * span)
         watch.stride = where(scanning, stride, watch.stride)
@@ -62,7 +76,7 @@ def scan(run: Run) -> None:
         note_interval(run, taken, crossing)
         note_peaks(run, taken, span)
         copy_where(taken, watch.right, watch.left)
-        reached = where(taken, end, reached)
+        reached, longest = where(taken, end, reached), where(taken, longest_at_end, longest)
         scanning &= ~crossing & (reached < 1.0)
         intervals += 1
     cut = run.moving & (reached < 1.0)

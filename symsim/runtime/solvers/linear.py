@@ -7,6 +7,7 @@ from codegen.native.lanes import EPSILON, Lanes, any_lane, inf, maximum, rough_p
 from codegen.native.memory import block
 from codegen.native.routine import compiled
 from symsim.runtime.common import state_at, tolerance
+from symsim.runtime.solvers.stiffness import is_all_stiff
 from symsim.runtime.state import Run
 
 MOST_TERMS = 20
@@ -16,7 +17,7 @@ MOST_TERMS = 20
 def _shorten(run: Run, excess: Lanes) -> None:
     """Scale the step so that the last term vanishes. No term has to be computed again."""
     n = len(run.x)
-    short = (excess > 1.0) & (excess < inf) & ~run.is_stiff
+    short = (excess > 1.0) & (excess < inf) & ~is_all_stiff(run)
     ratio = where(short, 0.99 * rough_power(excess, 1 / (1 - MOST_TERMS)), 1.0)
     run.t_end = where(short, run.t + ratio * run.dt, run.t_end)
     ratio = where(short, (run.t_end - run.t) / run.dt, 1.0)
@@ -29,7 +30,7 @@ def _shorten(run: Run, excess: Lanes) -> None:
     # A short step over which the solution is smooth is short because of a decayed, fast mode.
     for i in range(run.linear_count):
         short &= abs(run.dense[5 * n + i]) < 1e-3 * tolerance(run, run.x[i], run.x[i])
-    run.limited = short
+    run.linear_limited = short
     run.error = where(excess < inf, 0.0, inf)
 
 
@@ -42,7 +43,7 @@ def linear_step(run: Run) -> None:
         negligible[i] = EPSILON * (abs(run.x[i]) + abs(first[i])) + 1e-9 * run.frame.atol
 
     # As 1 and 0: a mask that lasts from turn to turn of a loop is packed and unpacked in each.
-    unfinished, power = where(run.moving & ~run.is_stiff, 1.0, 0.0), 1
+    unfinished, power = where(run.moving & ~is_all_stiff(run), 1.0, 0.0), 1
     excess = spread(0.0, run.t)
     while power < MOST_TERMS and any_lane(unfinished > 0.0):
         term = block(run.dense, power + 1, n)

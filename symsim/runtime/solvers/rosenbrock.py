@@ -1,10 +1,11 @@
 """One step of the stiff solver. It needs no iteration, so all lanes do the same work."""
 
-from codegen.native.lanes import Lanes, inf, maximum, minimum, multiply_add, spread, where
+from codegen.native.lanes import Lanes, Mask, inf, maximum, minimum, multiply_add, spread, where
 from codegen.native.memory import Floats, Ints, Rows, block
 from codegen.native.routine import compiled
 from symsim.runtime.common import derivatives, fill, set_time, slope_at, state_at, tolerance
 from symsim.runtime.solvers.banded import factorise, position, substitute
+from symsim.runtime.solvers.stiffness import is_all_stiff
 from symsim.runtime.state import Run, Solver
 
 DEGREE = 4
@@ -32,6 +33,23 @@ class Rosenbrock(Solver):
 
 
 @compiled
+def _bound_modes(run: Run, stiff: Rosenbrock) -> None:
+    """No eigenvalue exceeds a norm of the Jacobian. Weights take the states' units out of it."""
+    n, below, above, weights = len(run.x), stiff.below, stiff.above, stiff.ordered
+    for k in range(n):
+        i = stiff.order[k]
+        weights[k] = tolerance(run, run.x[i], run.f[i] * run.dt)
+    norm = spread(0.0, run.t)
+    for row in range(n):
+        total = spread(0.0, run.t)
+        for column in range(max(0, row - below), min(n, row + above + 1)):
+            entry = stiff.matrix[position(row, column, below, above)]
+            total = multiply_add(abs(entry), weights[column], total)
+        norm = maximum(norm, total / weights[row])
+    run.fastest_mode = norm
+
+
+@compiled
 def _linearise(run: Run, stiff: Rosenbrock) -> None:
     """Factorise I / (gamma dt) - J. Columns that share no row come from one directional call."""
     frame, n = run.frame, len(run.x)
@@ -54,6 +72,8 @@ def _linearise(run: Run, stiff: Rosenbrock) -> None:
                 # An infinite slope, as of a root at zero, is left to the error control.
                 entry = where(abs(slope) < inf, -slope, 0.0)
                 stiff.matrix[position(row, column, below, above)] = entry
+    if run.detects_stiffness:
+        _bound_modes(run, stiff)
     diagonal = 1.0 / (stiff.gamma * run.dt)
     for i in range(n):
         stiff.matrix[position(i, i, below, above)] += diagonal
@@ -100,7 +120,7 @@ def _take_stages(run: Run, stiff: Rosenbrock) -> None:
 
 
 @compiled
-def _interpolate(run: Run, stiff: Rosenbrock, i: int) -> None:
+def _interpolate(run: Run, stiff: Rosenbrock, i: int, lanes: Mask) -> None:
     n, stages = len(run.x), len(stiff.nodes)
     lower = run.x_end[i] - run.x[i]
     top = run.linear_degree if i < run.linear_count else run.degree
@@ -108,7 +128,7 @@ def _interpolate(run: Run, stiff: Rosenbrock, i: int) -> None:
         bend = spread(0.0, run.t)
         if power < DEGREE:
             bend = _combine(run, stiff, stiff.dense_weights, power - 1, stages, i)
-        run.dense[power * n + i] = where(run.is_stiff, lower + bend, run.dense[power * n + i])
+        run.dense[power * n + i] = where(lanes, lower + bend, run.dense[power * n + i])
         lower = -bend
 
 
@@ -120,8 +140,10 @@ def step(run: Run, stiff: Rosenbrock) -> None:
     last = block(stiff.increments, len(stiff.nodes) - 1, n)
     half = spread(0.5, run.t)
     for i in range(n):
-        run.x_end[i] = where(run.is_stiff, run.stage[i] + last[i], run.x_end[i])
-        _interpolate(run, stiff, i)
+        # The stages have all the states, but one that has advanced exactly keeps that result.
+        lanes = is_all_stiff(run) if i < run.linear_count else run.is_stiff
+        run.x_end[i] = where(lanes, run.stage[i] + last[i], run.x_end[i])
+        _interpolate(run, stiff, i, lanes)
         run.stage[i] = state_at(run, i, half)
     if run.fixed_step != 0.0:
         return
@@ -135,6 +157,7 @@ def step(run: Run, stiff: Rosenbrock) -> None:
     error = spread(0.0, run.t)
     for i in range(n):
         own = maximum(abs(last[i]), abs(defect[i])) / tolerance(run, run.x[i], run.x_end[i])
-        run.errors[i] = where(run.is_stiff, own, run.errors[i])
+        lanes = is_all_stiff(run) if i < run.linear_count else run.is_stiff
+        run.errors[i] = where(lanes, own, run.errors[i])
         error = maximum(error, own)
     run.error = where(run.is_stiff, error, run.error)

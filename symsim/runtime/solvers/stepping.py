@@ -23,10 +23,10 @@ from symsim.runtime.common import (
     slack,
 )
 from symsim.runtime.reports import reports_due
+from symsim.runtime.solvers.pace import heed_pace_at_end, heed_pace_at_start
+from symsim.runtime.solvers.sizes import note_sizes
+from symsim.runtime.solvers.stiffness import choose_solver, switch_hangs_on_stop
 from symsim.runtime.state import Run
-
-STIFF_AFTER = 100  # Steps limited by stability.
-WORTH_SWITCHING = 3000  # Steps left at that size.
 
 
 @compiled
@@ -43,6 +43,8 @@ def _refresh_derivatives(run: Run) -> None:
         if any_lane(run.h == 0.0):
             first = rough_power(run.rtol, -run.error_exponent) * size / speed
             run.h = where(run.h > 0.0, run.h, where((first > 0.0) & (first < 1.0), first, 1e-3))
+    if run.has_pace and run.fixed_step == 0.0 and any_lane(stale):
+        heed_pace_at_start(run, stale)
     run.stale = False
 
 
@@ -52,8 +54,7 @@ def _heeds_stop(run: Run) -> bool:
     h = minimum(minimum(run.h, run.max_step), run.fixed_step if run.fixed_step != 0.0 else inf)
     left = run.stop - run.t - slack(run, run.t + h)
     is_cut = (run.next_instant > run.stop) & ~(left > 1.06 * h)
-    may_switch = ~run.is_stiff & (run.stiffness > STIFF_AFTER - 1) & (run.detects_stiffness != 0)
-    return any_lane(run.running & (is_cut | (may_switch & ~(left > 2 * WORTH_SWITCHING * h))))
+    return any_lane(run.running & (is_cut | switch_hangs_on_stop(run, left, h)))
 
 
 @compiled
@@ -71,7 +72,8 @@ def _choose_step(run: Run) -> None:
         reaches = run.t + where(run.rejected, h, 1.05 * h) >= target
     run.t_end = where(reaches, target, run.t + h)
     run.dt = run.t_end - run.t
-    run.moving, run.limited, run.error = run.running & ~run.due, False, 0.0
+    run.moving, run.error = run.running & ~run.due, 0.0
+    run.limited = run.linear_limited = False
 
 
 @compiled
@@ -113,16 +115,6 @@ def _give_up(run: Run, collapsed: Mask) -> None:
 
 
 @compiled
-def _switch_if_stiff(run: Run) -> None:
-    change = where(run.limited, 1.0, -0.25)
-    run.stiffness = where(run.moving, maximum(run.stiffness + change, 0.0), run.stiffness)
-    far = run.stop - run.t > WORTH_SWITCHING * run.dt
-    run.is_stiff |= run.moving & far & (run.stiffness > STIFF_AFTER)
-    if any_lane(run.is_stiff) and not run.has_stiff_solver:
-        run.request = status.STIFF_SOLVER
-
-
-@compiled
 def _move(run: Run) -> None:
     moving, frame = run.moving, run.frame
     run.t = where(moving, run.t_end, run.t)
@@ -140,7 +132,7 @@ def _move(run: Run) -> None:
         fail_unless_finite(run, moving, frame.memory, len(run.x) + len(frame.held))
     run.due |= run.moving & (run.next_instant <= run.t + slack(run, run.t))
     if run.detects_stiffness:
-        _switch_if_stiff(run)
+        choose_solver(run)
 
 
 @compiled
@@ -159,6 +151,8 @@ def step(run: Run) -> None:
     if any_lane(run.moving & run.is_stiff):
         parts.stiff_step(run, run.stiff_solver)
     _judge_step(run)
+    if run.has_pace and run.fixed_step == 0.0:
+        heed_pace_at_end(run)
 
     reporting = any_lane(reports_due(run))
     if explicit and (reporting or run.watch.count) and any_lane(run.moving):
@@ -169,4 +163,6 @@ def step(run: Run) -> None:
         parts.scan(run)
     if reporting:
         parts.report(run)
+    if run.fixed_step == 0.0:
+        note_sizes(run)
     _move(run)

@@ -1,0 +1,59 @@
+"""The memory in which the engine follows the sizes of states, and its findings in words."""
+
+import sys
+import warnings
+
+import numpy as np
+
+from codegen.native.memory import Rows
+from symsim.compiler.plan import Plan
+from symsim.errors import users_line
+from symsim.runtime.solvers.sizes import ALWAYS_TINY, GREW_FROM_TINY, TINY
+from symsim.runtime.state import Run, Sizes
+
+
+def make_sizes(plan: Plan, width: int) -> Sizes:
+    n = len(plan.states)
+    return Sizes(
+        width,
+        unforced=np.array(plan.unforced_rows, np.int64),
+        doubts=np.zeros(2 * n, np.int64),
+        **{name: Rows.zeros(n, width) for name in ("highest", "lowest", "worst_error", "growth")},
+    )
+
+
+def take_doubts(run: Run) -> np.ndarray | None:
+    """For each state and kind of doubt, in how many runs it has arisen since the last call."""
+    counts = run.sizes.doubts
+    if not np.count_nonzero(counts):
+        return None
+    doubts = counts.reshape(-1, 2).copy()
+    counts[:] = 0
+    return doubts
+
+
+def warn_of_tiny_states(plan: Plan, doubts: np.ndarray, atol: float, runs: int = 1) -> None:
+    findings = {
+        ALWAYS_TINY: f"stays below {TINY * atol:g}, too small to be accurate with atol={atol:g}",
+        GREW_FROM_TINY: f"grows large from a size near or below atol={atol:g}, and its error too",
+    }
+    for kind, finding in findings.items():
+        if rows := np.flatnonzero(doubts[:, kind]).tolist():
+            state, count = plan.states[rows[0]], doubts[rows[0], kind]
+            share = f" in {count:,} of {runs:,} runs" if runs > 1 else ""
+            others = ", ".join(repr(plan.states[row].name) for row in rows[1:4])
+            also = f" So does {others}{' and more' if rows[4:] else ''}." if others else ""
+            _warn(
+                f"The state {state.name!r} of {state.source} {finding}{share}.{also} The results "
+                "may be wrong. Give an atol far below the smallest size that matters, or change "
+                "the state's unit."
+            )
+
+
+def _warn(message: str) -> None:
+    """At the user's own line, however deep the call."""
+    line, level = users_line(), 1
+    frame = sys._getframe()
+    while frame.f_back and (frame.f_code.co_filename, frame.f_lineno) != line:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
