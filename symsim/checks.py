@@ -1,8 +1,10 @@
 """Checks of the numbers that users give, and of whether a job fits in memory."""
 
+import datetime
 import functools
 import math
 import numbers
+import operator
 import os
 from pathlib import Path
 from typing import Any
@@ -13,7 +15,7 @@ from symsim.errors import mistake, refusal
 
 
 def number(name: str, value: Any, least: float = 0.0, may_equal: bool = False) -> float:
-    is_real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    is_real = isinstance(value, numbers.Real) and not isinstance(value, bool | np.timedelta64)
     if (
         not is_real
         or not math.isfinite(value)
@@ -27,6 +29,7 @@ def number(name: str, value: Any, least: float = 0.0, may_equal: bool = False) -
 
 def whole(name: str, value: Any, least: int) -> int:
     is_whole = type(value) is int or isinstance(value, np.integer)
+    is_whole &= not isinstance(value, np.timedelta64)
     if not is_whole or value < least:
         raise refusal(f"{name} is {value!r:.60}", f"Give a whole number, {least} or more.")
     return int(value)
@@ -36,6 +39,35 @@ def whole_number(what: str, value: Any, least: int, most: int) -> int:
     if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
         raise mistake(f"{what} is {value!r:.60}", f"Give a whole number from {least} to {most:,}.")
     return int(value)
+
+
+def has_masked(value: Any) -> bool:
+    """numpy drops a mask without a word when it makes a plain array."""
+    if isinstance(value, list | tuple):
+        return any(has_masked(item) for item in value if type(item) is not float)
+    return isinstance(value, np.ma.MaskedArray) and bool(
+        np.ma.flatten_mask(value.mask).any() if value.dtype.names else value.mask.any()
+    )
+
+
+def in_seconds(value: Any, what: str, error: Any = mistake) -> Any:
+    """Timedeltas of numpy, pandas or datetime as numbers. Anything else stays, but dates."""
+    if isinstance(value, list | tuple):
+        items = [item if type(item) is float else in_seconds(item, what, error) for item in value]
+        return value if all(map(operator.is_, items, value)) else items
+    kind = np.asarray(value).dtype if hasattr(type(value), "__array__") else None
+    if isinstance(value, datetime.date | datetime.time) or (kind is not None and kind.kind == "M"):
+        raise error(f"{what} has a date", "Give the time since the start: subtract the first date.")
+    if isinstance(value, datetime.timedelta):
+        return value / datetime.timedelta(seconds=1)
+    if kind is not None and kind.kind == "m":
+        if np.datetime_data(kind)[0] in ("Y", "M", "generic"):
+            raise error(f"{what} has a timedelta with no length in seconds", "Give seconds.")
+        return np.asarray(value) / np.timedelta64(1, "s")
+    if kind is not None and kind.kind == "O" and np.ndim(value):
+        listed = np.asarray(value).tolist()
+        return value if (items := in_seconds(listed, what, error)) is listed else items
+    return value
 
 
 @functools.cache

@@ -5,13 +5,14 @@ import linecache
 import os
 import sys
 import traceback
+import warnings
 from collections.abc import Iterable
 from types import FrameType
 from typing import Any, NamedTuple, TypeVar
 
 V = TypeVar("V")
 
-_NOT_USERS = ("symsim", "sympy", "contextlib", "functools")
+_NOT_USERS = ("symsim", "sympy", "numpy", "contextlib", "functools")
 
 
 class SymsimError(Exception):
@@ -108,6 +109,12 @@ def refusal(what: str, mend: str) -> OptionError:
 def fault(what: str, mend: str) -> FileError:
     """The same for a file that is at fault."""
     return FileError(f"{what} ({users_line()}). {mend}")
+
+
+def warn(what: str, mend: str) -> None:
+    """The same as a warning, for what may be right."""
+    line = users_line()
+    warnings.warn_explicit(f"{what} ({line}). {mend}", UserWarning, line.file, line.number)
 
 
 def suggestion(name: object, known: Iterable[str]) -> str:

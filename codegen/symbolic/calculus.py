@@ -2,7 +2,7 @@
 
 import enum
 import functools
-from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
 
 import sympy as sp
 
@@ -22,14 +22,22 @@ from codegen.symbolic.terms import (
     variables,
 )
 
+_LEVELLING = (sp.exp, sp.tanh, sp.atan, sp.atan2, sp.erf, sp.erfc)
+
 
 def directional(
-    expr: sp.Expr, rates: Mapping[sp.Expr, sp.Expr], bound: bool = False, from_zero: bool = False
+    expr: sp.Expr,
+    rates: Mapping[sp.Expr, sp.Expr],
+    bound: bool = False,
+    from_zero: bool = False,
+    huge: Collection[sp.Expr] | None = None,
 ) -> sp.Expr:
     """The derivative of `expr` when its symbols change at `rates`.
 
     With `bound`, the rates are uncertainties: no two cancel, and each sum adds its rounding.
     With `from_zero`, a root or power of a zero that does not move has the derivative 0, not NaN.
+    With `huge`, the symbols that may overflow, a function that has levelled off has the derivative
+    0 although the rate of its argument is infinite, as in 1 / (1 + exp(1000 x)).
     A branch's derivative stays inside the branch, where a NaN can do no harm.
     """
     size = fn.Magnitude if bound else lambda factor: factor
@@ -50,6 +58,14 @@ def directional(
             return inner[0] if bound else fn.Where(fn.Less(node.args[0], 0), -inner[0], inner[0])
         moving = [i for i, change in enumerate(inner) if change != 0]
         terms = [size(partial(node, i)) * inner[i] for i in moving]
+        levels_off = isinstance(node, _LEVELLING) or (node.is_Pow and node.exp.is_negative)
+        if huge is not None and levels_off:
+            terms = [
+                fn.Where(fn.Equal(partial(node, i), 0), 0, term)
+                if _may_overflow(node.args[i], huge)
+                else term
+                for i, term in zip(moving, terms, strict=True)
+            ]
         if from_zero and node.is_Pow and not node.exp.is_Integer:
             zeros = [node.base if i else inner[0] for i in moving]
             terms = [fn.Where(fn.Equal(z, 0), 0, t) for z, t in zip(zeros, terms, strict=True)]
@@ -58,6 +74,18 @@ def directional(
         return sp.Add(*terms)
 
     return rate(expr)
+
+
+def _may_overflow(expr: sp.Expr, huge: Collection[sp.Expr]) -> bool:
+    """For arguments of an ordinary size."""
+    powers = (power.exp for power in expr.atoms(sp.Pow))
+    is_steep = any(not exponent.is_Number or abs(exponent) > 16 for exponent in powers)
+    return is_steep or expr.has(sp.exp, sp.sinh, sp.cosh, *huge)
+
+
+@memoised
+def _is_steep(form: Form) -> bool:
+    return _may_overflow(form.expr, ())
 
 
 def partial(node: sp.Expr, i: int) -> sp.Expr:
@@ -92,10 +120,12 @@ def _implicit(component: fn.Component, rate: Callable[[sp.Expr], sp.Expr]) -> sp
 
 
 @memoised
-def _directional_form(form: Form, moving: tuple[bool, ...], bound: bool, from_zero: bool) -> Form:
+def _directional_form(
+    form: Form, moving: tuple[bool, ...], bound: bool, from_zero: bool, huge: tuple[int, ...]
+) -> Form:
     count = len(moving)
     rates = {slot(i): slot(count + i) for i in range(count) if moving[i]}
-    return form_of(directional(form.expr, rates, bound, from_zero))
+    return form_of(directional(form.expr, rates, bound, from_zero, [*map(slot, huge)]))
 
 
 class Propagation:
@@ -113,6 +143,7 @@ class Propagation:
     ) -> None:
         self.definitions, self.leaf, self.suffix = definitions, leaf, suffix
         self.known: dict[Variable, Value] = {}
+        self.huge: set[Variable] = set()  # Those that may overflow.
 
     def __call__(self, value: Value) -> Value:
         waiting = list(variables(value))
@@ -128,6 +159,9 @@ class Propagation:
             if missing := [arg for arg in variables(definition) if arg not in self.known]:
                 waiting += missing
             else:
+                is_steep = isinstance(definition, Term) and _is_steep(definition.form)
+                if is_steep or not self.huge.isdisjoint(variables(definition)):
+                    self.huge.add(variable)
                 self.known[variable] = self._named(variable, self._carry(definition))
         return self._carry(value)
 
@@ -158,7 +192,8 @@ class Differentiation(Propagation):
         moving = tuple(not (is_number(rate) and rate == 0) for rate in rates)
         if not any(moving):
             return 0.0
-        form = _directional_form(value.form, moving, self.bound, self.from_zero)
+        huge = tuple(i for i, arg in enumerate(value.args) if arg in self.huge)
+        form = _directional_form(value.form, moving, self.bound, self.from_zero, huge)
         return compose(form, [*value.args, *rates])
 
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from symsim.analysis.subject import Subject
+from symsim.checks import in_seconds
 from symsim.errors import refusal, unknown
 
 
@@ -38,8 +39,7 @@ def _seconds(times: Any, name: str) -> np.ndarray:
     if kind == "M":
         mend = "Subtract the start of the experiment, as in data.index -= data.index[0]."
         raise refusal(f"The times of {name!r} are dates", mend)
-    if kind == "m":
-        times = np.asarray(times) / np.timedelta64(1, "s")
+    times = in_seconds(times, f"The list of times of {name!r}", refusal)
     seconds = _floats(times, f"The times of {name!r}")
     if seconds.ndim != 1 or not np.all((seconds >= 0) & (seconds < np.inf)):
         mend = "Give a list of seconds from the start of the run."

@@ -1,9 +1,11 @@
 """A graph's values and gradients at one point, in numbers or in symbols."""
 
+import contextlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import mpmath  # type: ignore[import-untyped]
 import numpy as np
 import sympy as sp
 
@@ -39,6 +41,13 @@ _NUMERIC: dict[Any, Callable[..., Any]] = {
 }
 
 
+_WIDE: dict[Any, Callable[..., Any]] = {
+    **{f: _NUMERIC[f] for f in (sp.Add, sp.Mul, fn.Magnitude)},
+    **{f: getattr(mpmath, f.__name__) for f in fn.SMOOTH},
+    sp.Pow: mpmath.power,
+}
+
+
 class TooLarge(sp.Dummy):
     """Each is a new symbol, so that two of them never cancel."""
 
@@ -53,6 +62,22 @@ def _number(expr: sp.Expr, known: dict[sp.Expr, Any]) -> Any:
         else:
             known[expr] = np.float64(_NUMERIC[expr.func](*args) if args else fn.as_float(expr))
     return known[expr]
+
+
+def _wide(expr: sp.Expr, known: dict[sp.Expr, Any], wide: dict[sp.Expr, Any]) -> Any:
+    """The same with no limit on exponents. Switches stand as they do in floats."""
+    if expr not in wide:
+        if isinstance(expr, fn.Where):
+            wide[expr] = _wide(expr.args[1 if _number(expr.args[0], known) else 2], known, wide)
+        elif expr.func in _WIDE:
+            args = [_wide(arg, known, wide) for arg in expr.args]
+            if expr.func in fn.SMOOTH - {sp.log}:
+                # The exponential of an exponential would not fit in memory.
+                args = [arg if abs(arg) < 1e300 else mpmath.mpf(float(arg)) for arg in args]
+            wide[expr] = _WIDE[expr.func](*args)
+        else:
+            wide[expr] = mpmath.mpf(float(_number(expr, known)))
+    return wide[expr]
 
 
 def _solve(loop: fn.Loop, *args: float) -> np.ndarray:
@@ -100,6 +125,15 @@ class Point:
     def _apply(self, expr: sp.Expr, args: Sequence[Any]) -> Any:
         return _number(expr, {slot(i): arg for i, arg in enumerate(args)})
 
+    def _slope(self, expr: sp.Expr, args: Sequence[Any]) -> Any:
+        """A slope may be finite although a term of it overflows, as that of 1 / (1 + exp(x))."""
+        with contextlib.suppress(FloatingPointError), np.errstate(over="raise"):
+            return self._apply(expr, args)
+        try:
+            return np.float64(float(_wide(expr, {slot(i): x for i, x in enumerate(args)}, {})))
+        except (ArithmeticError, TypeError, ValueError):
+            return self._apply(expr, args)
+
     def _bounded(self, value: Any) -> Any:
         return value
 
@@ -120,7 +154,7 @@ class Point:
             for i, partial in sloped_slots(definition.form).items() if self.unknowns else ():
                 inner = self._gradients.get(definition.args[i])  # type: ignore[arg-type]
                 # A branch that is not taken may hold NaN.
-                if inner and (slope := self._apply(partial, args)) != 0:
+                if inner and (slope := self._slope(partial, args)) != 0:
                     for j, each in inner.items():
                         gradient[j] = self._bounded(gradient.get(j, 0) + slope * each)
             self._gradients[variable] = gradient

@@ -1,8 +1,9 @@
 """Equilibria: where no state moves, and no tick changes anything."""
 
+import copy
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,12 @@ from symsim.analysis.errors import no_answer
 from symsim.analysis.points import Point
 from symsim.analysis.subject import Subject, elements
 from symsim.analysis.system import System
-from symsim.errors import ByName, refusal
+from symsim.checks import has_masked
+from symsim.errors import ByName, listing, refusal, warn
 from symsim.model.expressions import is_real
 
 MOST_TRIES, MOST_EVALUATIONS, MOST_NEWTON_STEPS = 6, 100, 60
+SAMPLES = 5  # Points at which a total must be conserved.
 
 
 class Equilibrium(Tabulated):
@@ -58,7 +61,7 @@ def numbers(name: str, given: Any, count: int) -> np.ndarray:
         values = np.broadcast_to(np.asarray(given).astype(float, casting="same_kind").flat, count)
     except (TypeError, ValueError):
         values = np.array([np.nan])
-    if not np.isfinite(values).all():
+    if not np.isfinite(values).all() or has_masked(given):
         expected = f"{count} finite numbers" if count > 1 else "a finite number"
         raise refusal(f"{name!r} is given as {given!r:.60}", f"Give {expected}.")
     return values
@@ -88,6 +91,7 @@ class _Balance:
         self.names += [f"the error in {name!r}" for name in wanted]
         self.names += [f"the change of {v.name!r} at a tick" for v in system.clocked]
         self._columns = [unknowns.index(v) for v in system.clocked]
+        self._totals, self._origin = np.zeros((0, len(unknowns))), np.zeros(len(unknowns))
         self._last: tuple[bytes, np.ndarray, np.ndarray] | None = None
 
     def point(self, z: np.ndarray) -> Point:
@@ -97,16 +101,44 @@ class _Balance:
     def __call__(self, z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The residuals and their Jacobian."""
         if not self._last or self._last[0] != z.tobytes():
-            system, flow = self._system, self.point(z)
-            tick = system.at_tick(Point, flow.leaves, system.graph.clocks, self.unknowns)
-            following = system.following(system.clocked)
-            changes = tick.jacobian(following)
-            changes[range(len(following)), self._columns] -= 1
-            residuals = flow.values(self._rows) - self._goals
-            residuals = np.append(residuals, tick.values(following) - z[self._columns])
-            jacobian = np.vstack([flow.jacobian(self._rows), changes])
+            flow = self.point(z)
+            changes, slopes = self._tick(z, self._system.graph.clocks)
+            drifts = self._totals @ (z - self._origin)
+            residuals = np.concatenate([flow.values(self._rows) - self._goals, changes, drifts])
+            jacobian = np.vstack([flow.jacobian(self._rows), slopes, self._totals])
             self._last = z.tobytes(), residuals, np.where(np.isfinite(jacobian), jacobian, 0.0)
         return self._last[1:]
+
+    def _tick(self, z: np.ndarray, clocks: Iterable[Variable]) -> tuple[np.ndarray, np.ndarray]:
+        """The changes of the clocked states, and their Jacobian."""
+        system = self._system
+        tick = system.at_tick(Point, self.point(z).leaves, clocks, self.unknowns)
+        following = system.following(system.clocked)
+        slopes = tick.jacobian(following)
+        slopes[range(len(following)), self._columns] -= 1
+        return tick.values(following) - z[self._columns], slopes
+
+    def motions(self, z: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """How the unknowns change, with its Jacobian: in the flow, and at each kind of tick."""
+        flow, count = self.point(z), len(self._system.continuous)
+        together: dict[tuple[float, ...], list[Variable]] = {}
+        for tick, clock in self._system.graph.clocks.items():
+            together.setdefault(tuple(flow.values(clock)), []).append(tick)
+        rates = self._rows[:count]
+        found = [(list(range(count)), flow.values(rates), flow.jacobian(rates))]
+        found += [(self._columns, *self._tick(z, ticks)) for ticks in together.values()]
+        moving = len({*range(count), *self._columns})
+        for rows, own_changes, own_slopes in found:
+            changes, slopes = np.zeros(moving), np.zeros((moving, len(z)))
+            changes[rows], slopes[rows] = own_changes, own_slopes
+            if np.isfinite(changes).all() and np.isfinite(slopes).all():
+                yield z, changes, slopes
+
+    def keeping(self, totals: np.ndarray, origin: np.ndarray) -> "_Balance":
+        """With the further equations that these sums of the unknowns are as at `origin`."""
+        new = copy.copy(self)
+        new._totals, new._origin, new._last = totals, origin, None
+        return new
 
     def misses(self, z: np.ndarray) -> np.ndarray:
         """Each residual over what a change in the ninth digit of the unknowns would do to it."""
@@ -185,6 +217,40 @@ def _search(balance: _Balance, guess: np.ndarray) -> tuple[np.ndarray, bool]:
     return best, False
 
 
+@np.errstate(all="ignore")
+def _with_totals(balance: _Balance, start: np.ndarray, found: np.ndarray, pins: bool) -> np.ndarray:
+    """Of a family of equilibria, the one that has the conserved totals of the start.
+
+    With `pins`, the user has set some values, and they come before the totals.
+    """
+    from symsim.analysis.totals import conserved, rank
+
+    jacobian = balance(found)[1]
+    if np.array_equal(start, found) or rank(jacobian) == len(found):
+        return found
+    # Points on the way, where the roots and limits of the model are likely to allow them.
+    shares = np.random.default_rng(0).uniform(0.05, 0.95, (SAMPLES, len(start)))
+    spans = np.where(found == start, 1e-3 * np.where(start, -start, 1), found - start)
+    points = [balance.within_limits(start + share * spans) for share in shares]
+    motions = [motion for z in (start, *points) for motion in balance.motions(z)]
+    if not motions or not len(motions[0][1]):
+        return found
+    totals = np.zeros((0, len(start)))
+    for weights in conserved(motions):
+        more = np.vstack([totals, np.pad(weights, (0, len(start) - len(weights)))])
+        if not pins or rank(np.vstack([jacobian, more])) > rank(np.vstack([jacobian, totals])):
+            totals = more
+    is_changed = np.abs(totals @ (found - start)) > 1e-12 * np.abs(totals) @ np.abs(start)
+    if not is_changed.any():
+        return found
+    kept, is_found = _search(balance.keeping(totals, start), start)
+    if not is_found:
+        names = [balance.unknowns[j].name for j in np.flatnonzero(totals[is_changed].any(axis=0))]
+        what = f"The model conserves a total of {listing(names)}, and the equilibrium has another"
+        warn(what, "None was found with that of the start, so a run may never come to rest.")
+    return kept if is_found else found
+
+
 def equilibrium(
     model: Any,
     guess: Mapping[Any, Any] | None = None,
@@ -195,6 +261,8 @@ def equilibrium(
     t: float = 0.0,
 ) -> Equilibrium:
     """Find values at which all states rest, sampled ones included.
+
+    A weighted sum of states that the equations conserve keeps the value that it has at the start.
 
     Parameters
     ----------
@@ -245,7 +313,8 @@ def equilibrium(
     if balance.names and not z.size:
         is_found = not balance(z)[0].any()
     elif balance.names:
-        z, is_found = _search(balance, z)
+        start, (z, is_found) = z, _search(balance, z)
+        z = _with_totals(balance, start, z, bool(wanted)) if is_found else z
     given |= zip(varied, z[len(states) :].tolist(), strict=True)
     result = Equilibrium(system, balance.point(z), states, given)
     if not is_found:

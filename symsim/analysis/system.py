@@ -33,6 +33,7 @@ from symsim.errors import listing, refusal, unknown, users_line
 from symsim.host.parameters import Parameters
 from symsim.model.definition import Definition, Port, Role
 from symsim.model.expressions import Signal
+from symsim.model.plain import with_plain_forms
 
 MOST_STATES = 2000
 _ADDED, _SENT, _HELD = ".added.", ".sent.", ".held."  # No name of a user's starts with a dot.
@@ -63,7 +64,8 @@ class System:
     ) -> None:
         self.subject = subject
         with pipeline.running():
-            tree = unfold(_with_zero_inputs(subject.definition), users_line())
+            model = with_plain_forms(subject.definition, promoted)
+            tree = unfold(_with_zero_inputs(model), users_line())
             names = [*opened, *tapped]
             nodes = {name: _node(tree, name) for name in names}
             cut = {nodes[name] for name in opened}

@@ -96,4 +96,8 @@ class Model(Diagram):
         return model
 
     def _describe(self, block: Any, name: str) -> Definition:
-        return super()._describe(as_block(block), name)
+        block, plain = as_block(block, name)
+        definition = super()._describe(block, name)
+        if plain is not None:
+            definition.plain = super()._describe(plain, name)
+        return definition

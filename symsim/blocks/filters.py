@@ -14,6 +14,7 @@ from symsim.blocks.realisation import HIGHEST_ORDER, observer_form, refuse_impro
 from symsim.errors import mistake, unknown
 from symsim.model.block import Block, Input, Output, Parameter, State
 from symsim.model.expressions import Expression, Join, constant, der, expression, is_whole
+from symsim.model.triggers import every
 
 _KINDS = ("lowpass", "highpass", "bandpass", "bandstop")
 
@@ -60,6 +61,10 @@ def _factors(roots: Sequence[Any], name: str) -> list[list[sp.Expr]]:
     )
 
 
+def _less_one(root: Any) -> Any:
+    return (root if isinstance(root, numbers.Complex) else expression(root, "A zero or pole")) - 1
+
+
 def _times(a: Sequence[sp.Expr], b: Sequence[sp.Expr]) -> list[sp.Expr]:
     return list(np.convolve(np.array(a, object), np.array(b, object)))
 
@@ -91,10 +96,24 @@ def _chain(sections: Sequence[Section], x: Any, u: sp.Expr) -> tuple[list[sp.Exp
     return rates, u
 
 
-class ZeroPoleGain(Block):
+class _Filter(Block):
+    """It is continuous, unless it has a period."""
+
+    def _set_clock(self, period: Expression, offset: Expression) -> None:
+        self._is_sampled = period is not None
+        if self._is_sampled:
+            self.period, self.offset = Parameter(period), Parameter(offset)
+        elif not expression(offset, "The offset").is_zero:
+            raise mistake(f"{type(self).__name__} has an offset and no period", "Give period= too.")
+
+    def requirements(self) -> dict[str, Any]:
+        return {"period must be positive": self.period > 0} if self._is_sampled else {}
+
+
+class ZeroPoleGain(_Filter):
     """``y = gain (s - zeros[0]) (s - zeros[1]) ... / ((s - poles[0]) ...) u``.
 
-    Real zeros and poles may be parameters.
+    Real zeros and poles may be parameters. With a `period` it is sampled, and has z in place of s.
 
     Examples
     --------
@@ -109,13 +128,26 @@ class ZeroPoleGain(Block):
     u = Input(size=1)
     y = Output()
 
-    def __init__(self, zeros: Sequence[Any], poles: Sequence[Any], gain: Expression = 1.0) -> None:
+    def __init__(
+        self,
+        zeros: Sequence[Any],
+        poles: Sequence[Any],
+        gain: Expression = 1.0,
+        *,
+        period: Expression = None,
+        offset: Expression = 0.0,
+    ) -> None:
         super().__init__(gain=gain)
+        self._set_clock(period, offset)
         if np.ndim(zeros) != 1 or np.ndim(poles) != 1 or len(poles) > HIGHEST_ORDER:
             raise mistake(
                 "The zeros and poles are not two lists", f"Give up to {HIGHEST_ORDER} of each."
             )
-        refuse_improper(len(zeros), len(poles), DERIVATIVE_FILTER)
+        mend = "It would need future inputs. Add poles at 0."
+        refuse_improper(len(zeros), len(poles), mend if self._is_sampled else DERIVATIVE_FILTER)
+        if self._is_sampled:
+            # Sections in z - 1 give the changes of the states, and keep the digits of slow poles.
+            zeros, poles = ([_less_one(root) for root in roots] for roots in (zeros, poles))
         # Each section gets a gain near 1, so that no state is lost below the tolerance.
         self._sections, self._remainder = [], 1.0
         for num, den in _sections(list(zeros), list(poles)):
@@ -128,15 +160,20 @@ class ZeroPoleGain(Block):
 
     def equations(self) -> dict[Any, Any]:
         if not self._sections:
-            return {self.y: self.gain * self.u}
+            static = {self.y: self.gain * self.u}
+            return {every(self.period, self.offset): static} if self._is_sampled else static
         rates, output = _chain(self._sections, self.x, self.gain * self._remainder * self.u)
+        if self._is_sampled:
+            following = self.x + Join(*rates)
+            return {every(self.period, self.offset): {self.y: output, self.x: following}}
         return {der(self.x): Join(*rates), self.y: output}
 
 
-class Butterworth(Block):
+class Butterworth(_Filter):
     """The filter with ``|H|² = 1 / (1 + (f / cutoff)^(2 order))``, or its high-pass mirror.
 
-    `cutoff` is in hertz. For ``kind="bandpass"`` and ``"bandstop"`` it is a pair.
+    `cutoff` is in hertz. For ``kind="bandpass"`` and ``"bandstop"`` it is a pair. With a
+    `period` it is sampled: the bilinear transform with the same cutoff, as SciPy's `butter` gives.
 
     Examples
     --------
@@ -151,8 +188,17 @@ class Butterworth(Block):
     u = Input(size=1)
     y = Output()
 
-    def __init__(self, order: int, cutoff: Expression, kind: str = "lowpass") -> None:
+    def __init__(
+        self,
+        order: int,
+        cutoff: Expression,
+        kind: str = "lowpass",
+        *,
+        period: Expression = None,
+        offset: Expression = 0.0,
+    ) -> None:
         super().__init__(cutoff=cutoff)
+        self._set_clock(period, offset)
         if kind not in _KINDS:
             raise unknown("kind of filter", kind, _KINDS)
         if not is_whole(order) or not 1 <= order <= HIGHEST_ORDER // 2:
@@ -168,6 +214,8 @@ class Butterworth(Block):
     def equations(self) -> dict[Any, Any]:
         n = self._order
         dampings = [2 * math.sin(math.pi * (2 * k + 1) / (2 * n)) for k in reversed(range(n // 2))]
+        if self._is_sampled:
+            return {every(self.period, self.offset): self._tick(dampings)}
         dens = [
             list(map(expression, den)) for den in [[1, 1]] * (n % 2) + [[1, d, 1] for d in dampings]
         ]
@@ -181,6 +229,34 @@ class Butterworth(Block):
         driven = [(high - low) * rate - centre * self.x[n + k] for k, rate in enumerate(rates)]
         return {der(self.x): Join(*driven, *(centre * self.x[k] for k in range(n))), self.y: output}
 
+    def _tick(self, dampings: Sequence[float]) -> dict[Any, Any]:
+        """Each integrator of the prototype follows the trapezoidal rule, by which its output is
+        ``gain * input + start``. No coefficient is then a small difference of large numbers."""
+        n, x = self._order, self.x
+        if self._is_band:
+            low, high = (sp.tan(sp.pi * self.period * self.cutoff[k]) for k in (0, 1))
+            centre, gain = sp.sqrt(low * high), (high - low) / (1 + low * high)
+            starts = [(x[k] - centre * x[n + k]) / (1 + low * high) for k in range(n)]
+        else:
+            gain, starts = sp.tan(sp.pi * self.period * self.cutoff), [x[k] for k in range(n)]
+        signal, outputs = expression(self.u), []
+        if n % 2:
+            rate = (signal - starts[0]) / (1 + gain)
+            outputs.append(gain * rate + starts[0])
+            signal = rate if self._is_mirrored else outputs[-1]
+        for damping in dampings:
+            first, second = starts[len(outputs) : len(outputs) + 2]
+            rate = (signal - (damping + gain) * first - second) / (1 + gain * (damping + gain))
+            outputs += [gain * rate + first, gain * (gain * rate + first) + second]
+            signal = rate if self._is_mirrored else outputs[-1]
+        following = [2 * output - x[k] for k, output in enumerate(outputs)]
+        if self._is_band:
+            following += [x[n + k] + 2 * centre * output for k, output in enumerate(outputs)]
+        return {self.y: signal, x: Join(*following)}
+
     def requirements(self) -> dict[str, Any]:
+        own = super().requirements()
+        if self._is_sampled:
+            own["cutoff must be below half the sampling rate"] = 2 * self.period * self.cutoff < 1
         rising = {"cutoffs must rise": self.cutoff[0] < self.cutoff[1]} if self._is_band else {}
-        return {"cutoff must be positive": self.cutoff > 0, **rising}
+        return {"cutoff must be positive": self.cutoff > 0, **rising, **own}

@@ -67,12 +67,16 @@ class Rational(Block):
     u = Input(size=1)
     y = Output()
 
+    _plain_denominator: np.ndarray | None = None
+
     def _set_polynomials(self, num: Expression, den: Expression, mend: str) -> list[sp.Expr]:
         above, below = coefficients(num, "numerator"), coefficients(den, "denominator")
         if below[0].is_zero:
             raise mistake("The denominator is zero", "Give at least one other coefficient.")
         refuse_improper(len(above) - 1, len(below) - 1, mend)
         self._assign(num=above, den=below)
+        is_plain = all(each.is_number and each.is_finite for each in below)
+        self._plain_denominator = np.array(below, float) if is_plain else None
         self._num = [self.num[i] for i in range(len(above))]
         self._den = [self.den[i] for i in range(len(below))]
         return below
@@ -88,6 +92,11 @@ class Rational(Block):
     def requirements(self) -> dict[str, Any]:
         leading = {"denominator's first coefficient must not be zero": sp.Ne(self._den[0], 0)}
         return {**super().requirements(), **leading}
+
+
+def plain_denominator(block: object) -> np.ndarray | None:
+    """That of a transfer function, if it is all numbers."""
+    return block._plain_denominator if isinstance(block, Rational) else None
 
 
 class Matrices(Block):

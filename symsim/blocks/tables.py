@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symsim.checks import has_masked, in_seconds
 from symsim.errors import mistake
 from symsim.model.block import Block, Input, Output
 from symsim.model.expressions import Cell, Entry, Expression, Join, Numbers, constant, expression, t
@@ -43,6 +44,9 @@ class _Curve(Block):
 
     def __init__(self, points: Expression, values: Expression, hold: bool, name: str) -> None:
         _check_no_gaps(values)
+        if has_masked(points) or has_masked(values):
+            raise mistake("A table has a masked value", "Drop that row, or fill it in.")
+        points = in_seconds(points, f"The list of {name}")
         self._points = expression(points, f"The list of {name}")
         self._values, self._hold, self._name = expression(values, "The list of values"), hold, name
         self._lists = points, values
@@ -100,7 +104,7 @@ class _Curve(Block):
 class Table(_Curve):
     """A signal through the points ``(times[i], values[i])``: straight lines, or steps if `hold`.
 
-    A repeated time makes a jump. Rows of values give a vector signal.
+    A repeated time makes a jump. Rows of values give a vector signal. Times may be timedeltas.
 
     Examples
     --------

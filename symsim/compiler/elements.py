@@ -19,7 +19,7 @@ from codegen.symbolic.terms import (
     product,
     total,
 )
-from symsim.compiler import shapes
+from symsim.compiler import algebra, shapes
 from symsim.compiler.graph import Delay, Graph, Shape, Source
 from symsim.compiler.hierarchy import Formula, Node, Scope, template_shape
 from symsim.compiler.translate import LONGEST_SUM, Call, Leaf, Template
@@ -93,6 +93,14 @@ class Expander:
     def _call(self, call: Call, scope: Scope, count: int) -> Sequence[Value]:
         node = call.node
         sizes = [template_shape(arg, scope, False) for arg in call.args]
+        if isinstance(node, ex.Algebra):
+            return algebra.elements(
+                node,
+                [self._template(arg, scope) for arg in call.args],
+                sizes[0],
+                lambda v: self._held_in(v, "factor") if isinstance(v, Term) else v,
+                lambda parts: reduce(self._graph, total, parts, self._new("")),
+            )
         is_product = shapes.is_matrix_product(node, sizes)
         if not (is_product or isinstance(node, ex.Join | ex.Stack | ex.Select | ex.Reduce)):
             # Each element of a vector of noise is a stream of its own.
@@ -133,7 +141,7 @@ class Expander:
         graph = self._graph
         if node.is_Add:
             return reduce(graph, total, args, self._new(""))
-        if isinstance(node, ex.Scale):
+        if isinstance(node, ex.Scale | ex.ProductOrScaling):
             return product(*args)
         if isinstance(node, ex.Draw):
             key = hashlib.sha256(f"{self._name}\0{element}\0{node.args[1]}".encode()).digest()

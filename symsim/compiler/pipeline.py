@@ -16,6 +16,7 @@ from symsim.compiler.source import Program, write_program
 from symsim.compiler.switches import Hybrid, extract_switches
 from symsim.errors import mistake, users_line
 from symsim.model.definition import Definition
+from symsim.model.plain import with_plain_forms
 
 
 @dataclass(eq=False)
@@ -31,7 +32,7 @@ class Extended(Definition):
 
 def derive(model: Definition, resolution: float, promoted: Collection[str] = ()) -> Graph:
     """The equations that users read."""
-    hierarchy = unfold(model, users_line())
+    hierarchy = unfold(with_plain_forms(model, promoted), users_line())
     graph, values = flatten(hierarchy, resolution, promoted)
     graph = lay_out(graph, hierarchy, values)
     equations = simplify(graph)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import sympy as sp
 
+from symsim.compiler import algebra
 from symsim.compiler.graph import Shape
 from symsim.model import expressions as ex
 
@@ -55,10 +56,16 @@ def product_sizes(left: Shape, right: Shape, strict: bool) -> tuple[int, int, in
 
 
 def is_matrix_product(node: sp.Expr, args: Sequence[Shape]) -> bool:
+    if isinstance(node, ex.ProductOrScaling):
+        return all(args)
     return isinstance(node, ex.Dot) or (isinstance(node, ex.Scale) and len(args[0]) == 2)
 
 
 def of_call(node: sp.Expr, args: Sequence[Shape], strict: bool) -> Shape:
+    if isinstance(node, ex.Algebra):
+        if strict and (problem := algebra.problem(node, args)):
+            raise ShapeError(f"{problem}, and has {' and '.join(map(words, args))}")
+        return tidy(algebra.shape(node, args))
     if isinstance(node, ex.Join):
         if strict and any(len(shape) == 2 for shape in args):
             raise ShapeError("a matrix is joined to a vector")

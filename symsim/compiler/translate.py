@@ -12,6 +12,7 @@ from codegen.symbolic.terms import Form, Number, form_of, memoised, slot
 from symsim.model import expressions as ex
 
 LONGEST_SUM = 8
+LONGEST_CHAIN = 16  # A longer one is halved, since sympy recurses into what is nested.
 
 
 class UnsupportedError(Exception):
@@ -42,6 +43,10 @@ def _differ(a: sp.Expr, b: sp.Expr) -> sp.Expr:
 
 
 def _piecewise(*branches: sp.Tuple) -> sp.Expr:
+    if len(branches) > LONGEST_CHAIN:
+        first, rest = branches[: len(branches) // 2], branches[len(branches) // 2 :]
+        is_in_first = _chain(fn.Either, _truth)(*(condition for _, condition in first))
+        return fn.Where(is_in_first, _piecewise(*first), _piecewise(*rest))
     result = sp.nan
     for value, condition in reversed(branches):
         is_plain_condition = (value, result) == (1, 0)
@@ -52,7 +57,12 @@ def _piecewise(*branches: sp.Tuple) -> sp.Expr:
 
 
 def _chain(operation: Any, prepare: Any = lambda arg: arg) -> Callable[..., sp.Expr]:
-    return lambda *args: functools.reduce(operation, map(prepare, args))
+    def chained(*args: sp.Expr) -> sp.Expr:
+        if len(args) > LONGEST_CHAIN:
+            return operation(chained(*args[: len(args) // 2]), chained(*args[len(args) // 2 :]))
+        return functools.reduce(operation, map(prepare, args))
+
+    return chained
 
 
 _EQUIVALENTS: dict[Any, Callable[..., sp.Expr]] = {

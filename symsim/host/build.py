@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import pickle
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from symsim.host.sizes import warn_of_tiny_states
 from symsim.host.solvers import STIFF
 from symsim.host.workspace import Workspace
 from symsim.model.definition import Definition
+from symsim.model.plain import coefficient_paths, with_plain_forms
 from symsim.results.schedule import Schedule
 
 
@@ -92,6 +93,7 @@ class Compiled:
         identify: Callable[[Definition, float], list[str]],
     ) -> None:
         self.model, self.resolution, self._identify = model, resolution, identify
+        self._coefficients = coefficient_paths(model)
         self.solver, self.jit = check_solver(solver), bool(jit)
         build = functools.partial(Build, model, resolution, solver=self.solver, jit=self.jit)
         self._variant, self.plain = functools.lru_cache(maxsize=32)(build), build(frozenset())
@@ -107,9 +109,20 @@ class Compiled:
     def fingerprints(self) -> list[str]:
         return self._identify(self.model, self.resolution)
 
-    def build(self, names: Iterable[str]) -> Build:
+    def as_saved(self, fingerprints: Collection[str]) -> "Compiled":
+        """With the imported systems in the form that they had in a file of this model."""
+        if not self._coefficients or self.fingerprints[0] in fingerprints:
+            return self
+        model = with_plain_forms(self.model, self._coefficients)
+        return Compiled(model, self.resolution, self.solver, self.jit, self._identify)
+
+    def build(self, names: Collection[str]) -> Build:
         """The variant in which all these are parameters."""
-        constants = self.plain.parameters.compiled_in(names)
+        if paths := self._coefficients:
+            own = frozenset(name for name in names if str(name).partition("[")[0] in paths)
+            constants = own | self.plain.parameters.compiled_in(set(names) - own)
+        else:
+            constants = self.plain.parameters.compiled_in(names)
         return self._variant(constants) if constants else self.plain
 
 

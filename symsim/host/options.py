@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from symsim.checks import check_memory, number, whole
+from symsim.checks import check_memory, has_masked, in_seconds, number, whole
 from symsim.compiler.plan import Plan
 from symsim.errors import OptionError, refusal, unknown
 from symsim.host.solvers import METHODS
@@ -123,6 +123,9 @@ def report_times(
 
 
 def _rising(times: Any) -> np.ndarray:
+    if has_masked(times):
+        raise refusal("times= has a masked value", "Leave it out.")
+    times = in_seconds(times, "times=", refusal)
     try:
         listed = np.array(times, float, ndmin=1)
     except (TypeError, ValueError):

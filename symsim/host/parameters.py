@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from symsim.checks import has_masked, in_seconds
 from symsim.codes import POLICIES
 from symsim.compiler.graph import Graph, Shape
 from symsim.errors import refusal, unknown
@@ -64,6 +65,9 @@ class Parameters:
                 np.reshape([POLICIES.index(each) for each in names.flat], names.shape),
                 float,
             )
+        if has_masked(given):
+            raise refusal(f"Parameter {name!r} has a masked value", "Fill it in, or leave it out.")
+        given = in_seconds(given, f"Parameter {name!r}", refusal)
         try:
             values = np.asarray(given)
             values = (

@@ -82,6 +82,8 @@ def freeze_argument(value: Any) -> Any:
         return value.value
     if isinstance(value, Unkept | Function):
         return value
+    if isinstance(value, np.timedelta64 | np.datetime64):
+        return Unkept(type(value).__name__)
     if (
         value is None
         or isinstance(value, str | complex | np.generic | sp.Basic | Trigger)
@@ -94,6 +96,8 @@ def freeze_argument(value: Any) -> Any:
         return dataclasses.replace(value, function=None) if isinstance(value, Task) else value
     if isinstance(value, Controller):
         return Controller(*map(freeze_argument, value))
+    if isinstance(value, np.ndarray) and value.dtype.kind in "mM":
+        return Unkept(value.dtype.name)
     if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
         return value.copy()
     if payloads.is_record_class(value) or payloads.is_record_class(type(value)):

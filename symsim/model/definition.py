@@ -91,6 +91,8 @@ class Definition:
     guesses: list[Guess] = field(default_factory=list)
     kernel: DeviceSpec | None = None
     arguments: dict[str, Any] | None = None  # Of a library block or a device, as they were given.
+    # An imported system straight from its polynomials, which is how release 0.1.0 had them all.
+    plain: "Definition | None" = None
 
     def names(self, role: Role) -> list[str]:
         return [name for name, port in self.ports.items() if port.role is role]

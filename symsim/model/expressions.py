@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import sympy as sp
 
+from symsim.checks import has_masked, in_seconds
 from symsim.errors import mistake
 
 # A number, a handle, a sympy expression, or a list or array of them.
@@ -70,6 +71,46 @@ class Scale(Opaque):
     """``Scale(k, u)``: `Dot` if k is a matrix, else the product element by element."""
 
 
+class ProductOrScaling(Opaque):
+    """`Dot`, unless one of the two is a scalar."""
+
+
+class Algebra(Opaque):
+    """An operation on whole vectors or matrices, which the compiler writes out by element."""
+
+
+class Cross(Algebra):
+    """The cross product of two vectors of 3."""
+
+
+class Outer(Algebra):
+    """The matrix of the products of the elements of two vectors."""
+
+
+class Transposed(Algebra):
+    """A matrix with its rows as columns."""
+
+
+class Diagonal(Algebra):
+    """The diagonal of a matrix, or the matrix that has a vector as its diagonal."""
+
+
+class Trace(Algebra):
+    """The sum of the diagonal."""
+
+
+class Average(Algebra):
+    """The mean of the elements."""
+
+
+class Determinant(Algebra):
+    """The determinant of a small matrix."""
+
+
+class Inverse(Algebra):
+    """The inverse of a small matrix."""
+
+
 class Reduction(enum.IntEnum):
     SUM, PRODUCT, LEAST, GREATEST = range(4)
 
@@ -124,11 +165,11 @@ class Cell(Opaque):
 
 
 def is_real(value: object) -> bool:
-    return isinstance(value, numbers.Real)
+    return isinstance(value, numbers.Real) and not isinstance(value, np.timedelta64)
 
 
 def is_whole(value: object) -> bool:
-    return isinstance(value, numbers.Integral)
+    return isinstance(value, numbers.Integral) and is_real(value)
 
 
 def der(signal: Expression) -> sp.Expr:
@@ -141,7 +182,7 @@ def der(signal: Expression) -> sp.Expr:
 
 
 def expression(value: Expression, what: str = "An expression") -> sp.Expr:
-    """A value in sympy. Text is never parsed."""
+    """A value in sympy. Text is never parsed, and a timedelta is its seconds."""
     if hasattr(value, "_sympy_"):
         return value._sympy_()
     if isinstance(value, bool | np.bool_):
@@ -152,6 +193,9 @@ def expression(value: Expression, what: str = "An expression") -> sp.Expr:
         if value.is_Atom and (value is sp.nan or value is sp.zoo):
             raise mistake(f"{what} is not a number", "Give a real number.")
         return value
+    if has_masked(value):
+        raise mistake(f"{what} has a masked value", "Fill it in, or leave it out.")
+    value = in_seconds(value, what)
     if isinstance(value, numbers.Real):
         if value != value:
             raise mistake(f"{what} is NaN", "Give a real number.")

@@ -9,13 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy as sp
 
-from symsim.errors import ModelError, listing, mistake, unknown, users_line
+from symsim.errors import listing, mistake, unknown, users_line
+from symsim.model.arrays import MisuseError, call_function, call_ufunc
 from symsim.model.definition import Definition, Port
 from symsim.model.expressions import Dot, Expression, Select, Signal, as_real, expression
-
-
-class MisuseError(ModelError, TypeError):
-    """A handle was treated as if it had a value already."""
 
 
 def _binary(function: Callable[..., Any], swap: bool = False) -> Any:
@@ -28,21 +25,6 @@ def _binary(function: Callable[..., Any], swap: bool = False) -> Any:
 
 def _logical(function: Callable[..., Any]) -> Any:
     return lambda self, other: function(self._sympy_(), expression(other))
-
-
-_REFLECTED = {
-    np.add: "__radd__",
-    np.subtract: "__rsub__",
-    np.multiply: "__rmul__",
-    np.divide: "__rtruediv__",
-    np.power: "__rpow__",
-    np.matmul: "__rmatmul__",
-    np.remainder: "__rmod__",
-    np.less: "__gt__",
-    np.less_equal: "__ge__",
-    np.greater: "__lt__",
-    np.greater_equal: "__le__",
-}
 
 
 class Operand:
@@ -87,11 +69,10 @@ class Operand:
         raise mistake(f"{self!r} cannot be indexed by {index!r}", "Use a whole number or a slice.")
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **options: Any) -> Any:
-        if ufunc in _REFLECTED and method == "__call__" and args[1] is self:
-            return getattr(self, _REFLECTED[ufunc])(args[0])
-        raise self._refusal(
-            f"numpy's {ufunc.__name__} needs a number", "Use sympy's function instead."
-        )
+        return call_ufunc(ufunc, method, args, options)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, options: Any) -> Any:
+        return call_function(function, args, options)
 
     def __hash__(self) -> int:
         return hash(self._sympy_())
@@ -187,6 +168,8 @@ class Handle(Operand):
         if isinstance(item, Definition) and name in item.ports:
             is_main = item.owner is None and item.results() == [name]
             return Handle(self._owner, path, item.ports[name], self._path if is_main else path)
+        if isinstance(item, Definition) and item.plain and name in item.plain.ports:
+            return Handle(self._owner, path, item.plain.ports[name])
         raise unknown("port", name, self._inner_names(), f" in {self._path!r}")
 
     def _only(self, names: list[str], kind: str) -> "Handle":

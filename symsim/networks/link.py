@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 
+from symsim.checks import has_masked, in_seconds
 from symsim.errors import mistake
 from symsim.model.arguments import Recalled
 from symsim.model.expressions import Expression
@@ -108,6 +109,9 @@ class Link(Network):
 
 
 def _checked(delays: Any) -> np.ndarray:
+    if has_masked(delays):
+        raise mistake("The samples of the delay have a masked value", "Leave it out.")
+    delays = in_seconds(delays, "The list of delays")
     try:
         table = np.array(delays, float)
     except (TypeError, ValueError):

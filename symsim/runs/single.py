@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from symsim.checks import whole
+from symsim.checks import in_seconds, whole
 from symsim.errors import SimulationError, refusal
 from symsim.host import failures
 from symsim.host.build import Build, Compiled
@@ -163,7 +163,7 @@ def _comparable(options: Options) -> tuple[Any, ...]:
     every, times, record, jumps, logs, _, _, rtol, atol, step, max_step, _ = options
     if times is not None:
         try:
-            listed = np.asarray(times, float)
+            listed = np.asarray(in_seconds(times, "times=", refusal), float)
             times = listed.shape, listed.tobytes()
         except (TypeError, ValueError):
             times = object()

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from symsim.checks import check_memory, whole
+from symsim.checks import check_memory, has_masked, in_seconds, whole
 from symsim.errors import refusal
 from symsim.host.parameters import Parameters
 
@@ -39,6 +39,8 @@ def table_columns(cases: Any) -> Any:
 
 def _named_columns(names: Any, samples: Any) -> dict[Any, np.ndarray]:
     names = names.get("names") if isinstance(names, Mapping) else names
+    if has_masked(samples):
+        raise refusal("cases= has a masked value", "Fill it in, or leave that case out.")
     table = np.asarray(samples, None if isinstance(samples, np.ndarray) else object)
     if not isinstance(names, list | tuple | np.ndarray) or table.shape[1:] != (len(names),):
         what = f"cases= has the names {names!r:.60} and samples of shape {table.shape}"
@@ -117,7 +119,7 @@ class Design:
             self.coords["replica"] = ("replica",), np.arange(self.replicas)
 
     def _label(self, dim: str, name: str, given: Any) -> None:
-        values = np.array(given)
+        values = np.array(in_seconds(given, name))
         dims = dim, *(f"{name}_axis_{i}" for i in range(1, values.ndim))
         if dim == name and values.ndim > 1:
             self.coords[name] = (dim,), np.arange(len(values))

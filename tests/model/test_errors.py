@@ -61,7 +61,7 @@ MISTAKES = {
         "y", functools.reduce(lambda e, _: sp.sin(e + 0.1, evaluate=False), range(170), x)
     ),
     "math's functions": lambda m, x: math.sin(x),
-    "numpy's sin": lambda m, x: np.sin(x),
+    "numpy's isnan": lambda m, x: np.isnan(x),
     "uses besselj": lambda m, x: m.output("y", sp.besselj(0, x)),
     "Output 'y' of 'b' .* has no equation": lambda m, x: m.add("b", NoEquation()),
     "ask for a signal's value.*Piecewise": lambda m, x: m.add("b", Branching()),

@@ -18,6 +18,7 @@ from symsim.model.block import describe
 from symsim.model.definition import Child, Definition, Port, Role, Rule
 from symsim.model.enums import Choice
 from symsim.model.expressions import Numbers
+from symsim.model.plain import coefficient_paths, with_plain_forms
 from symsim.realtime.specs import KernelSpec, TaskSpec, kernel_spec
 from symsim.taskcode.code import Code, StateField
 
@@ -33,15 +34,15 @@ class Form(enum.Enum):
 
 
 def save_model(model: Definition, resolution: float, path: Any) -> None:
-    content = _Saver(Form.DECLARED, sorts=False).whole(model, resolution)
+    content = _Saver(Form.DECLARED, sorts=False).whole(with_plain_forms(model, ()), resolution)
     documents.write(path, documents.text_of("model", content, indent=1))
 
 
 def fingerprints(model: Definition, resolution: float) -> list[str]:
     """By any of these a file knows the model that wrote it, in any process and any release."""
-    forms = (
-        [Form.EQUATIONS, Form.DECLARED, Form.FORMER] if FORMER else [Form.EQUATIONS, Form.DECLARED]
-    )
+    forms = [Form.EQUATIONS, Form.DECLARED]
+    if FORMER or coefficient_paths(model):
+        forms.append(Form.FORMER)
     return [documents.digest(_Saver(form, sorts=True).whole(model, resolution)) for form in forms]
 
 
@@ -124,6 +125,8 @@ class _Saver:
         )
 
     def _block(self, block: Definition, owner: int) -> dict[str, Any]:
+        if block.plain and self._form is Form.FORMER:
+            block = block.plain
         content = self._by_equations(block, block.kind)
         is_changed = self._form is Form.FORMER and block.kind in FORMER
         if block.arguments is None or not (self._form is Form.DECLARED or is_changed):

@@ -54,7 +54,7 @@ def save_run(course: Course, moment: Moment, path: Any) -> None:
 def restore_run(compiled: Compiled, path: Any) -> tuple[Course, Moment]:
     saved = documents.parse(path, "run", documents.read(path))
     with documents.reading(path):
-        _check_model(compiled, saved, path)
+        compiled = _checked_model(compiled, saved, path)
         options: Any = {
             k: float(v) if isinstance(v, str) else v for k, v in saved["options"].items()
         }
@@ -65,7 +65,7 @@ def restore_run(compiled: Compiled, path: Any) -> tuple[Course, Moment]:
         return course, course.start if saved["t"] is None else _moment(course, saved)
 
 
-def _check_model(compiled: Compiled, saved: Mapping[str, Any], path: Any) -> None:
+def _checked_model(compiled: Compiled, saved: Mapping[str, Any], path: Any) -> Compiled:
     fingerprints = [saved["fingerprint"]] if saved["version"] == 1 else saved["fingerprints"]
     if set(fingerprints).isdisjoint(compiled.fingerprints):
         name = compiled.plain.catalogue.name
@@ -76,6 +76,7 @@ def _check_model(compiled: Compiled, saved: Mapping[str, Any], path: Any) -> Non
     if saved["solver"] != compiled.solver:
         what = f"is a run with the solver {saved['solver']!r}"
         raise documents.failure(path, what, "Compile the model with that one.")
+    return compiled.as_saved(fingerprints)
 
 
 def _as_given(value: Any) -> Any:
