@@ -12,7 +12,7 @@ from codegen.symbolic.printer import Data, Names, Printer, comment
 from codegen.symbolic.schedule import Place, Statement, schedule
 from codegen.symbolic.terms import Term, Value, Variable, slot, to_sympy, variables
 
-_ROUTINES = ("gather", "search", "recall", "stretch_at", "stretch_end")
+_ROUTINES = ("gather", "search", "any_lane", "recall", "stretch_at", "stretch_end")
 RESERVED = ("m", "x", "v", "out", "i", "turn", "kind", *_ROUTINES)
 
 

@@ -9,7 +9,7 @@ from symsim.blocks.nonlinear import Limited, clip
 from symsim.blocks.realisation import Matrices, Rational, balancing_scales
 from symsim.errors import mistake, unknown
 from symsim.model.block import Block, Input, Output, Parameter, State
-from symsim.model.expressions import Expression, Join, der, expression
+from symsim.model.expressions import Bounded, Expression, Join, der, expression
 from symsim.model.triggers import crosses, falls, rises
 
 DERIVATIVE_FILTER = (
@@ -17,11 +17,13 @@ DERIVATIVE_FILTER = (
     "or use blocks.PID or blocks.Derivative."
 )
 _EDGES = {"rises": rises, "falls": falls, "crosses": crosses}
+_ANTIWINDUP = ("tracking", "clamp")
 
 
 class Integrator(Block):
     """``x' = u`` from ``x(0) = x0``. It stops at its limits, and leaves them at once.
 
+    The limits may be signals: the state then follows the one that it is pushed against.
     With ``reset="rises"``, ``"falls"`` or ``"crosses"`` it has an input `reset`, and returns to
     `x0` on that edge of it.
 
@@ -57,16 +59,16 @@ class Integrator(Block):
     def equations(self) -> dict[Any, Any]:
         x, u = self.x, self.u
         events: dict[Any, Any] = {}
-        stops = []
+        lower = -math.inf if self.lower is None else self.lower
+        upper = math.inf if self.upper is None else self.upper
         if self.lower is not None:
-            events[rises(x < self.lower)] = {x: self.lower}
-            stops.append((0, (x <= self.lower) & (u < 0)))
+            events[rises(x < lower)] = {x: lower}
         if self.upper is not None:
-            events[rises(x > self.upper)] = {x: self.upper}
-            stops.append((0, (x >= self.upper) & (u > 0)))
+            events[rises(x > upper)] = {x: upper}
+        rate = Bounded(u, x, lower, upper) if events else u
         if self._edge:
             events[_EDGES[self._edge](self.reset)] = {x: self.x0}
-        return {der(x): sp.Piecewise(*stops, (u, True), evaluate=False) if stops else u, **events}
+        return {der(x): rate, **events}
 
     def requirements(self) -> dict[str, Any]:
         lower = {} if self.lower is None else {"x0 must not be below lower": self.x0 >= self.lower}
@@ -188,8 +190,9 @@ class LeadLag(Block):
 class PID(Limited):
     """``v = (kp + ki / s + kd s / (tau s + 1)) u``, and `y` is `v` within the limits.
 
-    Against windup, the integral also receives ``(y - v) / tracking``. By default the filter
-    `tau` is a tenth of the derivative time ``kd / kp``, and `tracking` is the integral time
+    Against windup, the integral also receives ``(y - v) / tracking``. With ``antiwindup="clamp"``
+    it stops instead, while `v` is past a limit and ``ki u`` would take it further. By default the
+    filter `tau` is a tenth of the derivative time ``kd / kp``, and `tracking` is the integral time
     ``kp / ki``; with no `kp` they are 0.01 s and 1 s.
 
     Examples
@@ -222,18 +225,38 @@ class PID(Limited):
         lower: Expression = -math.inf,
         upper: Expression = math.inf,
         tracking: Expression = None,
+        antiwindup: str = "tracking",
     ) -> None:
         super().__init__(kp=kp, ki=ki, kd=kd, lower=lower, upper=upper)
+        self._configure(tau, tracking, antiwindup)
+
+    def _configure(self, tau: Expression, tracking: Expression, antiwindup: str) -> None:
+        if antiwindup not in _ANTIWINDUP:
+            raise unknown("antiwindup", antiwindup, _ANTIWINDUP)
+        self._clamps = antiwindup == "clamp"
+        if self._clamps and tracking is not None:
+            raise mistake("A PID that clamps has no tracking time", "Leave tracking= out.")
         self._assign(tau=tau, tracking=tracking)
+
+    def _clamped(self, wanted: Expression) -> sp.Expr:
+        """The rate of the integral."""
+        rate = self.ki * self.u
+        stops = ((wanted > self.upper) & (rate > 0)) | ((wanted < self.lower) & (rate < 0))
+        return sp.Piecewise((0, stops), (rate, True), evaluate=False)
 
     def equations(self) -> dict[Any, Any]:
         # The state lags kd u rather than u, so that it stays at rest in a controller with no kd.
         derivative = (self.kd * self.u - self.derivative_lag) / self.tau
         wanted = self.kp * self.u + self.integral + derivative
+        limited = clip(wanted, self.lower, self.upper)
+        tracked = self.ki * self.u + (limited - wanted) / self.tracking
+        if self._clamps:
+            # With the clamp's own comparisons, so that both slide along one switch.
+            past = (self.upper, wanted > self.upper), (self.lower, wanted < self.lower)
+            limited = sp.Piecewise(*past, (wanted, True), evaluate=False)
         return {
-            self.y: clip(wanted, self.lower, self.upper),
-            der(self.integral): self.ki * self.u
-            + (clip(wanted, self.lower, self.upper) - wanted) / self.tracking,
+            self.y: limited,
+            der(self.integral): self._clamped(wanted) if self._clamps else tracked,
             der(self.derivative_lag): sp.Piecewise((0, sp.Eq(self.kd, 0)), (derivative, True)),
         }
 

@@ -6,7 +6,7 @@ from typing import Any
 import sympy as sp
 
 from symsim.model.block import Block, Input, Output, Parameter
-from symsim.model.expressions import Expression, Previous, der, t
+from symsim.model.expressions import DryFriction, Expression, Previous, der, t
 from symsim.model.triggers import crosses
 
 
@@ -71,7 +71,7 @@ class DeadZone(Limited):
 class Relay(Block):
     """``y = high`` from when ``u >= on`` until ``u <= off``, then ``low``.
 
-    Between the two at the start, it is high if `starts_on`.
+    Between the two at the start, it is high if `starts_on`. With ``on == off`` it may slide.
 
     Examples
     --------
@@ -102,7 +102,8 @@ class Relay(Block):
 
     def equations(self) -> dict[Any, Any]:
         last = Previous(self.y, sp.Piecewise((self.high, self.starts_on > 0), (self.low, True)))
-        branches = (self.high, self.u >= self.on), (self.low, self.u <= self.off), (last, True)
+        is_off = (self.u <= self.off) | (self.on <= self.off)
+        branches = (self.high, self.u >= self.on), (self.low, is_off), (last, True)
         return {self.y: sp.Piecewise(*branches)}
 
     def requirements(self) -> dict[str, Any]:
@@ -183,8 +184,9 @@ class Backlash(Block):
 class Friction(Block):
     """The force ``y = coulomb * sign(u) + viscous * u`` against the speed `u`.
 
-    Within ``|u| < band`` the sign is the line ``u / band``, so that a body can come to rest: it
-    creeps at less than that speed.
+    A body that comes to rest sticks: `y` is then the force that keeps `u` at exactly 0, until that
+    would exceed `static`, which defaults to `coulomb`. With a `band`, the sign is instead the line
+    ``u / band`` within ``|u| < band``, and the body creeps.
 
     Examples
     --------
@@ -198,17 +200,33 @@ class Friction(Block):
     coulomb = Parameter()
     viscous = Parameter()
     band = Parameter()
+    static = Parameter(coulomb)
     u = Input()
     y = Output()
 
-    def __init__(self, coulomb: Expression, viscous: Expression = 0.0, band: Expression = 1e-8):
+    def __init__(
+        self,
+        coulomb: Expression,
+        viscous: Expression = 0.0,
+        band: Expression = 0.0,
+        static: Expression = None,
+    ) -> None:
         super().__init__(coulomb=coulomb, viscous=viscous, band=band)
+        self._assign(static=static)
 
     def equations(self) -> dict[Any, Any]:
-        return {self.y: self.coulomb * clip(self.u / self.band, -1, 1) + self.viscous * self.u}
+        creeping = self.coulomb * clip(self.u / self.band, -1, 1)
+        sticking = DryFriction(self.u, self.coulomb, self.static)
+        dry = sp.Piecewise((creeping, self.band > 0), (sticking, True))
+        return {self.y: dry + self.viscous * self.u}
 
     def requirements(self) -> dict[str, Any]:
-        return {"band must be positive": self.band > 0}
+        excess = self.static - self.coulomb
+        return {
+            "band must not be negative": self.band >= 0,
+            "static must not be below coulomb": excess >= 0,
+            "band must be 0 if static is above coulomb": (self.band <= 0) | (excess <= 0),
+        }
 
 
 class Quantiser(Block):

@@ -252,6 +252,9 @@ class DiscretePID(Sampled, PID):
 
     ``i[k + 1] = i[k] + h ki u[k] + min(h / tracking, 1) (y[k] - v[k])``
 
+    With ``antiwindup="clamp"`` there is no last term, and ``i[k + 1] = i[k]`` where ``v[k]`` is
+    past a limit and ``ki u[k]`` would take it further.
+
     Examples
     --------
     >>> m = ss.Model()
@@ -273,21 +276,23 @@ class DiscretePID(Sampled, PID):
         *,
         period: Expression,
         offset: Expression = 0.0,
+        antiwindup: str = "tracking",
     ) -> None:
         super().__init__(
             period, offset, needs_period=True, kp=kp, ki=ki, kd=kd, lower=lower, upper=upper
         )
-        self._assign(tau=tau, tracking=tracking)
+        self._configure(tau, tracking, antiwindup)
 
     def equations(self) -> dict[Any, Any]:
         h = self.period
         derivative = (self.kd * self.u - self.derivative_lag) / (self.tau + h)
         wanted = self.kp * self.u + self.integral + derivative
         unwinding = sp.Min(h / self.tracking, 1) * (self.y - wanted)
+        gain = h * self._clamped(wanted) if self._clamps else h * self.ki * self.u + unwinding
         return {
             self._clock(): {
                 self.y: clip(wanted, self.lower, self.upper),
-                self.integral: self.integral + h * self.ki * self.u + unwinding,
+                self.integral: self.integral + gain,
                 self.derivative_lag: self.derivative_lag + h * derivative,
             }
         }

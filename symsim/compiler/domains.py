@@ -11,7 +11,18 @@ from typing import NamedTuple
 import sympy as sp
 
 from codegen.symbolic import functions as fn
-from codegen.symbolic.terms import Form, Slot, Term, Value, Variable, memoised, variables
+from codegen.symbolic.terms import (
+    Form,
+    Slot,
+    Term,
+    Value,
+    Variable,
+    memoised,
+    substitute,
+    variables,
+)
+from symsim.compiler.graph import Graph
+from symsim.compiler.limits import keep_inside
 
 _PARTIAL = (sp.log, sp.asin, sp.acos, sp.acosh, sp.atanh)
 
@@ -77,3 +88,20 @@ def find_hazards(
             slots = (node for node in hazards[variable].sheltered if isinstance(node, Slot))
             sheltered.update(v for node in slots for v in variables(value.args[node.number]))
     return hazards, sheltered
+
+
+def clip_under_roots(
+    graph: Graph,
+    order: Sequence[Variable],
+    hazards: Mapping[Variable, Hazards],
+    whole: set[Variable],
+) -> None:
+    """Have a root or logarithm see a state within its limits, as in a tank that runs empty."""
+    inside = {
+        state: graph.define(state.derived("within limits"), keep_inside(graph, state))
+        for state in graph.bounds
+        if state in whole
+    }
+    for variable in order if inside else ():
+        if variable in whole or (variable in hazards and hazards[variable].sheltered):
+            graph.definitions[variable] = substitute(graph.definitions[variable], inside)

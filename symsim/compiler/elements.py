@@ -22,6 +22,7 @@ from codegen.symbolic.terms import (
 from symsim.compiler import algebra, shapes
 from symsim.compiler.graph import Delay, Graph, Shape, Source
 from symsim.compiler.hierarchy import Formula, Node, Scope, template_shape
+from symsim.compiler.limits import bounded_rate, dry_friction
 from symsim.compiler.translate import LONGEST_SUM, Call, Leaf, Template
 from symsim.errors import mistake
 from symsim.model import expressions as ex
@@ -151,6 +152,9 @@ class Expander:
         if isinstance(node, ex.Delayed) and args[1] == math.inf and is_number(args[2]):
             return args[2]
         result = self._new(type(node).__name__.lower())
+        if isinstance(node, ex.Bounded | ex.DryFriction):
+            define = bounded_rate if isinstance(node, ex.Bounded) else dry_friction
+            return define(graph, result, *args)
         if isinstance(node, metrics.Figure):
             assert isinstance(args[0], Variable)
             graph.figures[result] = args[0], int(node.args[1]), int(node.args[2])

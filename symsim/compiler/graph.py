@@ -73,6 +73,24 @@ class Reading(NamedTuple):
     sources: tuple[Value, Value]  # The delay's input and its history.
 
 
+class Bounds(NamedTuple):
+    """Of a state whose `rate` is `free`, unless that would take it past a limit."""
+
+    rate: Variable
+    free: Variable
+    lower: Variable
+    upper: Variable
+    slides: bool = False  # Whether it is kept there by sliding, and not by its rate alone.
+
+
+class Grip(NamedTuple):
+    """Of a force of dry friction."""
+
+    speed: Variable
+    coulomb: Variable
+    static: Variable
+
+
 class Sample(NamedTuple):
     """A held variable that takes its new value during an instant, before its readers run."""
 
@@ -103,6 +121,9 @@ class Graph:
     parameters: dict[Variable, float] = field(default_factory=dict)
     initial: dict[Variable, Variable] = field(default_factory=dict)
     derivatives: dict[Variable, Variable] = field(default_factory=dict)
+
+    bounds: dict[Variable, Bounds] = field(default_factory=dict)  # By state.
+    grips: dict[Variable, Grip] = field(default_factory=dict)  # By force.
 
     # These two are keyed by a variable that is 1 when the trigger fires.
     clocks: dict[Variable, Clock] = field(default_factory=dict)

@@ -9,11 +9,13 @@ from symsim.compiler.flatten import flatten
 from symsim.compiler.graph import Graph
 from symsim.compiler.guesses import warn_of_unused
 from symsim.compiler.hierarchy import unfold
+from symsim.compiler.hybrid import Hybrid
 from symsim.compiler.plan import Plan, make_plan
 from symsim.compiler.realtime.kernels import lay_out
 from symsim.compiler.simplify import simplify
+from symsim.compiler.sliding.stage import Sliding, extract_sliding
 from symsim.compiler.source import Program, write_program
-from symsim.compiler.switches import Hybrid, extract_switches
+from symsim.compiler.switches import extract_switches
 from symsim.errors import mistake, users_line
 from symsim.model.definition import Definition
 from symsim.model.plain import with_plain_forms
@@ -23,7 +25,7 @@ from symsim.model.plain import with_plain_forms
 class Extended(Definition):
     """A model that computes more than it declares, such as its sensitivities.
 
-    `extend` takes the place of `extract_switches`, and needs `promoted` to be parameters.
+    `extend` takes the place of `extract_sliding`, and needs `promoted` to be parameters.
     """
 
     promoted: frozenset[str] = frozenset()
@@ -41,11 +43,11 @@ def derive(model: Definition, resolution: float, promoted: Collection[str] = ())
 
 
 def generate(
-    equations: Graph, extract: Callable[[Graph], Hybrid] = extract_switches
+    equations: Graph, extract: Callable[[Graph], Hybrid] | None = None
 ) -> tuple[Plan, Program]:
     """The code that the engine runs."""
-    hybrid = extract(equations)
-    plan = make_plan(hybrid)
+    hybrid, sliding = (extract(equations), Sliding()) if extract else extract_sliding(equations)
+    plan = make_plan(hybrid, sliding)
     return plan, write_program(plan)
 
 

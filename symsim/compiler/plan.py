@@ -2,7 +2,7 @@
 
 import collections
 import functools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +21,10 @@ from codegen.symbolic.terms import (
     variables,
 )
 from symsim.compiler.graph import Clock, Graph, Requirement
-from symsim.compiler.switches import Hybrid
+from symsim.compiler.hybrid import Hybrid
+from symsim.compiler.relevance import when_watched
+from symsim.compiler.simplify import groups
+from symsim.compiler.sliding.stage import Sliding
 from symsim.compiler.tracing import leaves
 from symsim.compiler.unforced import unforced_rows
 from symsim.errors import mistake
@@ -30,8 +33,12 @@ from symsim.errors import mistake
 @dataclass
 class Plan:
     hybrid: Hybrid
+    sliding: Sliding
     states: list[Variable]  # Those of the linear part come first.
     linear_count: int
+    sliding_linear_count: int  # The first of those, which stay linear while the run slides.
+    # When each guard is watched, in a run that does not slide and in one that does.
+    watching: tuple[dict[Variable, Value], ...]
     held: list[Variable]  # The sides of the guards come first.
     clocks: list[Clock]
     clock_rows: dict[Variable, int]
@@ -67,6 +74,24 @@ class Plan:
     @functools.cached_property
     def unforced_rows(self) -> list[int]:
         return unforced_rows(self.graph, self.states, self.linear_count)
+
+    @functools.cached_property
+    def feeds_back(self) -> list[bool]:
+        """For each guard, whether its switch or event has any way to move it."""
+        graph, guards = self.graph, self.hybrid.guards
+        if graph.realtime or not guards:  # What tasks do is not in the equations.
+            return [True] * len(guards)
+        needs = {v: list(variables(value)) for v, value in graph.definitions.items()}
+        delayed = {v: delay.signal for v, delay in graph.delays.items()}
+        samples = {v: sample.new for v, sample in graph.samples.items()}
+        olds = {sample.old: v for v, sample in graph.samples.items()}
+        for table in (graph.derivatives, graph.successors, graph.memories, delayed, samples, olds):
+            for variable, source in table.items():
+                needs.setdefault(variable, []).append(source)
+        circling = {
+            v for group, is_loop in groups(needs, needs.__getitem__) if is_loop for v in group
+        }
+        return [guard.value in circling for guard in guards]
 
     @property
     def counts_ticks(self) -> bool:
@@ -171,21 +196,25 @@ class Plan:
 
         reads = {state: frozenset([i]) for i, state in enumerate(self.states)}
         rates = [graph.derivatives[state] for state in self.states]
-        for variable in in_order(rates, graph.definitions):
+        rows = [*enumerate(rates)]
+        rows += [(i, v) for i, rate in rows for v in variables(self.sliding.instead.get(rate, 0.0))]
+        for variable in in_order([rate for _, rate in rows], graph.definitions):
             sets = [reads[v] for v in variables(graph.definitions[variable]) if v in reads]
             reads[variable] = sets[0] if len(sets) == 1 else frozenset().union(*sets)
-        pairs = np.array([(i, j) for i, rate in enumerate(rates) for j in reads[rate] | {i}]).T
+        pairs = np.array([(i, j) for i, rate in rows for j in {i, *reads.get(rate, ())}]).T
         pattern = sparse.csr_matrix((np.ones(pairs.shape[1]), tuple(pairs)), (n, n))
         order = sparse.csgraph.reverse_cuthill_mckee(pattern).astype(np.int64)
         row, column = np.argsort(order)[pairs]
         return order, int((row - column).max()), int((column - row).max())
 
 
-def make_plan(hybrid: Hybrid) -> Plan:
+def make_plan(hybrid: Hybrid, sliding: Sliding) -> Plan:
     graph = hybrid.graph
     _check_fixed(hybrid)
-    linear = _linear_part(hybrid)
-    states = sorted(graph.derivatives, key=lambda state: state not in linear)
+    linear = stays_linear = _linear_part(hybrid, {})
+    if sliding.surfaces:
+        stays_linear = linear & _linear_part(hybrid, sliding.instead)
+    states = sorted(graph.derivatives, key=lambda x: (x not in linear, x not in stays_linear))
     sides = [guard.side for guard in hybrid.guards]
     others = [v for v in graph.initial if v not in graph.derivatives and v not in graph.memories]
 
@@ -207,8 +236,11 @@ def make_plan(hybrid: Hybrid) -> Plan:
     }
     return Plan(
         hybrid=hybrid,
+        sliding=sliding,
         states=states,
         linear_count=len(linear),
+        sliding_linear_count=len(stays_linear),
+        watching=_watching(hybrid, sliding),
         held=list(dict.fromkeys([*sides, *others])),
         clocks=list(clocks.values()),
         clock_rows={tick: numbers[tuple(map(content, c))] for tick, c in graph.clocks.items()},
@@ -220,6 +252,16 @@ def make_plan(hybrid: Hybrid) -> Plan:
         settles=bool(graph.latched or (deciding | set(hybrid.deciders)) & graph.successors.keys()),
         hides_features=bool(graph.implicit) or _has_local_time(hybrid, linear),
     )
+
+
+def _watching(hybrid: Hybrid, sliding: Sliding) -> tuple[dict[Variable, Value], ...]:
+    flowing = hybrid.flowing() if hybrid.guards else []
+    plain = when_watched(hybrid, flowing, {})
+    if not sliding.surfaces:
+        return plain, {}
+    surfaces = [surface.guard.value for surface in sliding.surfaces]
+    roots = [sliding.instead.get(variable, variable) for variable in [*flowing, *surfaces]]
+    return plain, when_watched(hybrid, roots, sliding.instead) | dict.fromkeys(surfaces, 1.0)
 
 
 def _check_fixed(hybrid: Hybrid) -> None:
@@ -256,15 +298,16 @@ def _open_requirements(hybrid: Hybrid) -> list[Requirement]:
     return remaining
 
 
-def _linear_part(hybrid: Hybrid) -> set[Variable]:
+def _linear_part(hybrid: Hybrid, instead: Mapping[Variable, Value]) -> set[Variable]:
     """The states with x' = A x + b + c t among themselves, where A, b and c are held."""
     graph = hybrid.graph
-    users = collections.defaultdict(list)
-    for variable in in_order(list(graph.derivatives.values()), graph.definitions):
+    users: dict[Value, list[Variable]] = collections.defaultdict(list)
+    rates = {state: instead.get(rate, rate) for state, rate in graph.derivatives.items()}
+    for variable in in_order([v for r in rates.values() for v in variables(r)], graph.definitions):
         for other in variables(graph.definitions[variable]):
             users[other].append(variable)
     waiting = []
-    for state, rate in graph.derivatives.items():
+    for state, rate in rates.items():
         users[rate].append(state)
         if hybrid.classify(rate) is Dependence.GENERAL:
             waiting.append(state)

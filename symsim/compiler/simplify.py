@@ -27,7 +27,7 @@ def simplify(graph: Graph) -> Graph:
     return graph
 
 
-def _groups(
+def groups(
     members: Iterable[Variable], needs: Callable[[Variable], Sequence[Variable]]
 ) -> list[tuple[list[Variable], bool]]:
     """Variables that depend on one another, and whether they form a loop. Inputs come first."""
@@ -56,7 +56,7 @@ def _settle(
     A loop that is `waiting` stays as it is: the rate may bring the terms that make it solvable.
     """
     definitions = graph.definitions
-    for group, is_loop in _groups(members, lambda v: variables(definitions[v])):
+    for group, is_loop in groups(members, lambda v: variables(definitions[v])):
         before = [definitions[variable] for variable in group]
         after = [substitute(value, plain) for value in before]
         definitions.update(zip(group, after, strict=True))
@@ -67,6 +67,8 @@ def _settle(
         if waiting and any(v in waiting for value in after for v in variables(value)):
             waiting.update(group)
         elif is_loop:
+            for variable in group:
+                graph.grips.pop(variable, None)  # With no inertia it keeps its steep line.
             _settle(graph, group + solve_loop(graph, group, definitions), plain, waiting)
         if not is_loop and not isinstance(after[0], Term):
             plain[group[0]] = after[0]
@@ -122,12 +124,12 @@ def _solve_sampled_loops(graph: Graph) -> None:
     live: Mapping[Variable, Value] = graph.at_instants()
     follow_aliases(graph, live)
     with_edges = {**live, **{fired: edge.guard for fired, edge in graph.edges.items()}}
-    for group, is_loop in _groups(with_edges, lambda v: variables(with_edges[v])):
+    for group, is_loop in groups(with_edges, lambda v: variables(with_edges[v])):
         if not is_loop:
             continue
         # An event that moves its own guard acts after that guard has been looked at.
         graph.latched.update(variable for variable in group if variable in graph.edges)
         members = [variable for variable in group if variable in live]
-        for inner, is_still_loop in _groups(members, lambda v: variables(live[v])):
+        for inner, is_still_loop in groups(members, lambda v: variables(live[v])):
             if is_still_loop:
                 solve_loop(graph, inner, live)

@@ -1,17 +1,31 @@
 """The plan as a numba module: one function for each question that the engine asks the model."""
 
+import functools
+import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
-from codegen.native.lanes import EPSILON, LANE_BY_LANE
+from codegen.native.lanes import EPSILON, LANE_BY_LANE, nan
+from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence, Differentiation, Uncertainty
 from codegen.symbolic.emit import FunctionWriter, indented
 from codegen.symbolic.printer import PRIMITIVES, Data, comment
 from codegen.symbolic.schedule import Place, Statement
-from codegen.symbolic.terms import Term, Value, Variable, product, variables
+from codegen.symbolic.terms import (
+    Term,
+    Value,
+    Variable,
+    formula,
+    in_order,
+    product,
+    substitute,
+    variables,
+)
+from symsim.compiler.limits import keep_inside
 from symsim.compiler.loop_source import write_loops
 from symsim.compiler.pace import Pace
 from symsim.compiler.plan import Plan
@@ -19,7 +33,7 @@ from symsim.compiler.simplify import delay_rates
 from symsim.runtime.events.probes import NOISE
 
 _IMPORTS = {
-    "codegen.native.lanes": sorted(PRIMITIVES),
+    "codegen.native.lanes": sorted({*PRIMITIVES, "any_lane"}),
     "codegen.native.memory": ["Rows", "gather", "section"],
     "codegen.native.routine": ["compiled"],
     "codegen.native.search": ["search"],
@@ -27,6 +41,10 @@ _IMPORTS = {
     "symsim.runtime.solvers.newton": ["improve", "start_newton"],
     "symsim.runtime.state": ["Frame"],
 }
+
+_where = formula(fn.Where)
+
+Outputs: TypeAlias = Sequence[tuple[Place, Value]]
 
 
 @dataclass
@@ -65,6 +83,7 @@ class _Writer:
         self.direction = {state: state.derived("dot") for state in plan.states}
         self.noise = {state: state.derived("noise") for state in plan.states}
         self.time_rate, self.atol = Variable("time_rate"), Variable("atol")
+        self.slides = Variable("slides")
 
         # What depends on parameters alone is computed once, at the start.
         definitions = graph.definitions
@@ -83,6 +102,8 @@ class _Writer:
             hybrid.horizon: Place("m.horizon"),
             self.time_rate: Place("m.time_rate"),
             self.atol: Place("m.atol"),
+            self.slides: Place("m.sliding"),
+            **_rows("m.shares", [reading.share for reading in plan.sliding.readings]),
             **_rows("m.parameters", [*graph.parameters, *self.derived]),
             **_rows("x", plan.states),
             **_rows("v", self.direction.values()),
@@ -109,53 +130,94 @@ class _Writer:
         self._initialise()
         rates = [graph.derivatives[state] for state in plan.states]
         if rates:
-            self._add("derivatives", "The rate of each continuous state.", _outputs(rates))
+            self._add_values("derivatives", "The rate of each continuous state.", rates)
         if plan.linear_count:
             seeds = {graph.time: self.time_rate, **self.direction}
-            rate = Differentiation(self.flow, lambda v: seeds.get(v, 0.0), "dot")
-            outputs = _outputs(map(rate, rates[: plan.linear_count]))
-            self._add(
-                "linear", "The tangent of the states that advance exactly.", outputs, directed=True
-            )
+            purpose = "The tangent of the states that advance exactly."
+            exact = rates[: plan.linear_count], rates[: plan.sliding_linear_count]
+            self._add_tangent("linear", purpose, seeds, *exact)
         if plan.has_instants:
             self._instant()
         if plan.watched:
             self._watch()
+        if plan.sliding.surfaces:
+            self._surfaces()
         self._paces(rates)
-        if graph.memories:
-            self._add(
-                "remember",
-                "What the next step recalls of this one.",
-                _outputs(graph.memories.values()),
-            )
+        if memories := graph.memories.values():
+            self._add_values("remember", "What the next step recalls of this one.", memories)
         if graph.realtime and graph.realtime.inputs:
-            self._add("inputs", "The signals that tasks read.", _outputs(graph.realtime.inputs))
-        if graph.metrics:
-            self._add(
-                "metrics", "The metrics, at the end of the run.", _outputs(graph.metrics.values())
-            )
-        self._add("signals", "Every signal that can be reported.", _outputs(plan.signal_rows))
+            self._add_values("inputs", "The signals that tasks read.", graph.realtime.inputs)
+        if metrics := graph.metrics.values():
+            self._add_values("metrics", "The metrics, at the end of the run.", metrics)
+        signals = [keep_inside(graph, v) if v in graph.bounds else v for v in plan.signal_rows]
+        self._add_values("signals", "Every signal that can be reported.", signals)
         if rates:
-            self._tangent(rates)
+            seeds = {graph.time: self.time_rate, **self.direction}
+            seeds |= {v: product(rate, self.time_rate) for v, rate in delay_rates(graph).items()}
+            purpose = "The Jacobian times v, plus the derivative by time times its rate."
+            self._add_tangent("tangent", purpose, seeds, rates, rates)
         return self._assembled()
+
+    def _slid(self, value: Value) -> Value:
+        """What takes its place in a run that slides."""
+        return substitute(value, self.plan.sliding.instead)
+
+    def _add_values(self, name: str, purpose: str, values: Collection[Value]) -> None:
+        self._add(name, purpose, _outputs(values))
+        self._add_sliding(name, _outputs(values), _outputs(map(self._slid, values)))
+
+    def _add_tangent(
+        self,
+        name: str,
+        purpose: str,
+        seeds: Mapping[Variable, Value],
+        rates: Sequence[Value],
+        sliding: Sequence[Value],
+    ) -> None:
+        rate = Differentiation(self.flow, lambda v: seeds.get(v, 0.0), "dot")
+        outputs = _outputs(map(rate, rates))
+        self._add(name, purpose, outputs, directed=True)
+        self._add_sliding(name, outputs, _outputs(rate(self._slid(each)) for each in sliding))
 
     def _add(
         self,
         name: str,
         purpose: str,
-        outputs: Sequence[tuple[Place, Value]],
+        outputs: Outputs,
         definitions: Mapping[Variable, Value] | None = None,
         directed: bool = False,
+        places: Mapping[Variable, Place] | None = None,
     ) -> None:
         notes = (next((v.note for v in variables(value)), "") for _, value in outputs)
         statements = [Statement(*output, note) for output, note in zip(outputs, notes, strict=True)]
-        writer = FunctionWriter(statements, definitions or self.flow, self.places, self.data)
+        places = {**self.places, **places} if places else self.places
+        writer = FunctionWriter(statements, definitions or self.flow, places, self.data)
         self.work_rows = max(self.work_rows, writer.work_rows)
         self.functions[name] = [
             "@compiled",
             f"def {name}(m: Frame, x: Rows, {'v: Rows, ' * directed}out: Rows):",
             *indented([f'"""{purpose}"""', *writer.body()]),
         ]
+
+    def _add_sliding(
+        self,
+        name: str,
+        plain: Outputs,
+        sliding: Outputs,
+        definitions: Mapping[Variable, Value] | None = None,
+    ) -> None:
+        """Have a function end by mending its outputs in the runs that slide, if any does."""
+        outputs, places = [], {}
+        for (place, old), (_, new) in zip(plain, sliding, strict=False):
+            if new is not old and new != old:
+                places[kept := Variable("plain")] = place
+                outputs.append((place, _where(self.slides, new, kept)))
+        if outputs:
+            own, directed = f"_{name}_while_sliding", "v: Rows" in self.functions[name][1]
+            purpose = "The same for the runs that slide along a switch."
+            self._add(own, purpose, outputs, definitions, directed, places)
+            call = f"    {own}(m, x, {'v, ' * directed}out)"
+            self.functions[name] += indented(["if any_lane(m.sliding > 0.0):", call])
 
     def _initialise(self) -> None:
         plan, graph = self.plan, self.graph
@@ -169,24 +231,70 @@ class _Writer:
         self._add("initialise", purpose, outputs + _outputs(setup), graph.definitions)
 
     def _instant(self) -> None:
-        graph = self.graph
+        graph, sliding = self.graph, self.plan.sliding
         targets = {**_rows("m.new_x", self.plan.states), **_rows("m.new_held", self.plan.held)}
         outputs: list[tuple[Place, Value]] = [(targets[held], held) for held in graph.samples]
         outputs += [(targets[state], value) for state, value in graph.successors.items()]
-        live = self.flow | {held: sample.new for held, sample in graph.samples.items()}
+        outputs += _outputs(self.plan.hybrid.alarms)
+        # The shares are those from before the round, so that a sampler can close a loop.
+        shares = {reading.share for reading in sliding.readings}
+        flow = {v: value for v, value in self.flow.items() if v not in shares}
+        news = {held: sample.new for held, sample in graph.samples.items()}
         purpose = "One round of an instant: samples, modes and updates; then the times of alarms."
-        self._add("instant", purpose, outputs + _outputs(self.plan.hybrid.alarms), live)
+        self._add("instant", purpose, outputs, flow | news)
+        if sliding.surfaces:
+            live = flow | {held: self._slid(new) for held, new in news.items()}
+            changed = {held for held, new in news.items() if live[held] is not new}
+            changed |= sliding.instead.keys() - news.keys()
+            for variable in in_order([v for _, value in outputs for v in variables(value)], live):
+                if not changed.isdisjoint(variables(live[variable])):
+                    changed.add(variable)
+            mended = [(p, v if v in news else self._slid(v)) for p, v in outputs if v in changed]
+            self._add_sliding("instant", [(place, nan) for place, _ in mended], mended, live)
 
     def _watch(self) -> None:
-        graph = self.graph
+        plan, graph = self.plan, self.graph
         rates: dict[Variable, Value] = {graph.time: 1.0, **self.direction, **delay_rates(graph)}
+        rate = Differentiation(self.flow, lambda v: rates.get(v, 0.0), "dot")
+
+        def probe(value: Value, when: Value, rests: Value = 0.0) -> tuple[Value, ...]:
+            if when == 0.0:
+                return nan, 0.0, 0.0
+            shown = _where(when, _where(rests, 0.0, value), nan)
+            return shown, _where(rests, 0.0, rate(value)), self.noise_of(value)
+
+        plain, sliding = plan.watching
+        outputs = _outputs(each for v in plan.watched for each in probe(v, plain.get(v, 1.0)))
+        purpose = "Value, rate and uncertainty of guards, peaks and delayed signals, where x' = v."
+        self._add("watch", purpose, outputs, directed=True)
+        if plan.sliding.surfaces:
+            resting = plan.sliding.resting
+            probes = (
+                probe(self._slid(v), sliding.get(v, 1.0), resting.get(v, 0.0)) for v in plan.watched
+            )
+            self._add_sliding("watch", outputs, _outputs(itertools.chain(*probes)))
+
+    @functools.cached_property
+    def noise_of(self) -> Uncertainty:
+        graph = self.graph
         noises: dict[Variable, Value] = {graph.time: product(4 * EPSILON, graph.time), **self.noise}
         noises |= dict.fromkeys(graph.delays, product(NOISE, self.atol))
-        rate = Differentiation(self.flow, lambda v: rates.get(v, 0.0), "dot")
-        noise = Uncertainty(self.flow, lambda v: noises.get(v, 0.0), "noise")
-        values = [each for v in self.plan.watched for each in (v, rate(v), noise(v))]
-        purpose = "Value, rate and uncertainty of guards, peaks and delayed signals, where x' = v."
-        self._add("watch", purpose, _outputs(values), directed=True)
+        return Uncertainty(self.flow, lambda v: noises.get(v, 0.0), "noise")
+
+    def _surfaces(self) -> None:
+        """These two take the guards' sides as the engine has found or chosen them."""
+        sliding, noise = self.plan.sliding, self.noise_of
+        sides = _rows("m.arrived", [guard.side for guard in self.plan.hybrid.guards])
+        values = [
+            each
+            for value, rate, margin, push, share in sliding.readings
+            for each in (value, noise(value), rate, noise(rate), margin, noise(margin), push, share)
+        ]
+        purpose = "What decides whether the run slides along each surface."
+        self._add("read_surfaces", purpose, _outputs(values), places=sides)
+        states = [sliding.projected[state] for state in self.plan.states]
+        purpose = "The states, put back on the surfaces that the run slides along."
+        self._add("project", purpose, _outputs(states), places=sides)
 
     def _paces(self, rates: list[Variable]) -> None:
         graph = self.graph
@@ -208,13 +316,6 @@ class _Writer:
                 purpose = f"How fast the {what} swing, in radians per second, where x' = v."
                 self._add(name, purpose, _outputs([fastest]), directed=True)
 
-    def _tangent(self, rates: list[Variable]) -> None:
-        seeds: dict[Variable, Value] = {self.graph.time: self.time_rate, **self.direction}
-        seeds |= {v: product(rate, self.time_rate) for v, rate in delay_rates(self.graph).items()}
-        rate = Differentiation(self.flow, lambda v: seeds.get(v, 0.0), "dot")
-        purpose = "The Jacobian times v, plus the derivative by time times its rate."
-        self._add("tangent", purpose, _outputs(map(rate, rates)), directed=True)
-
     def _assembled(self) -> Program:
         pieces, self.work_rows = write_loops(self.data, self.work_rows)
         body = "\n\n\n".join("\n".join(lines) for lines in [*pieces, *self.functions.values()])
@@ -231,7 +332,7 @@ class _Writer:
         ]
         return Program(
             source="\n".join(head) + "\n\n\n" + body + "\n",
-            functions=frozenset(self.functions),
+            functions=frozenset(name for name in self.functions if not name.startswith("_")),
             numbers=np.array(self.data.numbers, float),
             indices=np.array(self.data.indices, np.int64),
             work_rows=self.work_rows,

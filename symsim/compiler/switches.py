@@ -7,14 +7,12 @@ at its exact time. Any other gets a guard, which the engine watches for a change
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable
 
 import sympy as sp
 
 from codegen.symbolic import functions as fn
-from codegen.symbolic.calculus import Dependence, Differentiation, Propagation, dependence
+from codegen.symbolic.calculus import Dependence, Differentiation, Propagation
 from codegen.symbolic.terms import (
     Term,
     Value,
@@ -30,12 +28,13 @@ from codegen.symbolic.terms import (
 from symsim.compiler.angles import spell_out_wraps
 from symsim.compiler.arguments import check_steady, watch_requirements
 from symsim.compiler.delays import lower_delays, stretch_at
-from symsim.compiler.domains import find_hazards
+from symsim.compiler.domains import clip_under_roots, find_hazards
 from symsim.compiler.graph import Edge, Graph, Reading, Sample
+from symsim.compiler.hybrid import CORNERS, Guard, Hybrid, Origin, Switch
 from symsim.compiler.live import freeze_in_rates
 
-_CORNERS = (fn.Smaller, fn.Larger, fn.Magnitude)
-_SWITCHES = (fn.Comparison, fn.Sign, fn.Floor, fn.Cell, *_CORNERS)
+_CELLS = (fn.Floor, fn.Cell)
+_SWITCHES = (fn.Comparison, fn.Sign, *_CELLS, *CORNERS)
 
 
 def _sign(x: sp.Expr) -> sp.Expr:
@@ -78,76 +77,20 @@ _if_negative = formula(lambda side, a, b: fn.Where(fn.Less(side, 0), a, b))
 _if_defined = formula(lambda frozen, live: fn.Where(fn.Finite(frozen), frozen, live))
 
 
-class Guard(NamedTuple):
-    value: Variable
-    side: Variable
-    edge: str  # Of the event that it belongs to. Empty for a switch.
-    rebounds: bool
-    # What the engine tells the model about it at an instant.
-    arrived: Variable
-    before: Variable
-    noise: Variable
-
-
-class Switch(NamedTuple):
-    """Where a definition, or whether an edge fires, hangs on the sign or the cell of `guard`."""
-
-    owner: Variable
-    node: sp.Expr | None  # None for an edge.
-    guard: Value
-    mode: Variable | None  # None if no instant is made for it.
-
-    @property
-    def jumps(self) -> bool:
-        return not isinstance(self.node, _CORNERS)
-
-
-@dataclass
-class Hybrid:
-    """A graph that is smooth between instants."""
-
-    graph: Graph
-    horizon: Variable = field(default_factory=lambda: Variable("horizon"))
-    guards: list[Guard] = field(default_factory=list)
-    modes: list[Variable] = field(default_factory=list)  # The held variables that were added.
-    alarms: list[Variable] = field(default_factory=list)
-    deciders: list[Variable] = field(default_factory=list)  # All that modes and edges look at.
-    dependence: dict[Variable, Dependence] = field(default_factory=dict)
-
-    # For sensitivities, which must know why an instant happens and what held before it.
-    switches: list[Switch] = field(default_factory=list)
-    detectors: list[tuple[Variable, Guard | Variable]] = field(default_factory=list)  # Of modes.
-    fully_frozen: dict[Variable, Value] = field(default_factory=dict)  # Where a jump stays live.
-
-    def classify(self, value: Value) -> Dependence:
-        known, definitions = self.dependence, self.graph.definitions
-        waiting = [variable for variable in variables(value) if variable not in known]
-        while waiting:
-            variable = waiting.pop()
-            if variable not in definitions:
-                known[variable] = Dependence.HELD
-            elif missing := [v for v in variables(definitions[variable]) if v not in known]:
-                waiting += [variable, *missing]
-            else:
-                known[variable] = dependence(definitions[variable], known)
-        return dependence(value, known)
-
-
 def extract_switches(graph: Graph) -> Hybrid:
-    graph = graph.copy()
-    watch_requirements(graph)
-    lower_delays(graph)
-    hybrid = _Extractor(spell_out_wraps(graph)).hybrid
-    check_steady(graph, hybrid.classify)
-    jumping = {switch.owner for switch in hybrid.switches if switch.jumps}
-    freeze_in_rates(hybrid.graph, {v: f for v, f in hybrid.fully_frozen.items() if v in jumping})
-    hybrid.modes = [variable for variable in hybrid.graph.initial if variable not in graph.initial]
-    return hybrid
+    """With no sliding: dry friction creeps, and a switch that chatters ends the run."""
+    return Extractor(graph).finished()
 
 
-class _Extractor:
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.hybrid = graph, Hybrid(graph)
+class Extractor:
+    """The forces in `sticking` are taken to vary while their switch stands still."""
+
+    def __init__(self, equations: Graph, sticking: Collection[Variable] = ()) -> None:
+        self._given = equations = equations.copy()
+        watch_requirements(equations)
+        lower_delays(equations)
+        graph = spell_out_wraps(equations)
+        self.graph, self.hybrid, self._sticking = graph, Hybrid(graph), sticking
         definitions, known = graph.definitions, self.hybrid.dependence
         known |= dict.fromkeys([*graph.parameters, graph.seed], Dependence.FIXED)
         known |= dict.fromkeys(graph.derivatives, Dependence.LINEAR)
@@ -180,6 +123,7 @@ class _Extractor:
                 self._remembering.add(variable)
         varying = {v for v, kind in known.items() if kind > Dependence.HELD}
         self._hazards, self._sheltered = find_hazards(order, definitions, varying)
+        clip_under_roots(graph, order, self._hazards, self._sheltered)
 
         # An event that changes the motion must act on the crossing itself, so that a bounce is
         # understood as such. Any other takes its condition literally.
@@ -192,6 +136,37 @@ class _Extractor:
                 self._freeze(variable)
         for fired, edge in graph.edges.items():
             self._detect(fired, edge, comparisons.get(fired))
+
+    def added_modes(self) -> list[Variable]:
+        return [variable for variable in self.graph.initial if variable not in self._given.initial]
+
+    def finished(self) -> Hybrid:
+        hybrid = self.hybrid
+        check_steady(self._given, hybrid.classify)
+        jumping = {switch.owner for switch in hybrid.switches if switch.jumps}
+        freeze_in_rates(self.graph, {v: f for v, f in hybrid.fully_frozen.items() if v in jumping})
+        hybrid.modes = self.added_modes()
+        return hybrid
+
+    def redefine(self, variable: Variable, value: Value) -> None:
+        self.hybrid.switches = [s for s in self.hybrid.switches if s.owner is not variable]
+        self.graph.definitions[variable] = value
+        self._freeze(variable)
+
+    def mode_like(self, mode: Variable, guard: Value) -> Value:
+        """The side or the cell of another guard."""
+        owner, node, _ = self.hybrid.origins[mode]
+        if self.hybrid.classify(guard) > Dependence.HELD:
+            return self._mode(owner, node, guard)
+        return _operation(node)(guard) if isinstance(node, _CELLS) else _side_of(guard)
+
+    def follow(self, guard: Guard, side: Value) -> None:
+        """Stop watching a guard whose side is known from another."""
+        graph, hybrid = self.graph, self.hybrid
+        hybrid.guards.remove(guard)
+        hybrid.detectors.remove((guard.side, guard))
+        del graph.samples[guard.side], graph.initial[guard.side], hybrid.origins[guard.side]
+        graph.definitions[guard.side] = side
 
     def _setting(self, states: Iterable[Variable]) -> set[Variable]:
         """The edges that set any of these states."""
@@ -214,12 +189,18 @@ class _Extractor:
 
     def _freeze(self, variable: Variable) -> None:
         original = self.graph.definitions[variable]
-        frozen = rewrite(original, _SWITCHES, functools.partial(self._replace, variable, False))
+        sticks = variable in self._sticking
+        frozen = rewrite(original, _SWITCHES, functools.partial(self._replace, variable, sticks))
         hazards = self._hazards.get(variable)
         if frozen != original and hazards and hazards.has_guarded_branch:
             frozen = _if_defined(frozen, original)
         self.graph.definitions[variable] = frozen
-        if variable in self._sheltered or (hazards and hazards.sheltered):
+        if sticks:
+            if not isinstance(frozen, Term):  # It must not pass for another name of its mode.
+                self.graph.definitions[variable] = _side_of(frozen)
+            kind = max(self.hybrid.classify(frozen), Dependence.LINEAR)
+            self.hybrid.dependence[variable] = kind
+        elif variable in self._sheltered or (hazards and hazards.sheltered):
             fully = rewrite(original, _SWITCHES, functools.partial(self._replace, variable, True))
             if fully != frozen:
                 self.hybrid.fully_frozen[variable] = fully
@@ -232,17 +213,22 @@ class _Extractor:
             self.hybrid.switches.append(Switch(owner, node, guard, None))
             is_decided = kind <= Dependence.HELD and len(args) > 1
             return self._decided(node, args, guard) if is_decided else live
-        key = (guard, _operation(node) if isinstance(node, fn.Floor | fn.Cell) else None)
-        if key not in self._modes:
-            value = self.graph.define(owner.derived("switch"), guard)
-            self._modes[key] = self._cell(node, value) if key[1] else self._side(value)
-        self.hybrid.switches.append(Switch(owner, node, guard, self._modes[key]))
+        mode = self._mode(owner, node, guard)
+        self.hybrid.switches.append(Switch(owner, node, guard, mode))
         hazards = self._hazards.get(owner)
         is_sheltered = owner in self._sheltered or (hazards and node in hazards.sheltered)
         jump_stays_live = kind is not Dependence.TIMED and not fully
-        if is_sheltered and (isinstance(node, _CORNERS) or jump_stays_live):
+        if is_sheltered and (isinstance(node, CORNERS) or jump_stays_live):
             return live
-        return self._decided(node, args, self._modes[key])
+        return self._decided(node, args, mode)
+
+    def _mode(self, owner: Variable, node: sp.Expr, guard: Value) -> Variable:
+        key = (guard, _operation(node) if isinstance(node, _CELLS) else None)
+        if key not in self._modes:
+            value = self.graph.define(owner.derived("switch"), guard)
+            mode = self._modes[key] = self._cell(node, value) if key[1] else self._side(value)
+            self.hybrid.origins[mode] = Origin(owner, node, value)
+        return self._modes[key]
 
     def _decided(self, node: sp.Expr, args: tuple[Value, ...], mode: Value) -> Value:
         """The switch, given the sign of the difference of its arguments, or its cell."""

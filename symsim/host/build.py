@@ -67,8 +67,12 @@ class Build:
         if doubts is not None and self._checks_sizes:
             warn_of_tiny_states(self.plan, doubts, settings.atol, runs)
 
-    def solver_name(self, settings: Settings, turned_stiff: bool) -> str:
-        linear, count = self.plan.linear_count, len(self.plan.states)
+    def solver_name(self, settings: Settings, turned_stiff: bool, may_slide: bool = True) -> str:
+        plan = self.plan
+        linear, count = (
+            plan.sliding_linear_count if may_slide else plan.linear_count,
+            len(plan.states),
+        )
         if settings.solver != "auto":
             return settings.solver
         name = (

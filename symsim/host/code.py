@@ -16,7 +16,7 @@ from symsim.compiler.tasks.programs import Program
 from symsim.host.tasks import LoweredTask, PlainTask, compile_task
 from symsim.runtime import engine, exchange, groups, network, reports, resuming, services
 from symsim.runtime.components import dispatch
-from symsim.runtime.events import clocks, history, instants, scan
+from symsim.runtime.events import clocks, history, instants, scan, sliding
 from symsim.runtime.kernel import changes, following, lifetime, requests, scheduler
 from symsim.runtime.network import traffic
 from symsim.runtime.solvers import linear
@@ -27,6 +27,7 @@ PARTS: dict[str, Sequence[Any]] = {
     "exact linear solver": [linear.linear_step],
     "clocks and events": [instants.instant, clocks.start_clocks],
     "search for crossings and peaks": [scan.scan, scan.before_instant, scan.after_instant],
+    "sliding": [sliding.choose_on_arrival, sliding.choose_again, sliding.keep_to_surfaces],
     "transport delays": [
         history.start_history,
         history.make_room,

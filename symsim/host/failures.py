@@ -7,6 +7,11 @@ from symsim.host import task_failures
 from symsim.runtime import status
 from symsim.runtime.state import Run
 
+CANNOT_SLIDE = (
+    "A run slides only along a sign or a comparison that acts directly on the rate of its own "
+    "argument. End the run before this time."
+)
+
 
 def failure_time(run: Run) -> float:
     if run.culprit < 0:
@@ -38,10 +43,11 @@ def explain(plan: Plan, run: Run) -> str:
                 f"Zeno behaviour at {when}: {guard.value.source} fires again and again while no "
                 "time passes. Bring the model to rest there, or end the run with stop=True."
             )
+        why = plan.sliding.refusals.get(guard.value.name, CANNOT_SLIDE)
         return (
             f"Chatter (Zeno behaviour) at {when}: {_switch(guard.value)} in {guard.value.source} "
-            "flips back and forth while no time passes. Give it hysteresis or a narrow linear "
-            "band, such as tanh(x / 1e-6) for sign(x), or sample it."
+            f"flips back and forth while no time passes. {why} Or give it hysteresis or a narrow "
+            "linear band, such as tanh(x / 1e-6) for sign(x), or sample it."
         )
     if not plan.states and code == status.DIVERGED and run.h <= 1e-14 * run.t + 1e-299:
         return f"The input of a delay changes too fast to be followed at {when}. Filter it."

@@ -11,24 +11,21 @@ from codegen.native.memory import Pointers, Rows, block
 from symsim.checks import check_memory, memory_limit
 from symsim.compiler.plan import Plan
 from symsim.compiler.source import Program
-from symsim.host import sizes, solvers, worlds
+from symsim.host import sizes, solvers, structs, worlds
 from symsim.host.code import MachineCode
-from symsim.host.history import FIRST_HISTORY, make_history
 from symsim.host.listener import Listener
 from symsim.host.options import Settings
 from symsim.host.solvers import METHODS, STIFF, Method
 from symsim.runtime import state, status
 from symsim.runtime.events.pieces import PIECE_ROWS
 from symsim.runtime.solvers import linear
-from symsim.runtime.ticks import Clock
 
 CALL_SECONDS = 0.05
-_DIRECTIONS = {"rises": 1, "falls": -1, "crosses": 2}
 
 
 def rows_per_lane(plan: Plan, program: Program) -> int:
     """Roughly, for choosing the number of lanes."""
-    delays = FIRST_HISTORY * PIECE_ROWS * len(plan.graph.delays)
+    delays = structs.FIRST_HISTORY * PIECE_ROWS * len(plan.graph.delays)
     return 50 * len(plan.states) + program.work_rows + 3 * len(plan.held) + delays
 
 
@@ -43,6 +40,7 @@ class Workspace:
         self._stiff = METHODS[solver if is_stiff else STIFF]
         n, graph = len(plan.states), plan.graph
         self.linear_count = plan.linear_count if solver == "auto" else 0
+        self._least_linear = min(self.linear_count, plan.sliding_linear_count)
         powers = 1 + (linear.MOST_TERMS if self.linear_count else solvers.LARGEST_DEGREE)
         self._slopes = self._rows(solvers.MOST_SLOPES * n)
         first_setting = 2 * (len(plan.clocks) + len(graph.delays))
@@ -51,21 +49,22 @@ class Workspace:
             + len(graph.realtime.bound if graph.realtime else ())
             + len(plan.requirements)
         )
-        timeline, self._listener = self._timeline(), Listener()
+        timeline, self._listener = structs.make_timeline(plan, width), Listener()
         link = worlds.make_link(plan, code, width, timeline, first_setting, self._listener)
         self._printers = [worlds.Printer(graph.realtime) for _ in link.worlds if graph.realtime]
         self.run = state.Run(
             width,
-            frame=self._frame(),
+            frame=structs.make_frame(plan, program, width),
             model=state.Equations(width),
             parts=state.Parts(width),
-            watch=self._watch(),
-            history=make_history(graph, width, self._lanes),
+            watch=structs.make_watch(plan, width),
+            surfaces=structs.make_surfaces(plan, width, (self.linear_count, self._least_linear)),
+            history=structs.make_history(graph, width),
             sizes=sizes.make_sizes(plan, width),
             timeline=timeline,
             link=link,
-            output=self._output(),
-            cases=state.Cases(width, in_lane=self._lanes()),
+            output=structs.make_output(plan, width),
+            cases=state.Cases(width, in_lane=structs.lane_integers(width)),
             linear_count=self.linear_count,
             has_instants=plan.has_instants,
             has_live_corners=plan.has_live_corners,
@@ -90,6 +89,7 @@ class Workspace:
             "exact linear solver": self.linear_count,
             "clocks and events": plan.has_instants,
             "search for crossings and peaks": plan.watched,
+            "sliding": plan.sliding.surfaces,
             "transport delays": graph.delays,
             "link to the kernels": graph.realtime,
             "groups of runs": link.may_share,
@@ -101,76 +101,6 @@ class Workspace:
 
     def _rows(self, count: int) -> Rows:
         return Rows.zeros(count, self.width)
-
-    def _lanes(self) -> np.ndarray:
-        # Padded, so that no other thread's array shares its cache line.
-        return Rows.zeros(1, self.width).values[0].view(np.int64)
-
-    def _frame(self) -> state.Frame:
-        plan, program, graph = self.plan, self.program, self.plan.graph
-        counts = {
-            "parameters": program.parameter_rows,
-            "held": len(plan.held),
-            "new_held": len(plan.held),
-            "memory": len(graph.memories),
-            "fired": len(plan.clocks),
-            "delayed": 3 * len(graph.delays),
-            "peaks": len(graph.peaks) + len(graph.figures),
-            "noise": len(plan.states),
-            "new_x": len(plan.states),
-            "arrived": len(plan.hybrid.guards),
-            "before": 3 * len(plan.watched),
-            "work": program.work_rows,
-        }
-        rows = {name: self._rows(count) for name, count in counts.items()}
-        return state.Frame(self.width, numbers=program.numbers, indices=program.indices, **rows)
-
-    def _watch(self) -> state.Watch:
-        guards, count = self.plan.hybrid.guards, len(self.plan.watched)
-        return state.Watch(
-            self.width,
-            guards=len(guards),
-            peaks=len(self.plan.graph.peaks),
-            count=count,
-            rate=self._rows(len(self.plan.states)),
-            rebounds=np.array(
-                [_DIRECTIONS[guard.edge] if guard.rebounds else 0 for guard in guards], np.int64
-            ),
-            **{name: self._rows(3 * count) for name in ("left", "middle", "right", "probe")},
-            **{
-                k: self._rows(len(guards))
-                for k in ("origin", "pending", "crossed", "excursion", "stalls")
-            },
-        )
-
-    def _timeline(self) -> state.Timeline:
-        plan, graph = self.plan, self.plan.graph
-        rate = 1 / graph.resolution
-        return state.Timeline(
-            self.width,
-            ticks_per_second=round(rate) if abs(rate - round(rate)) < 1e-15 * rate else rate,
-            slack=0.5 * graph.resolution if plan.counts_ticks else 0.0,
-            clock_count=len(plan.clocks),
-            clocks=Clock.zeros(len(plan.clocks) * self.width),
-            next_tick=self._lanes(),
-            tick_time=self._rows(1),
-            alarms=self._rows(len(plan.hybrid.alarms)),
-            settles=plan.settles,
-            stop_row=plan.held.index(graph.stopped) if graph.stopped else -1,
-            broken_row=plan.held.index(graph.broken) if graph.broken else -1,
-        )
-
-    def _output(self) -> state.Output:
-        return state.Output(
-            self.width,
-            next_time=self._rows(1),
-            reported=self._lanes(),
-            signals=self._rows(len(self.plan.signal_rows)),
-            metric_rows=self._rows(len(self.plan.graph.metrics)),
-            event_rows=np.zeros(0, np.int64),
-            events=state.Occurrence.zeros(0),
-            jumps=np.zeros(0),
-        )
 
     def _use_parts(self, *parts: str) -> None:
         for part in parts:
@@ -213,7 +143,7 @@ class Workspace:
             run.f_end = block(self._slopes, method.last_slope, len(run.x))
             run.degree = run.linear_degree = max(method.degree, self._stiff.degree)
             run.error_exponent = -1 / method.error_order
-            if self.linear_count < len(run.x) and not run.starts_stiff:
+            if self._least_linear < len(run.x) and not run.starts_stiff:
                 run.solver, (run.parts.step, run.parts.interpolate) = self._solver(method)
         run.stop, run.rtol, run.frame.atol = settings.stop, settings.rtol, settings.atol
         run.fixed_step, run.max_step = settings.step, settings.max_step
@@ -288,8 +218,9 @@ class Workspace:
         """For a single run: log its events, and both sides of each instant if `jumps`."""
         output, events = self.run.output, self.plan.graph.events
         rows = {variable: row for row, variable in enumerate(self.plan.held)}
-        output.event_rows = np.array([rows[count] for count in events.values()], np.int64)
-        output.event_counts = np.zeros(len(events))
+        logged = [*events.values(), *(surface.guard.side for surface in self.plan.sliding.surfaces)]
+        output.event_rows = np.array([rows[variable] for variable in logged], np.int64)
+        output.event_counts, output.counted = np.zeros(len(logged)), len(events)
         output.keeps_jumps = jumps
         for world in self.run.link.worlds:
             world.is_lazy &= not jumps

@@ -134,6 +134,14 @@ class Previous(Opaque):
     """
 
 
+class Bounded(Opaque):
+    """``Bounded(rate, state, lower, upper)``: that rate, or the rate of the limit that stops it."""
+
+
+class DryFriction(Opaque):
+    """``DryFriction(speed, coulomb, static)``: at rest, the force that keeps it at rest."""
+
+
 class Draw(Opaque):
     """``Draw(n, part)``: number n of the block's random stream `part`, uniform in (0, 1)."""
 

@@ -73,6 +73,7 @@ def save_result(recording: Recording, path: Any) -> None:
         "held": [name for name in selection.names if selection.find(name).is_held],
         "principal": selection.principal,
         "events": dict(zip(catalogue.events, map(pack.array, recording.events), strict=True)),
+        "sliding": {name: pack.array(spans) for name, spans in recording.sliding.items()},
         "schedule": tables or None,
         "arrays": {name: hashlib.sha256(each).hexdigest() for name, each in pack.members.items()},
     }
@@ -137,6 +138,7 @@ def _recording(saved: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Re
         steps=saved["steps"],
         seed=saved["seed"],
         tables={name.replace(" ", "_"): _entry(name, own, arrays) for name, own in tables},
+        sliding={name: arrays[key].copy() for name, key in saved.get("sliding", {}).items()},
         versions=saved["made with"],
     )
 

@@ -32,6 +32,9 @@ class Result:
         A float for each metric.
     events : dict
         The times at which each event fired.
+    sliding : dict
+        For each switch that the run slid along, or friction that stuck, the times at which that
+        began and ended, a pair in each row. A switch has the name of the signal that holds it.
     params : dict
         The value of every parameter.
     solver : str
@@ -72,6 +75,10 @@ class Result:
     def events(self) -> dict[str, np.ndarray]:
         names = self._selection.catalogue.events
         return ByName("event", zip(names, self._recording.events, strict=True))
+
+    @functools.cached_property
+    def sliding(self) -> dict[str, np.ndarray]:
+        return ByName("switch that slid", self._recording.sliding.items())
 
     @functools.cached_property
     def params(self) -> dict[str, float]:

@@ -1,6 +1,6 @@
 """The names in a model's results, and the signals that a run records."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -88,7 +88,9 @@ class Selection:
             values = values.reshape(*values.shape[:-1], *shape)
         else:
             values = traces[..., self._columns[name][0], :]
-        return values.astype(dtype) if dtype is not float and np.isfinite(values).all() else values
+        # A truth value that chatters has a mean between 0 and 1, and a failed run leaves NaN.
+        is_whole = dtype is not float and (np.isfinite(values) & (values == np.rint(values))).all()
+        return values.astype(dtype) if is_whole else values
 
 
 class Recording(NamedTuple):
@@ -105,6 +107,7 @@ class Recording(NamedTuple):
     seed: int
     tables: Any  # A mapping of those in `schedule.TABLES` that it has.
     inferred: frozenset[str] = frozenset()  # Counts of misses that only the jobs can give.
+    sliding: Mapping[str, np.ndarray] = {}  # Starts and ends, for the switches that slid.
     versions: dict[str, str] | None = None  # Unless they are the present ones.
 
     def signal(self, name: str) -> np.ndarray:

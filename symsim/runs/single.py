@@ -21,6 +21,7 @@ from symsim.runtime.events.clocks import LAST_TICK, NEVER
 from symsim.runtime.state import Run
 
 MOST_VALUES_KEPT = 100_000
+BRIEFEST_PAUSE = 1e-13  # Of the time. Two slides that only rounding parts are one.
 
 
 class Runner:
@@ -56,7 +57,11 @@ class Runner:
         workspace.keep_logs(options.jumps)
         self._inferred: frozenset[str] = frozenset()
         self._graph, realtime = build.plan.graph, build.plan.graph.realtime
-        self._solvers = [build.solver_name(settings, is_stiff) for is_stiff in (False, True)]
+        self._surfaces = build.plan.sliding.names
+        self._solvers = [
+            [build.solver_name(settings, is_stiff, has_slid) for is_stiff in (False, True)]
+            for has_slid in (False, True)
+        ]
         if realtime and not workspace.run.link.worlds[0].times_misses:
             self._inferred = frozenset(f"{kernel}.misses" for kernel in realtime.kernels)
 
@@ -90,8 +95,8 @@ class Runner:
             message, when = failures.explain(build.plan, run), failures.failure_time(run)
             raise SimulationError(message, status.NAMES[code], when, self.result())
 
-    def _solver_name(self) -> str:
-        run, (plain, stiff) = self.workspace.run, self._solvers
+    def _solver_name(self, has_slid: bool) -> str:
+        run, (plain, stiff) = self.workspace.run, self._solvers[has_slid]
         return stiff if run.is_stiff else f"{stiff} and back" if run.was_stiff else plain
 
     def result(self) -> Result:
@@ -99,6 +104,7 @@ class Runner:
         t, traces = self._times, self.traces
         if self._jumps or run.t < self._settings.stop or self._statuses[0] or run.cases.loaded:
             t, traces = _samples(run, t, traces)
+        slides = _slides(run, self._surfaces) if self._surfaces else {}
         recording = Recording(
             self._selection,
             t.copy(),
@@ -106,11 +112,12 @@ class Runner:
             self._metrics.tolist(),
             _event_times(run, len(graph.events)) if graph.events else [],
             self._values,
-            self._solver_name(),
+            self._solver_name(bool(slides)),
             int(run.steps),
             self._seed,
             self._build.schedule(self.workspace) if graph.realtime else {},
             self._inferred,
+            slides,
         )
         return Result(recording)
 
@@ -229,6 +236,19 @@ def _samples(run: Run, times: np.ndarray, traces: np.ndarray) -> tuple[np.ndarra
 
 def _event_times(run: Run, count: int) -> list[np.ndarray]:
     log = np.asarray(run.output.events)[: run.output.events_used]
-    log = np.repeat(log, log["count"])
+    log = np.repeat(log, log["count"] * (log["event"] < count))
     log = log[np.argsort(log["event"], kind="stable")]
     return np.split(log["t"].copy(), np.searchsorted(log["event"], np.arange(1, count)))
+
+
+def _slides(run: Run, names: list[str]) -> dict[str, np.ndarray]:
+    log = np.asarray(run.output.events)[: run.output.events_used]
+    changes: dict[int, list[float]] = {}
+    for t, event, starts in log[log["event"] >= run.output.counted].tolist():
+        times = changes.setdefault(event - run.output.counted, [])
+        if starts and times and len(times) % 2 == 0 and t - times[-1] <= BRIEFEST_PAUSE * t:
+            times.pop()
+        elif starts != len(times) % 2:
+            times.append(t)
+    ends = {k: times + [float(run.t)] * (len(times) % 2) for k, times in sorted(changes.items())}
+    return {names[k]: np.reshape(times, (-1, 2)) for k, times in ends.items()}

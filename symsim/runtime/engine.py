@@ -32,7 +32,7 @@ def _load_cases(run: Run) -> None:
 
 @compiled
 def _reset_watch(watch: Watch) -> None:
-    watch.stride, watch.last_progress = FIRST_STRIDE, 0.0
+    watch.stride, watch.last_progress, watch.last_stall = FIRST_STRIDE, 0.0, 0.0
     for i in range(watch.guards):
         watch.origin[i] = watch.crossed[i] = watch.excursion[i] = watch.stalls[i] = 0.0
 
@@ -43,6 +43,7 @@ def _start(run: Run) -> None:
     run.t = frame.t = run.next_of_blocks = run.stiffness = run.steps = run.status = 0.0
     run.h = inf if run.fixed_step != 0.0 or len(run.x) == 0 else 0.0
     run.last_ideal = run.next_instant = run.timeline.tick_time[0] = inf
+    frame.sliding = 0.0
     run.stale, run.rejected, run.moving = True, False, False
     run.is_stiff = run.starts_stiff != 0
     run.was_stiff, run.keeps_exact, run.calm = False, False, 0.0

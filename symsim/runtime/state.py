@@ -17,6 +17,8 @@ from symsim.runtime.roles import (
 )
 from symsim.runtime.ticks import Clock
 
+SLIDING = 2.0  # The side of a guard along which the run slides.
+
 
 class Frame(Struct):
     """What a model's generated functions can see, beside the continuous state."""
@@ -40,6 +42,8 @@ class Frame(Struct):
     arrived: Annotated[Rows, By("guards")]  # The side of each guard as the last step left it.
     # Value, rate and uncertainty of each watched signal before this instant.
     before: Annotated[Rows, By("watched", 3)]
+    sliding: State[Lanes]  # 1 if any guard has the side SLIDING.
+    shares: Scratch[Rows]  # How far each surface leans to its positive side, in an instant.
     work: Scratch[Rows]
     numbers: Setting[Floats]  # Tables, and constants that differ between the turns of a loop.
     indices: Setting[Ints]
@@ -63,6 +67,8 @@ class Equations(Struct):
     pace: DirectedFunction
     watch_pace: DirectedFunction
     instant: ModelFunction
+    read_surfaces: ModelFunction
+    project: ModelFunction
     remember: ModelFunction
     inputs: ModelFunction
     signals: ModelFunction
@@ -93,7 +99,27 @@ class Watch(Struct):
     crossed: Annotated[Rows, By("guards")]
     excursion: Annotated[Rows, By("guards")]
     stalls: Annotated[Rows, By("guards")]
+    feeds_back: Setting[Ints]  # Whether what a guard sets off can move that guard.
+    stalled: Scratch[Mask]
+    rate_before: Scratch[Rows]
     last_progress: State[Lanes]
+    last_stall: State[Lanes]
+
+
+class Surfaces(Struct):
+    """The guards along which a run may slide. Those that act on one another form a group."""
+
+    rows: Ints
+    group_ends: Ints
+    grips: Ints  # Whether dry friction acts there.
+    readings: Rows
+    overshoot: Rows  # By how much the last step has passed it.
+    revised: Rows  # 1 if its side has been chosen in this instant.
+    revising: Mask
+    culprit: Lanes  # The guard whose side was chosen last.
+    # How many states advance exactly, in runs that do not slide and in those that do.
+    linear_counts: Ints
+    slides_next: int  # If those differ, the two kinds of run take turns.
 
 
 class Sizes(Struct):
@@ -154,7 +180,7 @@ class Timeline(Struct):
 class Occurrence(Record):
     t: float
     event: int
-    count: int
+    count: int  # For a surface, 1 if the run starts to slide there and 0 if it stops.
 
 
 class Output(Struct):
@@ -170,7 +196,8 @@ class Output(Struct):
     metrics: Floats  # By case and metric.
     statuses: Ints
 
-    event_rows: Ints
+    event_rows: Ints  # The counts of events, and then the sides of the surfaces.
+    counted: int
     event_counts: Floats
     events: Records[Occurrence]
     events_used: int
@@ -248,6 +275,9 @@ class Parts(Struct):
     scan: EnginePart
     before_instant: EnginePart
     after_instant: EnginePart
+    choose_on_arrival: EnginePart
+    choose_again: EnginePart
+    keep_to_surfaces: EnginePart
     start_history: EnginePart
     make_room: EnginePart
     look_back: EnginePart
@@ -274,6 +304,7 @@ class Run(Struct):
     solver: Scratch[Solver]
     stiff_solver: Scratch[Solver]
     watch: Part[Watch]
+    surfaces: Scratch[Surfaces]
     history: Part[History]
     sizes: Part[Sizes]
     timeline: Part[Timeline]

@@ -11,8 +11,8 @@ from codegen.symbolic.calculus import Dependence, Differentiation, Propagation
 from codegen.symbolic.terms import Term, Value, Variable, formula, product
 from symsim.compiler.elements import reduce
 from symsim.compiler.graph import Delay, Source
+from symsim.compiler.hybrid import Hybrid
 from symsim.compiler.simplify import delay_rates
-from symsim.compiler.switches import Hybrid
 from symsim.errors import Line
 
 choose = formula(fn.Where)

@@ -19,7 +19,7 @@ from symsim.analysis.derivatives.builder import (
 )
 from symsim.compiler.elements import reduce
 from symsim.compiler.graph import Clock, Delay
-from symsim.compiler.switches import Guard
+from symsim.compiler.hybrid import Guard
 
 Slope = Callable[[Value], Value]  # The derivative by one parameter, at a fixed time.
 

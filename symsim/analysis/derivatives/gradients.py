@@ -167,7 +167,11 @@ class Response:
         except SimulationError as error:
             self.values(point)
             what = f"The model is not differentiable by {listing(self.names)} at t = {error.t:.10g}"
-            what += ": a slope is infinite there, as that of a root is at zero"
+            if error.status == "zeno":
+                what = f"The run slides along a switch from t = {error.t:.10g}, and the equations "
+                what += "give no derivatives there"
+            else:
+                what += ": a slope is infinite there, as that of a root is at zero"
             raise no_derivative(what, USE_DIFFERENCES) from None
         for doubt, time in figures[figures[:, -2] > 0, -2:]:
             what = f"The model is not differentiable by {self._tangents.doubts[int(doubt) - 1]}"

@@ -39,8 +39,9 @@ from symsim.analysis.errors import no_derivative
 from symsim.analysis.subject import elements
 from symsim.compiler.delays import varying_delays
 from symsim.compiler.graph import Edge, Graph, Named
+from symsim.compiler.hybrid import Hybrid, Switch
 from symsim.compiler.simplify import delay_rates
-from symsim.compiler.switches import Hybrid, Switch, extract_switches
+from symsim.compiler.switches import extract_switches
 
 USE_DIFFERENCES = (
     'Give method="differences", which runs nearby values with the same random numbers.'

@@ -63,7 +63,7 @@ def _owners(realtime: Realtime, what: int) -> Names:
 def describe(course: Course, past: Mapping[str, np.ndarray]) -> dict[str, Any]:
     graph, events = course.build.plan.graph, np.repeat(past["events"], past["events"]["count"])
     jumps = past["jumps"].reshape(-1, len(course.selection.rows) + 1).T
-    content = {
+    content: dict[str, Any] = {
         "t": numbers(past["t"]),
         "signals": _by_name(course, past["traces"]),
         "jumps": {"t": numbers(jumps[0]), **_by_name(course, jumps[1:])} if jumps.size else None,
@@ -71,6 +71,10 @@ def describe(course: Course, past: Mapping[str, np.ndarray]) -> dict[str, Any]:
             name: numbers(events["t"][events["event"] == k]) for k, name in enumerate(graph.events)
         },
     }
+    for k, name in enumerate(course.build.plan.sliding.names, len(graph.events)):
+        changes = past["events"][past["events"]["event"] == k]
+        own = {"t": numbers(changes["t"]), "starts": numbers(changes["count"])}
+        content.setdefault("sliding", {})[name] = own
     if realtime := graph.realtime:
         log, messages, stations = past["log"], past["messages"], Names(realtime.names["stations"])
         content["schedule"] = {}
@@ -99,6 +103,11 @@ def rebuild(course: Course, saved: Mapping[str, Any]) -> Past:
         as_array(times, float, (-1,)) for times in Names(graph.events).entries(saved["events"])
     ]
     events = [(time, k, 1) for k, times in enumerate(fired) for time in times.tolist()]
+    for k, name in enumerate(course.build.plan.sliding.names, len(graph.events)):
+        if own := saved.get("sliding", {}).get(name):
+            times = as_array(own["t"], float, (-1,))
+            starts = as_array(own["starts"], bool, times.shape)
+            events += [(time, k, int(flag)) for time, flag in zip(times, starts, strict=True)]
     arrays = {
         "t": t,
         "traces": _by_column(course, saved["signals"], len(t)),

@@ -1,4 +1,4 @@
-"""Guards: finding the first zero crossing in a step, and noticing when they never end."""
+"""Guards: finding the first zero crossing in a step."""
 
 from codegen.native.lanes import (
     Lanes,
@@ -13,8 +13,6 @@ from codegen.native.lanes import (
 )
 from codegen.native.memory import Rows
 from codegen.native.routine import compiled
-from symsim.runtime import status
-from symsim.runtime.common import fail
 from symsim.runtime.events.probes import (
     control_points,
     fit_error,
@@ -24,8 +22,6 @@ from symsim.runtime.events.probes import (
     uncertainty,
 )
 from symsim.runtime.state import Run
-
-MOST_STALLS = 20
 
 
 @compiled
@@ -42,6 +38,9 @@ def judge_guards(run: Run, span: Lanes) -> tuple[Mask, Mask]:
     watch = run.watch
     resolved, crossing = spread(True, span), spread(False, span)
     for i in range(watch.guards):
+        if not any_lane(watch.right[3 * i] == watch.right[3 * i]):  # It does not matter now.
+            watch.pending[i] = 0.0
+            continue
         a, b, c, d = control_points(watch, i, span)
         origin, side = watch.origin[i], run.frame.held[i]
         low = minimum(minimum(a, b), minimum(c, d)) - origin
@@ -112,24 +111,6 @@ def note_interval(run: Run, taken: Mask, crossing: Mask) -> None:
         crossed &= (side != 0.0) | (value != 0.0)
         watch.crossed[i] = where(crossed, 1.0, watch.crossed[i])
         frame.arrived[i] = where(crossed, where(side == 0.0, sign(value), -side), frame.arrived[i])
-
-
-@compiled
-def count_stalls(run: Run) -> None:
-    """Fail a lane in which one guard crosses again and again without ever leaving zero."""
-    watch, before = run.watch, run.frame.before
-    located = progress = spread(False, run.t)
-    for i in range(watch.guards):
-        crossed = run.due & (watch.crossed[i] > 0.0)
-        stalled = crossed & (watch.excursion[i] <= 4.0 * before[3 * i + 2])
-        located |= crossed
-        progress |= crossed & ~stalled
-        watch.stalls[i] = where(crossed, where(stalled, watch.stalls[i] + 1, 0.0), watch.stalls[i])
-        fail(run, run.due & (watch.stalls[i] > MOST_STALLS), status.ZENO, i)
-    progress = run.due & (progress | ~located)
-    watch.last_progress = where(progress, run.t, watch.last_progress)
-    for i in range(watch.guards):
-        watch.stalls[i] = where(progress, 0.0, watch.stalls[i])
 
 
 @compiled

@@ -6,9 +6,10 @@ from codegen.native.routine import compiled
 from symsim.runtime import status
 from symsim.runtime.common import copy_where, fail, fail_unless_finite, fill, set_time, slack
 from symsim.runtime.events.clocks import fire_clocks
-from symsim.runtime.state import Run
+from symsim.runtime.state import SLIDING, Run
 
 MOST_ROUNDS = 1000
+MOST_REVISIONS = 100
 
 
 @compiled
@@ -52,12 +53,13 @@ def _round(run: Run, acting: Mask) -> Mask:
 def _log_events(run: Run) -> None:
     output = run.output
     for event in range(len(output.event_rows)):
-        count = run.frame.held[output.event_rows[event], 0]
-        if count > output.event_counts[event]:
+        now, before = run.frame.held[output.event_rows[event], 0], output.event_counts[event]
+        is_count = event < output.counted
+        if now > before if is_count else (now == SLIDING) != (before == SLIDING):
             entry = output.events[output.events_used]
             entry.t, entry.event = pick(run.t, 0), event
-            entry.count = int(count - output.event_counts[event])
-            output.event_counts[event] = count
+            entry.count = int(now - before) if is_count else int(now == SLIDING)
+            output.event_counts[event] = now
             output.events_used += 1
 
 
@@ -70,6 +72,17 @@ def _settle(run: Run, acting: Mask) -> None:
         if rounds == MOST_ROUNDS + len(run.frame.held):
             fail(run, acting, status.EVENT_LOOP, run.culprit)
             break
+
+
+@compiled
+def _settle_surfaces(run: Run) -> None:
+    """What has acted may start or end a slide, and that may set off more."""
+    for _ in range(MOST_REVISIONS):
+        run.parts.choose_again(run)
+        if not any_lane(run.surfaces.revising):
+            return
+        _settle(run, run.surfaces.revising)
+    fail(run, run.surfaces.revising, status.ZENO, run.surfaces.culprit)
 
 
 @compiled
@@ -121,10 +134,15 @@ def _instant(run: Run) -> None:
     if timeline.clock_count:
         fire_clocks(run, frame.horizon)
     set_time(run, run.t)
-    _settle(run, acting)
+    if len(run.surfaces.rows):
+        parts.choose_on_arrival(run)
+    _settle(run, acting & run.running)
     if len(run.link.worlds):
         parts.take_writes(run)
         _settle(run, run.written & (run.link.moves_switches != 0))
+    if len(run.surfaces.rows):
+        _settle_surfaces(run)
+    if len(run.link.worlds):
         parts.run_worlds(run)
 
     copy_where(run.due, frame.held, frame.arrived)

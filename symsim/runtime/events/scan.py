@@ -4,9 +4,10 @@ from codegen.native.lanes import Lanes, Mask, any_lane, inf, maximum, minimum, n
 from codegen.native.memory import Rows
 from codegen.native.routine import compiled
 from symsim.runtime.common import copy_where, set_time, state_at
-from symsim.runtime.events.guards import count_stalls, judge_guards, locate, note_interval, rearm
+from symsim.runtime.events.guards import judge_guards, locate, note_interval, rearm
 from symsim.runtime.events.peaks import judge_peaks, note_peaks
 from symsim.runtime.events.probes import observe, probe, resolution
+from symsim.runtime.events.stalls import count_stalls, excuse_stalls
 from symsim.runtime.solvers.pace import OVERSHOOT, longest_step
 from symsim.runtime.state import Run
 
@@ -107,6 +108,8 @@ def after_instant(run: Run) -> None:
     """Leaves the watched signals, as they are after the instant, in the left probe."""
     watch, peaks = run.watch, run.frame.peaks
     _probe_now(run, watch.left)
+    if any_lane(watch.stalled):
+        excuse_stalls(run)
     rearm(run, watch.left)
     for k in range(watch.peaks):
         value = watch.left[3 * (watch.guards + k)]

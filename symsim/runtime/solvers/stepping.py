@@ -77,6 +77,16 @@ def _choose_step(run: Run) -> None:
 
 
 @compiled
+def _take_turns(run: Run) -> None:
+    """Fewer states advance exactly in the runs that slide, so those step apart from the rest."""
+    surfaces, slides = run.surfaces, run.frame.sliding > 0.0
+    if any_lane(run.moving & slides) and any_lane(run.moving & ~slides):
+        surfaces.slides_next = 1 - surfaces.slides_next
+        run.moving &= slides if surfaces.slides_next else ~slides
+    run.linear_count = surfaces.linear_counts[int(any_lane(run.moving & slides))]
+
+
+@compiled
 def _judge_step(run: Run) -> None:
     """Keep the lanes moving whose error is small enough, and set everyone's next step."""
     if run.fixed_step != 0.0:
@@ -125,6 +135,8 @@ def _move(run: Run) -> None:
         run.stale |= moving & run.is_stiff
     else:
         run.stale |= moving
+    if len(run.surfaces.rows) and any_lane(moving & (frame.sliding > 0.0)):
+        run.parts.keep_to_surfaces(run)
     if len(frame.memory):
         set_time(run, run.t)
         run.model.remember(frame, run.x, run.new_memory)
@@ -143,6 +155,8 @@ def step(run: Run) -> None:
         run.request = status.PAUSED
         return
     _choose_step(run)
+    if len(run.surfaces.linear_counts):
+        _take_turns(run)
     explicit = run.linear_count < len(run.x) and any_lane(run.moving & ~run.is_stiff)
     if run.linear_count:
         parts.linear_step(run)
