@@ -27,7 +27,11 @@ PARTS: dict[str, Sequence[Any]] = {
     "exact linear solver": [linear.linear_step],
     "clocks and events": [instants.instant, clocks.start_clocks],
     "search for crossings and peaks": [scan.scan, scan.before_instant, scan.after_instant],
-    "sliding": [sliding.choose_on_arrival, sliding.choose_again, sliding.keep_to_surfaces],
+    "choice of sliding": [
+        sliding.choose_on_arrival,
+        sliding.choose_again,
+        sliding.keep_to_surfaces,
+    ],
     "transport delays": [
         history.start_history,
         history.make_room,

@@ -89,7 +89,7 @@ class Workspace:
             "exact linear solver": self.linear_count,
             "clocks and events": plan.has_instants,
             "search for crossings and peaks": plan.watched,
-            "sliding": plan.sliding.surfaces,
+            "choice of sliding": plan.sliding.surfaces,
             "transport delays": graph.delays,
             "link to the kernels": graph.realtime,
             "groups of runs": link.may_share,

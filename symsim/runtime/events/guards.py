@@ -21,6 +21,7 @@ from symsim.runtime.events.probes import (
     resolution,
     uncertainty,
 )
+from symsim.runtime.events.stalls import STALL
 from symsim.runtime.state import Run
 
 
@@ -110,6 +111,9 @@ def note_interval(run: Run, taken: Mask, crossing: Mask) -> None:
         crossed = crossing & (watch.pending[i] > 0.0) & (side * value <= noise)
         crossed &= (side != 0.0) | (value != 0.0)
         watch.crossed[i] = where(crossed, 1.0, watch.crossed[i])
+        if run.fixed_step == 0.0:
+            stalls = crossed & (watch.excursion[i] <= STALL * noise)
+            run.h = where(stalls, minimum(run.h, run.dt), run.h)
         frame.arrived[i] = where(crossed, where(side == 0.0, sign(value), -side), frame.arrived[i])
 
 

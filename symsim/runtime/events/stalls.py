@@ -6,6 +6,7 @@ from symsim.runtime import status
 from symsim.runtime.common import fail, tolerance
 from symsim.runtime.state import Run
 
+STALL = 4.0  # A guard that stays within this many uncertainties has not left zero.
 MOST_STALLS = 20
 
 
@@ -16,7 +17,7 @@ def count_stalls(run: Run) -> None:
     located = progress = spread(False, run.t)
     for i in range(watch.guards):
         crossed = run.due & (watch.crossed[i] > 0.0)
-        stalled = crossed & (watch.excursion[i] <= 4.0 * before[3 * i + 2])
+        stalled = crossed & (watch.excursion[i] <= STALL * before[3 * i + 2])
         located |= crossed
         progress |= crossed & ~stalled
         watch.stalls[i] = where(crossed, where(stalled, watch.stalls[i] + 1, 0.0), watch.stalls[i])
