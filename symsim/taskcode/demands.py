@@ -8,7 +8,8 @@ from typing import Any
 
 from symsim.codes import ABSENT
 from symsim.taskcode.code import Code
-from symsim.taskcode.nodes import Captured, Draw, Request, called
+from symsim.taskcode.nodes import Captured, Draw, Request
+from symsim.taskcode.syntax import called
 
 _OPERATORS = {
     ast.Add: operator.add,

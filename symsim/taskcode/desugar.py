@@ -19,6 +19,10 @@ from symsim.taskcode.syntax import has_yield, names, parsed, statements
 
 _Comprehension = ast.ListComp | ast.GeneratorExp
 _CAN_RAISE_OR_ACT = (ast.Call, ast.Subscript, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow)
+# Set on the statements that work out a part of the next one. They wait for the plant with it.
+IS_PRELUDE = "is_prelude"
+# Set on a function: the name that the user gave to each renamed variable of a comprehension.
+RENAMED = "renamed"
 _PATTERNS = {ast.MatchClass: "class", ast.MatchMapping: "mapping", ast.MatchStar: "star"}
 
 
@@ -36,6 +40,7 @@ def desugared(
         if isinstance(node, _Comprehension):
             scope.separate(node)
     _Simplifier(scope, refusal).generic_visit(tree)
+    vars(tree)[RENAMED] = scope.renamed
     return ast.fix_missing_locations(tree)
 
 
@@ -55,6 +60,7 @@ class _Scope:
             each.arg for each in ast.walk(tree.args) if isinstance(each, ast.arg)
         }
         self._outer = {**visible, **dict.fromkeys(own), **bound}
+        self.renamed: dict[str, str] = {}
 
     def new_name(self, stem: str) -> str:
         numbered = (f"{stem}{number}" for number in itertools.count(2))
@@ -76,6 +82,7 @@ class _Scope:
             own = [each for each in inside if each.id == name]
             if len(own) < self._mentions[name]:
                 new = self.new_name(name)
+                self.renamed[new] = name
                 self._mentions.update({name: -len(own), new: len(own)})
                 for each in own:
                     each.id = new
@@ -108,9 +115,25 @@ def _placed(body: list[ast.stmt], origin: ast.stmt) -> list[ast.stmt]:
         if not isinstance(node, ast.AST):
             return node
         new = type(node)(**{name: unshared(value) for name, value in ast.iter_fields(node)})
+        if hasattr(node, IS_PRELUDE):
+            vars(new)[IS_PRELUDE] = True
         return ast.copy_location(new, node if hasattr(node, "lineno") else origin)
 
     return list(unshared(body))
+
+
+def _at_line(body: list[ast.stmt], origin: ast.expr) -> list[ast.stmt]:
+    """An error in those of its statements that are new is blamed on the line of `origin`."""
+    for node in (each for top in body for each in ast.walk(top)):
+        if isinstance(node, ast.stmt) and not hasattr(node, "lineno"):
+            ast.copy_location(node, origin)
+    return body
+
+
+def _as_prelude(body: list[ast.stmt]) -> list[ast.stmt]:
+    for node in body:
+        vars(node)[IS_PRELUDE] = True
+    return body
 
 
 class _Simplifier(ast.NodeTransformer):
@@ -130,7 +153,7 @@ class _Simplifier(ast.NodeTransformer):
         reads_first = isinstance(node, ast.AugAssign) and not isinstance(node.target, ast.Name)
         if isinstance(node, ast.stmt) and value and not reads_first:
             setattr(node, field, self._hoisted(value, before))
-            return [*_placed(before, node), node]
+            return [*_placed(_as_prelude(before), node), node]
         return node
 
     def _while(self, node: ast.While) -> list[ast.stmt]:
@@ -139,7 +162,8 @@ class _Simplifier(ast.NodeTransformer):
         if not (before or node.orelse):
             return [node]
         leave = ast.If(ast.UnaryOp(ast.Not(), test), [ast.Break()], [])
-        body: list[ast.stmt] = [ast.While(ast.Constant(True), [*before, leave, *node.body], [])]
+        inside = [*_as_prelude(before), leave, *node.body]
+        body: list[ast.stmt] = [ast.While(ast.Constant(True), inside, [])]
         if node.orelse:
             flag = self._scope.new_name("finished")
             leave.body[:0] = statements(f"{flag} = True")
@@ -233,11 +257,14 @@ class _Simplifier(ast.NodeTransformer):
             return [ast.If(fit.test(), body, rest)] if fit.tests else body
         guard = self._hoisted(case.guard, captures)
         if not fit.tests:
-            return [*captures, ast.If(guard, case.body, rest)]
+            (test,) = _at_line([ast.If(guard, [], [])], case.guard)
+            vars(test).update(body=case.body, orelse=rest)
+            return [*_at_line(captures, case.guard), test]
         flag = self._scope.new_name("matched")
+        guarded = [*captures, ast.If(guard, statements(f"{flag} = True"), [])]
         return [
             parsed(f"{flag} = False"),
-            ast.If(fit.test(), [*captures, ast.If(guard, statements(f"{flag} = True"), [])], []),
+            ast.If(fit.test(), _at_line(guarded, case.guard), []),
             ast.If(parsed(flag), case.body, rest),
         ]
 

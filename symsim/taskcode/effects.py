@@ -4,20 +4,14 @@ import ast
 from collections.abc import Iterable, Iterator, Sequence
 
 from symsim.taskcode.calls import ATTRIBUTES
-from symsim.taskcode.nodes import Captured, Draw, Request, called
+from symsim.taskcode.nodes import Captured, Draw, Request
+from symsim.taskcode.syntax import called, root
 
 _ONLY_ASK = {"now", "read", "count", "pending", "node", "transmit_power", "due", "changed"}
 _ONLY_ASK |= set(ATTRIBUTES)
 
 
-def root(node: ast.expr) -> ast.expr:
-    """What a chain of attributes and items starts from."""
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    return node
-
-
-def _changed(nodes: Iterable[ast.AST]) -> Iterator[ast.expr]:
+def _changed(nodes: Iterable[ast.AST]) -> Iterator[str]:
     for node in nodes:
         if isinstance(node, ast.Name | ast.Subscript) and isinstance(node.ctx, ast.Store):
             yield root(node)
@@ -26,7 +20,7 @@ def _changed(nodes: Iterable[ast.AST]) -> Iterator[ast.expr]:
 def _changes_argument(helper: ast.FunctionDef) -> bool:
     targets = _changed(node for node in ast.walk(helper) if isinstance(node, ast.Subscript))
     parameters = {each.arg for each in helper.args.args}
-    return any(isinstance(each, ast.Name) and each.id in parameters for each in targets)
+    return not parameters.isdisjoint(targets)
 
 
 class Effects:
@@ -50,8 +44,9 @@ class Effects:
         self.reads, self.writes = self.each("read"), self.each("write", "toggle")
         self.sends = self.each("send")
         self.waits = [request for request in self.requests if request.method.waits]
-        self.loads = {n.number for n in nodes if isinstance(n, Captured)}
-        self.stores = {n.number for n in _changed(nodes) if isinstance(n, Captured)}
+        slots = {n.id: n.number for n in nodes if isinstance(n, Captured)}
+        self.loads = set(slots.values())
+        self.stores = {slots[name] for name in _changed(nodes) if name in slots}
 
     def each(self, *names: str) -> list[Request]:
         return [request for request in self.requests if request.name in names]

@@ -5,18 +5,21 @@ passing and comparing it is refused.
 """
 
 import ast
+import math
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 from symsim.errors import Line, ModelError
 from symsim.model.enums import Choices
 from symsim.taskcode.code import Builder
-from symsim.taskcode.nodes import Captured, Mark, called
-from symsim.taskcode.syntax import parsed
+from symsim.taskcode.nodes import Captured, Mark
+from symsim.taskcode.syntax import called, parsed
 
 # The kind of a value is `Choices`, a list with the kinds of a tuple's items, or one of these.
 Kind = Any
 _NOTHING, _OTHER, _MIXED = "None, or not known yet", "no member", "a member or something else"
+_SHARED = range(-5, 257)  # CPython has one object for each of these integers.
 _DEEPEST = 4  # Of tuples in tuples. A loop could make them ever deeper.
 
 
@@ -258,13 +261,18 @@ class _Lowering(ast.NodeTransformer):
         self._comparable(left, right)
         if any(_enumerations([left, right])) or _MIXED in (left, right):
             raise self._refusal("compares a member and a number with `is`", "Use ==.")
-        if any(map(self._is_number, sides)):
-            raise self._refusal("compares numbers with `is`", "Use ==.")
+        numbers = [each for each in map(self._number, sides) if each is not None]
+        if numbers and not any(type(each) is int and each in _SHARED for each in numbers):
+            line = self._line or Line("", 0)
+            words = f"{self._code.whose} compares numbers with `is` ({line}). That holds here for "
+            words += "equal numbers of one class, and in Python only for one object. Use ==."
+            warnings.warn_explicit(words, UserWarning, line.file, line.number)
         return operator
 
-    def _is_number(self, node: ast.expr) -> bool:
-        if isinstance(node, Captured):
-            return type(self._code.values[node.number]) in (int, float, complex)
-        if isinstance(node, ast.Constant):
-            return type(node.value) in (int, float, complex)
-        return isinstance(node, ast.BinOp)
+    def _number(self, node: ast.expr) -> Any:
+        """Its value if it is a number, or NaN for one that is computed. Otherwise None."""
+        value = self._code.values[node.number] if isinstance(node, Captured) else None
+        value = node.value if isinstance(node, ast.Constant) else value
+        if type(value) in (int, float, complex):
+            return value
+        return math.nan if isinstance(node, ast.BinOp) else None

@@ -76,8 +76,3 @@ class Captured(ast.Name):
     @property
     def number(self) -> int:
         return int(self.id.removeprefix("_slot"))
-
-
-def called(node: ast.AST) -> str:
-    """The name of the helper or built-in function that a node calls, or nothing."""
-    return node.func.id if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) else ""

@@ -8,10 +8,10 @@ from typing import Any
 
 from symsim.model.objects import KernelObject
 from symsim.taskcode.code import Code, Token
-from symsim.taskcode.effects import Effects, root
+from symsim.taskcode.effects import Effects
 from symsim.taskcode.methods import Method
 from symsim.taskcode.statics import Statics
-from symsim.taskcode.syntax import has_yield, names
+from symsim.taskcode.syntax import has_yield, names, root
 
 
 def before_yields(node: ast.stmt) -> Iterator[tuple[ast.expr, ast.expr]]:
@@ -104,7 +104,7 @@ def _may_change(generator: ast.GeneratorExp, effects: Effects, body: list[ast.st
         if isinstance(node.ctx, ast.Store)
     ]
     free = names([generator], ast.Load) - names([generator], ast.Store)
-    changed = names(map(root, stores), ast.expr_context)
+    changed = set(map(root, stores))
     return bool(free & changed or (effects.requests and any(map(has_yield, body))))
 
 

@@ -18,7 +18,7 @@ from symsim.model.objects import Controller
 from symsim.taskcode import calls, introspection, order
 from symsim.taskcode.code import Member, NameOf, Self, StateField, Token, device
 from symsim.taskcode.effects import Effects
-from symsim.taskcode.nodes import Draw, Request
+from symsim.taskcode.nodes import Captured, Draw, Request
 from symsim.taskcode.statements import StatementRewriter, local_name
 from symsim.taskcode.statics import DYNAMIC
 from symsim.taskcode.syntax import has_yield, names, parsed
@@ -90,6 +90,13 @@ class Rewriter(StatementRewriter):
             self._note_write(member, node, is_whole=root is node)
         if isinstance(value, Member) and value.record:
             return self._record_member(value, node)
+        is_part_of_list = isinstance(base, list) and isinstance(
+            getattr(node, "slice", 0), ast.Slice
+        )
+        if value is not DYNAMIC and (base is np.r_ or base is np.c_ or is_part_of_list):
+            # Python makes it anew each time, so it may be changed.
+            new = self._statics.expression(value, node)
+            return parsed("ARRAY.copy()", ARRAY=new) if isinstance(new, Captured) else new
         return (
             self.generic_visit(node) if value is DYNAMIC else self._statics.expression(value, node)
         )
@@ -368,9 +375,6 @@ class Rewriter(StatementRewriter):
         self._emit(Request.of(name, mailbox=mailbox))
         self._emit(ast.Yield(None))
         return self._kept(Request.of("retrieve", mailbox=mailbox))
-
-    def _lasting(self, value: ast.expr) -> ast.expr:
-        return value if isinstance(value, ast.Name) else self._kept(value)
 
     def _step(self, call: ast.Call) -> ast.expr:
         controller = self._statics.value(call.args[0]) if call.args else None

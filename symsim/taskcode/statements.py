@@ -1,20 +1,23 @@
 """Rewrites one function of a task, statement by statement. `rewrite` adds the expressions."""
 
 import ast
+import bisect
 import builtins
 import inspect
+import itertools
 import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from symsim.taskcode import introspection, order, printing
 from symsim.taskcode.code import Builder, StateField, Text
-from symsim.taskcode.desugar import desugared
+from symsim.taskcode.desugar import IS_PRELUDE, RENAMED, desugared
 from symsim.taskcode.effects import Effects
-from symsim.taskcode.nodes import Mark, Request, called
+from symsim.taskcode.nodes import Mark, Request
 from symsim.taskcode.statics import Statics
-from symsim.taskcode.syntax import has_yield, parsed, statements
+from symsim.taskcode.syntax import called, has_yield, parsed, statements
 
+GIVEN = "_given"  # Starts the names of arguments that are worked out before their call.
 _RESERVED = {
     "rt",
     "api",
@@ -99,14 +102,17 @@ class StatementRewriter(ast.NodeTransformer):
         self._block: list[ast.stmt] = []
         self._is_fresh = self._reads = self._has_read = False
         self._items_first = False  # Whether the statement reads an item before it yields.
-        self._temporaries = 0
-        self._starts = sorted(
-            (node.lineno, node.col_offset)
+        self._temporaries, self._arguments_given = 0, itertools.count(1)
+        self._written = {
+            (node.lineno, node.col_offset): node
             for top in written.body
             for node in ast.walk(top)
             if isinstance(node, ast.stmt) and not _is_remark(node)
-        )
+        }
+        self._starts = sorted(self._written)
         self._afterwards: list[ast.stmt] = []  # What the present statement calls for.
+        self._prelude: list[ast.stmt] = []  # What goes just before it, once the plant has come.
+        self._is_in_prelude, self._before_prelude = False, (0, ast.AST())
 
     def add(self) -> str:
         """Append the function to the code, and return its new name."""
@@ -128,6 +134,8 @@ class StatementRewriter(ast.NodeTransformer):
         function.body = body or [ast.Pass()]
         lent = [each for each in self._bindings.values() if isinstance(each, StateField)]
         vars(function)["lent_slots"] = [code.slots[each] for each in lent if each in code.slots]
+        renamed = getattr(tree, RENAMED).items()
+        vars(function)[RENAMED] = {local_name(new): local_name(old) for new, old in renamed}
         code.functions.append(function)
         code.files.append(self._function.__code__.co_filename)
         if self._has_read:
@@ -140,30 +148,56 @@ class StatementRewriter(ast.NodeTransformer):
     def _statements(self, body: list[ast.stmt]) -> list[ast.stmt]:
         outer, self._block = self._block, []
         for node in body:
-            if _is_remark(node):
-                continue
-            first = len(self._block)
-            self._block.append(Mark.of(len(self._code.lines)))
-            self._code.lines.append(self._statics.line(node))
-            number = self._starts.index((node.lineno, node.col_offset)) + 1
-            self._code.statements.append(f"{self._function.__name__} {number}")
-            self._statement(node)
-            self._block += self._afterwards
-            self._afterwards = []
-            for new in self._block[first:]:
-                ast.copy_location(new, node)
+            if hasattr(node, IS_PRELUDE) and not self._is_in_prelude:
+                self._hold_back(node)
+            elif not _is_remark(node):
+                self._marked(node)
         block, self._block = self._block, outer
         return block or [ast.Pass()] * bool(body)
 
+    def _marked(self, node: ast.stmt) -> None:
+        first = len(self._block)
+        self._block.append(Mark.of(len(self._code.lines)))
+        self._code.lines.append(self._statics.line(node))
+        self._code.statements.append(f"{self._function.__name__} {self._number(node)}")
+        self._statement(node)
+        if self._prelude and not self._is_in_prelude:
+            self._emit(ast.Pass())
+        self._block += self._afterwards
+        self._afterwards = []
+        for new in self._block[first:]:
+            ast.copy_location(new, node)
+
+    def _number(self, node: ast.stmt) -> int:
+        """Among the statements as written. The guard of a case counts as the one before it."""
+        return bisect.bisect(self._starts, (node.lineno, node.col_offset))
+
+    def _as_written(self, node: ast.stmt) -> ast.AST:
+        return self._written[self._starts[self._number(node) - 1]]
+
+    def _hold_back(self, node: ast.stmt) -> None:
+        if not self._prelude:
+            self._before_prelude = self._statics.notes_taken(), self._as_written(node)
+        is_fresh, self._is_in_prelude = self._is_fresh, True
+        self._prelude += self._statements([node])
+        self._is_fresh, self._is_in_prelude = is_fresh, False
+
     def _emit(self, node: ast.stmt | ast.expr) -> None:
         """Before a statement that reads a signal, the plant must have come to this moment."""
+        new = [ast.Expr(node) if isinstance(node, ast.expr) else node]
+        if self._is_in_prelude:
+            self._block += new
+            return
         if self._reads and self._may_yield and not self._is_fresh:
             self._block.append(_sync())
             self._is_fresh = True
-        self._reads = False
-        self._block.append(ast.Expr(node) if isinstance(node, ast.expr) else node)
-        calls_helper = any(called(inner).startswith("task") for inner in ast.walk(node))
-        if has_yield(node) or calls_helper or Effects([node], []).writes:
+        if self._prelude:
+            self._statics.order_notes(*self._before_prelude)
+        new, self._prelude, self._reads = self._prelude + new, [], False
+        self._block += new
+        inner = (each for statement in new for each in ast.walk(statement))
+        calls_helper = any(called(each).startswith("task") for each in inner)
+        if has_yield(node) or calls_helper or Effects(new, []).writes:
             self._is_fresh = False
 
     def _statement(self, node: ast.stmt) -> None:
@@ -264,8 +298,8 @@ class StatementRewriter(ast.NodeTransformer):
         if not order.is_disordered(written, used, code):
             return build(parts)
         if call in self._yielded:
-            return build({**parts, **{name: self._kept(each) for name, each in written.items()}})
-        locals_ = {name: parsed(f"_given{i}") for i, name in enumerate(written)}
+            return build({**parts, **{name: self._given(each) for name, each in written.items()}})
+        locals_ = {name: parsed(f"{GIVEN}{i}") for i, name in enumerate(written)}
         name, parameters = (
             f"task_in_order_{len(code.functions)}",
             map(ast.unparse, locals_.values()),
@@ -275,6 +309,17 @@ class StatementRewriter(ast.NodeTransformer):
         code.functions.append(ast.copy_location(function, call))
         code.files.append(self._function.__code__.co_filename)
         return ast.Call(parsed(name), [parsed("rt"), *written.values()], [])
+
+    def _given(self, value: ast.expr) -> ast.expr:
+        """An argument, worked out now. Only the helper's parameter will last across a yield."""
+        if type(value) is ast.Name:
+            return value
+        name = f"{GIVEN}{next(self._arguments_given)}"
+        self._emit(parsed(f"{name} = VALUE", VALUE=value))
+        return ast.Name(name, ast.Load())
+
+    def _lasting(self, value: ast.expr) -> ast.expr:
+        return value if isinstance(value, ast.Name) else self._kept(value)
 
     def _kept(self, value: ast.expr) -> ast.expr:
         self._temporaries += 1

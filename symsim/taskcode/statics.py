@@ -5,7 +5,7 @@ import builtins
 import contextlib
 import enum
 import types
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,13 @@ def _is_super(node: ast.expr) -> bool:
 
 def _plain(value: Any) -> Any:
     return value.component if isinstance(value, Self) else value
+
+
+def _named_parts(node: ast.AST) -> Iterator[str]:
+    for child in ast.iter_child_nodes(node):
+        yield from _named_parts(child)
+    if isinstance(node, ast.Name | ast.Attribute | ast.Subscript):
+        yield ast.unparse(node)
 
 
 class Statics:
@@ -82,6 +89,17 @@ class Statics:
         while len(self._taken) > noted:
             self._taken.popitem()
         return value
+
+    def notes_taken(self) -> int:
+        return len(self._taken)
+
+    def order_notes(self, first: int, written: ast.AST) -> None:
+        """Put the notes from this one on as if `written` had been visited, parts before wholes."""
+        texts, place, places = [*_named_parts(written)], -1, {}
+        for text in list(self._taken)[first:]:
+            places[text] = place = texts.index(text) if text in texts else place
+        for text in sorted(places, key=places.__getitem__):
+            self._taken[text] = self._taken.pop(text)
 
     def known(self, node: ast.expr) -> Any:
         """Like `value`, and also of a literal."""

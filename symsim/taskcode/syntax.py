@@ -41,6 +41,15 @@ def is_yield(node: ast.stmt) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Yield)
 
 
+def yields(body: list[ast.stmt]) -> list[ast.stmt]:
+    """The bare ones, in the order in which they are written."""
+    found = []
+    for node in body:
+        inner = getattr(node, "body", []) + getattr(node, "orelse", [])
+        found += [node] if is_yield(node) else yields(inner)
+    return found
+
+
 def has_yield(node: ast.AST) -> bool:
     return any(isinstance(inner, ast.Yield | ast.YieldFrom) for inner in ast.walk(node))
 
@@ -54,3 +63,13 @@ def root(node: ast.AST) -> str:
     while isinstance(node, ast.Attribute | ast.Subscript):
         node = node.value
     return node.id if isinstance(node, ast.Name) else ""
+
+
+def called(node: ast.AST) -> str:
+    """The dotted name of what a call calls."""
+    if not isinstance(node, ast.Call):
+        return ""
+    parts, function = list[str](), node.func
+    while isinstance(function, ast.Attribute):
+        parts, function = [function.attr, *parts], function.value
+    return ".".join([function.id, *parts]) if isinstance(function, ast.Name) else ""

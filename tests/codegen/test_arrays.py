@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numba.core.errors import TypingError
 
-from codegen.native.python.arrays import FUNCTIONS, METHODS, unshared
+from codegen.native.python.arrays import FUNCTIONS, METHODS
 
 VALUES = {
     "v": np.array([1.5, -2.5, 0.5, 4.0]),
@@ -22,9 +22,7 @@ VALUES = {
     "two": 2,
     "big": 10**9,
 }
-STAND_INS = {"unshared": unshared} | {
-    name.replace(".", "_"): function for name, function in (FUNCTIONS | METHODS).items()
-}
+STAND_INS = {name.replace(".", "_"): function for name, function in (FUNCTIONS | METHODS).items()}
 
 
 class WithStandIns(ast.NodeTransformer):
@@ -66,12 +64,6 @@ class WithStandIns(ast.NodeTransformer):
             return node
         return ast.Expr(ast.Call(target.func, [*target.args, node.value], []))
 
-    def visit_AugAssign(self, node):
-        target = ast.Name(node.target.id, ast.Load())
-        return ast.AugAssign(
-            node.target, node.op, self.call("unshared", target, self.visit(node.value))
-        )
-
 
 def run(case, *, compiled):
     """The last of the statements in a case is its result."""
@@ -107,7 +99,6 @@ def run(case, *, compiled):
         "M[M > 1] = 0; M",
         "column = M[:, 1].reshape(-1, 1); column[1, 0] = 9; M, M.T.reshape(6)",
         "whole = M[:, :].ravel(); whole[0] = 9; M",
-        "K += K.T; K",
     ],
 )
 def test_compiled_code_gives_what_numpy_gives(case):

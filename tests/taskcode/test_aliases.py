@@ -83,7 +83,18 @@ def keeps_a_list(rt, s, out):
 def replaces_what_it_loops_over(rt, s, out):
     for _, row in enumerate(s.P):
         s.P = s.P + 1
-        rt.log(out, row[0])  # here
+        rt.log(out, row[0])
+    for value in reversed(s.x):
+        yield rt.execute(1)
+        s.x = s.x + s.y
+        rt.log(out, value)
+
+
+def changes_and_replaces_what_it_loops_over(rt, s, out):
+    for value in s.x:
+        s.x[1] += 1
+        s.x = s.x + 1
+        rt.log(out, value)
 
 
 def advance(rt, s, out, old):
@@ -117,7 +128,6 @@ def changes_in_a_helper(rt, s, out):
         keeps_a_view,
         keeps_a_choice,
         keeps_a_list,
-        replaces_what_it_loops_over,
         lends_the_state,
         changes_in_a_helper,
     ],
@@ -127,7 +137,7 @@ def test_name_that_would_part_from_python_is_refused(task, monkeypatch):
     line = next(number for number, text in enumerate(lines, first) if "# here" in text)
     with pytest.raises(ss.ModelError, match=rf"\(test_aliases.py:{line}\).*\.copy\(\)"):
         in_symsim(task)
-    monkeypatch.setattr(programs, "check_aliases", lambda code, slots: None)
+    monkeypatch.setattr(programs, "check_aliases", lambda code, slots: code.functions)
     assert in_symsim(task) != in_python(task)
 
 
@@ -191,9 +201,37 @@ def copies(rt, s, out):
     rt.log(out, s.x[0] + s.y[0])
 
 
-@pytest.mark.parametrize("task", [updates, remembers, unpacks, copies])
+@pytest.mark.parametrize("task", [updates, remembers, unpacks, copies, replaces_what_it_loops_over])
 def test_everyday_code_is_as_in_python(task):
     assert in_symsim(task) == in_python(task)
+
+
+def test_a_loop_that_would_miss_a_change_of_its_array_is_refused():
+    with pytest.raises(ss.ModelError, match=r"uses s\.x after .*\.copy\(\)"):
+        in_symsim(changes_and_replaces_what_it_loops_over)
+
+
+def shares_until_its_end(rt, s, out):
+    s.x += 1
+    rt.log(out, s.y[0])
+    s.y = s.x
+    yield rt.execute(1)
+    s.y = s.x * 2
+
+
+def kills(rt):
+    rt.kill("victim")
+
+
+def test_a_job_that_can_be_killed_may_end_at_any_yield():
+    assert in_symsim(shares_until_its_end) == in_python(shares_until_its_end)
+    m = ss.Model()
+    cpu = m.add("cpu", ss.Kernel())
+    args = {"out": cpu.log("out")}
+    cpu.task(name="victim", period=10, state=state(), args=args)(shares_until_its_end)
+    cpu.task(period=10, offset=0.5, priority=0)(kills)
+    with pytest.raises(ss.ModelError, match=r"uses s\.y after .*\.copy\(\)"):
+        m.compile(jit=False)
 
 
 def test_hooks_are_followed_into_each_other():

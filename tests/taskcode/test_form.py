@@ -378,7 +378,6 @@ REFUSED = {
     names_it: r"\.name of a member of Gear",
     stores_number: "holds a member of Mode where it also holds something else",
     counts_on: r"\.value of what is not always a member",
-    is_number: "compares numbers with `is`",
     draws_lazily: "only when asked",
     keeps_generator: "only when asked",
     loops_lazily: "only when asked",
@@ -394,6 +393,11 @@ def test_what_would_differ_from_python_is_refused_with_its_line(function):
     first = function.__code__.co_firstlineno
     with pytest.raises(ss.ModelError, match=rf"{REFUSED[function]}.*py:({first + 1}|{first + 2})"):
         model(function, state=MODES | {"x": np.ones(1)})
+
+
+def test_numbers_whose_identity_is_an_accident_are_warned_of():
+    with pytest.warns(UserWarning, match=r"compares numbers with `is` \(test_form.py"):
+        model(is_number, state=MODES)
 
 
 def counted(s):

@@ -21,6 +21,7 @@ from codegen.native.python.code import (
     Value,
     operation,
     plain_type,
+    to_half,
 )
 from codegen.native.python.kinds import PYTHON, family, spelling
 from codegen.native.routine import general
@@ -85,9 +86,6 @@ def _loop(ufunc: np.ufunc, kinds: Any) -> list[Any]:
         loop = ufunc.resolve_dtypes((*given, None))
     except TypeError:
         raise _no_such(ufunc, kinds) from None
-    if np.float16 in loop:
-        what = f"numpy works out the {ufunc.__name__} of {spelling(kinds[0])} with only 16 bits."
-        raise RefusedError(f"{what} Make it a float first.")
     return [np.dtype(dtype.name).type for dtype in loop]
 
 
@@ -191,16 +189,14 @@ def _on_scalars(name: str, code: Code, *scalars: Scalar) -> Value:
 
 
 @general
-def _as_type(array: np.ndarray, like: Any) -> np.ndarray:
-    result = np.full(array.shape, like)
-    for i, element in enumerate(array.flat):
-        result.flat[i] = element
-    return result
+def as_array(items: Any) -> np.ndarray:
+    return _array(values.plain(items))
 
 
 @general
-def _as_array(items: Any) -> np.ndarray:
-    return _array(values.plain(items))
+def _round_to_half(array: np.ndarray) -> None:
+    for place in np.ndindex(array.shape):
+        array[place] = to_half(float(array[place]))
 
 
 @general
@@ -213,7 +209,7 @@ def _check_exponents(exponents: Any) -> None:
 def _on_arrays(ufunc: np.ufunc, code: Code, *given: Value) -> Value:
     """A number of several classes counts as the widest."""
     operands = [
-        code.call(_as_array, each) if _is_sequence(each.type) else values.without_axes(code, each)
+        code.call(as_array, each) if _is_sequence(each.type) else values.without_axes(code, each)
         for each in given
     ]
     if all(isinstance(each.type, Number) for each in operands):
@@ -226,18 +222,23 @@ def _on_arrays(ufunc: np.ufunc, code: Code, *given: Value) -> Value:
         max(own, key=PYTHON.index) if set(own) <= set(PYTHON) else np.result_type(*own).type
         for own in options
     ]
-    *loop, _ = _loop(ufunc, kinds)
+    *loop, outcome = _loop(ufunc, kinds)
     cast = []
     for operand, kind in zip(operands, loop, strict=True):
         if isinstance(operand.type, Number):
             cast.append(code.each(functools.partial(values.converted, kind=kind), operand))
         elif operand.type.dtype != plain_type(kind):
-            cast.append(code.call(_as_type, operand, code.constant(plain_type(kind), 0)))
+            dtype = code.make(
+                types.NumberClass(plain_type(kind)), lambda _: code.context.get_dummy_value()
+            )
+            cast.append(code.call(arrays.METHODS["astype"], operand, dtype))
         else:
             cast.append(code.kept(operand))
     if family(loop[0]) == "i" and ufunc is np.power:
         code.call(_check_exponents, cast[1])
     result = _mended(code, ufunc, cast)
+    if outcome is np.float16:
+        code.call(_round_to_half, result)
     code.drop(*operands, *cast)
     return result
 

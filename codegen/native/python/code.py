@@ -6,6 +6,7 @@ types. Python does neither, and wrapping, division by zero and the types of resu
 
 import functools
 import itertools
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -19,7 +20,7 @@ from numba.np.numpy_support import from_dtype
 
 from codegen.native.backend import frontend, operations
 from codegen.native.python.kinds import KINDS, family, spelling
-from codegen.native.routine import Primitive
+from codegen.native.routine import Primitive, general
 
 TAG = ir.IntType(8)
 _FIELDS = {"tag": types.int8, "whole": types.int64, "real": types.float64, "imag": types.float64}
@@ -73,7 +74,17 @@ class Scalar(NamedTuple):
 
 
 def plain_type(kind: Any) -> Any:
-    return from_dtype(np.dtype(kind))
+    return types.float32 if np.dtype(kind) == np.float16 else from_dtype(np.dtype(kind))
+
+
+@general
+def to_half(x: float) -> float:
+    """The nearest float of 16 bits. numpy too computes with more, and then rounds."""
+    if not math.isfinite(x):
+        return x
+    step = math.ldexp(1.0, max(math.frexp(x)[1], -13) - 11)
+    rounded = float(np.rint(x / step)) * step
+    return rounded if abs(rounded) < 2.0**16 else math.copysign(math.inf, x)
 
 
 def _wide_type(kind: Any) -> Any:
@@ -132,8 +143,13 @@ class Code:
         kind = types.Tuple([item.type for item in items])
         return self.make(kind, lambda b: self.context.make_tuple(b, kind, [i.llvm for i in items]))
 
+    def as_kind(self, plain: Value, kind: Any) -> Value:
+        if kind is np.float16:
+            plain = self.call(to_half, self.cast(plain, types.float64))
+        return self.cast(plain, plain_type(kind))
+
     def number(self, kind: Any, plain: Value) -> Value:
-        wide = self.cast(self.cast(plain, plain_type(kind)), _wide_type(kind)).llvm
+        wide = self.cast(self.as_kind(plain, kind), _wide_type(kind)).llvm
 
         def write(builder: Any) -> Any:
             parts = {"f": {2: wide}}.get(family(kind), {1: wide})

@@ -12,7 +12,7 @@ from numba.extending import lower_builtin
 from numba.np.numpy_support import as_dtype
 
 from codegen.native.python import arrays, values
-from codegen.native.python.arithmetic import operator_of
+from codegen.native.python.arithmetic import as_array, operator_of
 from codegen.native.python.code import Code, Number, RefusedError, Value, operation
 from codegen.native.routine import general
 
@@ -103,11 +103,6 @@ def _of_tuple(items: Any, place: int) -> Any:
     return items[place % len(items)]
 
 
-@general
-def _as_array(items: Any) -> np.ndarray:
-    return np.array(items)
-
-
 def _place(code: Code, items: Value, given: Value) -> Value:
     is_array = isinstance(items.type, types.Array)
     parts = given.type if isinstance(given.type, types.BaseTuple) else [given.type]
@@ -116,7 +111,7 @@ def _place(code: Code, items: Value, given: Value) -> Value:
     place = code.call(values.index, given)
     if not (is_array and isinstance(place.type, types.List)):
         return place
-    array = code.call(_as_array, place)
+    array = code.call(as_array, place)
     code.drop(place)
     return array
 
@@ -237,6 +232,11 @@ def _contains(code: Code, value: Value, items: Value) -> Value:
 contains = operation(_contains, takes_none=True)
 
 
+@general
+def _is_same_value(a: Any, b: Any) -> Any:
+    return a == b or (a != a and b != b)
+
+
 def _same(code: Code, a: Value, b: Value) -> Value:
     """``a is b``"""
     if not (isinstance(a.type, Number) and isinstance(b.type, Number)):
@@ -247,7 +247,7 @@ def _same(code: Code, a: Value, b: Value) -> Value:
     def compare(code: Code, x: Any, y: Any) -> Value:
         if x.kind is not y.kind:
             return code.constant(types.boolean, False)
-        return code.call(operator.eq, x.plain, y.plain)
+        return code.call(_is_same_value, x.plain, y.plain)
 
     return code.each(compare, a, b)
 

@@ -47,9 +47,10 @@ def _extreme(beats: Any) -> Any:
     def extreme(code: Code, best: Value, *others: Value) -> Value:
         if not others:
             return code.call(of_items, best)
-        if not all(isinstance(each.type, Number) for each in (best, *others)):
+        best, *rest = (values.without_axes(code, each) for each in (best, *others))
+        if not all(isinstance(each.type, Number) for each in (best, *rest)):
             raise RefusedError("min and max compare numbers. Use np.minimum or np.maximum.")
-        for other in others:
+        for other in rest:
             wins = code.call(values.plain, code.call(beats, other, best))
             both = wins.llvm, other.llvm, best.llvm
             kind = best.type.unify(None, other.type)
@@ -122,9 +123,10 @@ def _round_to(code: Code, x: Scalar, digits: Scalar) -> Value:
 
 def _on_numbers(name: str, function: Any) -> Any:
     def apply(code: Code, *given: Value) -> Value:
-        if not all(isinstance(each.type, Number) for each in given):
+        numbers = [values.without_axes(code, each) for each in given]
+        if not all(isinstance(each.type, Number) for each in numbers):
             raise RefusedError(f"{name} takes single numbers. For an array, use numpy's function.")
-        return code.each(function, *given)
+        return code.each(function, *numbers)
 
     return operation(apply)
 

@@ -10,6 +10,7 @@ KINDS: tuple[Any, ...] = (
     *(np.bool_, np.int8, np.int16, np.int32, np.int64),
     *(np.uint8, np.uint16, np.uint32, np.uint64),
     *(np.float32, np.float64, np.complex64, np.complex128),
+    np.float16,  # Only as a single number, which is a float32 that has been rounded.
 )
 
 
@@ -20,6 +21,13 @@ def spelling(kind: Any) -> str:
 def family(kind: Any) -> str:
     """One of "b", "i", "u", "f" and "c", as in numpy."""
     return str(np.dtype(kind).kind)
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """``a is b``, for numbers that are values and not objects."""
+    if type(a) is type(b) and type(a) in KINDS:
+        return bool(a == b or (a != a and b != b))
+    return a is b
 
 
 SPELLINGS = [spelling(kind) for kind in KINDS]

@@ -11,6 +11,7 @@ from numba.core.registry import cpu_target
 from numba.cpython import listobj
 from numba.np.numpy_support import as_dtype
 
+from codegen.native.python.arrays.tables import present
 from codegen.native.python.code import (
     TAG,
     Code,
@@ -98,7 +99,6 @@ def _plain(code: Code, value: Value) -> Value:
 
 
 plain = operation(_plain, takes_none=True)
-present = operation(Code.kept)
 
 
 @operation
@@ -172,7 +172,7 @@ def converted(code: Code, x: Scalar, kind: Any) -> Value:
             )
         message = f"a Python integer is out of bounds for {np.dtype(kind).name}"
         code.fail(is_outside, OverflowError, message)
-    return code.cast(value, plain_type(kind))
+    return code.as_kind(value, kind)
 
 
 @functools.cache

@@ -43,10 +43,20 @@ def load_model(make: Callable[..., Any], path: Any, code: Any) -> Any:
     provided, models = _Provided(path, code), list[Diagram]()
     with documents.reading(path):
         for each in (*saved["subsystems"], saved["model"]):
+            if saved["version"] == 1:
+                _state_budgets(each)
             model = make(each["name"], resolution=saved["resolution"])
             _Loader(model, provided, models).load(each)
             models.append(model)
     return models[-1]
+
+
+def _state_budgets(model: Mapping[str, Any]) -> None:
+    """Version 1 left out an infinite budget, and `on_overrun` did not yet imply one."""
+    for child in model.get("blocks", {}).values():
+        for task in child.get("tasks", {}).values():
+            if task.get("on_overrun"):
+                task.setdefault("budget", ["inf"])
 
 
 class _Provided:

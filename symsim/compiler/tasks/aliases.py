@@ -6,26 +6,39 @@ is read after it has parted from what Python would show.
 """
 
 import ast
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from symsim.compiler.tasks import views
+from symsim.compiler.tasks.replacing import looping_over_copies, replaced_slots
 from symsim.compiler.tasks.sharing import UNKNOWN_AXES, Part, Sharing, Variable
-from symsim.errors import Line
+from symsim.errors import Line, ModelError
 from symsim.model.definition import Role
 from symsim.taskcode.code import Code, Member, StateField
 from symsim.taskcode.statements import users_name
-from symsim.taskcode.syntax import names, root
+from symsim.taskcode.syntax import called, root
 
 _NUMBER: Variable = ("", "a number")
 
 
-def check_aliases(code: Code, slots: Sequence[Any]) -> None:
-    """Of each slot this takes the `shape`, and whether its `kind` is "shared"."""
-    assignments = (n for f in code.functions for n in ast.walk(f) if isinstance(n, ast.Assign))
-    assigned = names((target for each in assignments for target in each.targets), ast.Store)
-    if replaced := {f"_slot{i}" for i, slot in enumerate(slots) if slot.shape} & assigned:
-        _Tracer(code, slots, replaced).trace_jobs()
+def check_aliases(code: Code, slots: Sequence[Any]) -> list[ast.FunctionDef]:
+    """The code's functions, with copies for loops to go over if that is what it takes.
+
+    Of each slot this takes the `shape`, and whether its `kind` is "shared".
+    """
+    if replaced := replaced_slots(code.functions, slots):
+        try:
+            _Tracer(code, slots, replaced).trace_jobs()
+        except ModelError:
+            code = dataclasses.replace(code, functions=looping_over_copies(code.functions, slots))
+            _Tracer(code, slots, replaced).trace_jobs()
+    return code.functions
+
+
+def check_killed_jobs(code: Code, slots: Sequence[Any]) -> None:
+    if replaced := replaced_slots(code.functions, slots):
+        _Tracer(code, slots, replaced).trace_jobs(may_be_killed=True)
 
 
 def _merged(states: Sequence[Sharing | None]) -> Sharing | None:
@@ -57,10 +70,15 @@ class _Tracer:
         self._temporaries: list[Variable] = []
         self._labels: dict[Variable, str] = {}
         self._exits: dict[type, list[Sharing]] = {}
+        self._at_yields: list[Sharing] = []  # Where a job that is killed ends.
 
-    def trace_jobs(self) -> None:
+    def trace_jobs(self, may_be_killed: bool = False) -> None:
         def job() -> Sharing:
+            self._at_yields = []
             self._now.forget(self._call(self._code.functions[-1].name, []))
+            for state in self._at_yields if may_be_killed else ():
+                state.forget(*((name,) for name in self._functions), *self._temporaries)
+                self._now = self._now.merged(state)
             for name, role in self._roles.items():
                 if role and (parting := self._now.parted.get(("", name))):
                     self._line = parting.line  # A component's fields are signals, which all see.
@@ -117,6 +135,8 @@ class _Tracer:
         match node:
             case ast.Assign([ast.Attribute(ast.Name("rt"))]):
                 pass
+            case ast.Expr(ast.Yield()):
+                self._at_yields.append(self._now.copy())
             case ast.Assign(targets, value):
                 source = self._assigned_value(value)
                 for target in targets:
@@ -177,7 +197,13 @@ class _Tracer:
             case ast.Call(ast.Name("range")):
                 self._computed(node)
                 return lambda: _NUMBER
-        source = self._held(self._value(node))
+            case ast.Call(ast.Attribute(ast.Name("np"), "nditer"), [given]):
+                arrays = [self._held(self._value(each)) for each in getattr(given, "elts", [given])]
+                return lambda: self._either(arrays)
+        is_copy = isinstance(node, ast.Call) and called(node) == "api.own"
+        source = self._held(
+            self._value(getattr(node, "args", [])[-1] if is_copy else node), is_copy
+        )
         return lambda: self._item(source, ast.Name("some", ast.Load()))
 
     def _assigned_value(self, node: ast.expr) -> Variable:

@@ -7,14 +7,18 @@ functions, alone or assigned to a name.
 import ast
 import copy
 import itertools
+import re
 from collections.abc import Mapping
 
+from symsim.compiler.tasks.indices import with_constant_indices
 from symsim.compiler.tasks.liveness import UNASSIGNED, with_unbound_checks
 from symsim.compiler.tasks.loops import Counter, keep_rows
+from symsim.taskcode.statements import GIVEN
 from symsim.taskcode.syntax import has_yield, names, statements
 
 # The loop that wraps an inlined helper has this attribute: its locals, and their names in it.
 HELPERS_LOCALS = "helpers_locals"
+_IS_GIVEN = re.compile(rf"^_*{GIVEN}\d")
 
 
 def flatten(main: ast.FunctionDef, helpers: Mapping[str, ast.FunctionDef]) -> list[ast.stmt]:
@@ -25,8 +29,13 @@ def flatten(main: ast.FunctionDef, helpers: Mapping[str, ast.FunctionDef]) -> li
     for wrapper, targets in flattener.open_ended:
         if names(targets, ast.Store) & tested:
             wrapper.body.insert(-1, ast.Assign(targets, ast.Constant(None)))
-    keep_rows(body, flattener.counters)
+    keep_rows(with_constant_indices(body), flattener.counters)
     return with_unbound_checks(body)
+
+
+def written_in(main: ast.FunctionDef, helpers: Mapping[str, ast.FunctionDef]) -> list[ast.stmt]:
+    """The first step of `flatten` alone, which has all its yields and names."""
+    return _Flattener(helpers).block(copy.deepcopy(main.body))
 
 
 def _tested_for_none(body: list[ast.stmt], helpers: Mapping[str, ast.FunctionDef]) -> set[str]:
@@ -114,8 +123,9 @@ class _Flattener:
         number, assigned = next(self._numbers), names(helper.body, ast.Store)
         renamed, setup = {name: f"_{name}_{number}" for name in assigned}, []
         for parameter, value in zip(helper.args.args, call.args, strict=True):
-            if isinstance(value, ast.Name) and parameter.arg not in assigned:
-                renamed[parameter.arg] = value.id
+            name = value.id if isinstance(value, ast.Name) else ""
+            if name and not _IS_GIVEN.search(name) and parameter.arg not in assigned:
+                renamed[parameter.arg] = name
             else:
                 renamed[parameter.arg] = f"_{parameter.arg}_{number}"
                 setup += statements(f"{renamed[parameter.arg]} = VALUE", VALUE=value)

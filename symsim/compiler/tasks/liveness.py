@@ -4,6 +4,7 @@ import ast
 import copy
 from collections.abc import Collection
 
+from symsim.compiler.tasks.indices import with_constant_indices
 from symsim.taskcode.syntax import is_yield, names, parsed, statements
 
 # The loop that wraps an inlined helper has this attribute: what has no value when a call starts.
@@ -62,13 +63,14 @@ def lasting_locals(body: list[ast.stmt]) -> list[str]:
 def checked_helper(function: ast.FunctionDef) -> ast.FunctionDef:
     """A copy of a function with no yields, which raises where it reads an unassigned local."""
     function = copy.deepcopy(function)
-    function.body = with_unbound_checks(function.body, [each.arg for each in function.args.args])
+    parameters = [each.arg for each in function.args.args]
+    function.body = with_unbound_checks(with_constant_indices(function.body), parameters)
     return function
 
 
 def with_unbound_checks(body: list[ast.stmt], parameters: Collection[str] = ()) -> list[ast.stmt]:
     """Numba reads zero from a local that was never assigned, so doubtful ones get a flag."""
-    doubtful = _needed_at_start(body).difference(parameters)
+    doubtful = needed_at_start(body).difference(parameters)
 
     class Checker(ast.NodeTransformer):
         def visit_Name(self, node: ast.Name) -> ast.expr:
@@ -101,6 +103,6 @@ def with_unbound_checks(body: list[ast.stmt], parameters: Collection[str] = ()) 
     return flags(doubtful, False) + Checker().visit(ast.Module(body, [])).body if doubtful else body
 
 
-def _needed_at_start(body: list[ast.stmt]) -> set[str]:
+def needed_at_start(body: list[ast.stmt]) -> set[str]:
     (start,) = statements("yield")
     return live_at_yields([start, *body])[start]

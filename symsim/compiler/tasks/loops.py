@@ -19,6 +19,7 @@ class Counter:
         self._target, self._numbers = loop.target, numbers
         self._index, self._count = (f"_{word}{next(numbers)}" for word in ("index", "count"))
         self._setup: list[ast.stmt] = []
+        self._reversals = self._copies = 0
         extended = {node.target for node in ast.walk(loop) if _extends_list(node)}  # type: ignore[attr-defined]
         self._rebound = names(
             (n for n in ast.walk(loop) if isinstance(n, ast.Name) and n not in extended), ast.Store
@@ -94,6 +95,12 @@ class Counter:
                     "if STRICT and A != B: raise ValueError('zip() of unequal lengths')", **parts
                 )
             return shortest, ast.Tuple(list(elements), ast.Load())
+        if called == "api.own":
+            # It takes no number, so that the other locals keep the names of release 0.1.0.
+            self._copies += 1
+            name = self._index + "_copy" * self._copies
+            self._setup += statements(f"{name} = VALUE", VALUE=source)
+            source = parsed(name)
         # An array that already has a home gets no second name, which a yield would part from it.
         is_at_home = called.endswith("view") or (
             isinstance(source, ast.Name) and source.id not in self._rebound
@@ -102,10 +109,9 @@ class Counter:
         return parsed("len(ITEMS)", ITEMS=items), parsed("ITEMS[AT]", ITEMS=items, AT=at)
 
     def _reversed(self, source: ast.expr, at: ast.expr) -> tuple[ast.expr, ast.expr]:
-        size = ast.Name(f"{self._index}_size", ast.Load())
+        self._reversals += 1  # A zip may have several.
+        size = ast.Name(self._index + "_size" * self._reversals, ast.Load())
         length, element = self._sequence(source, parsed("SIZE - 1 - AT", SIZE=size, AT=at))
-        if size.id in names(self._setup, ast.Store):  # By another in the same zip.
-            size.id = f"_index{next(self._numbers)}_size"
         self._setup += statements(f"{size.id} = LENGTH", LENGTH=length)
         return size, element
 

@@ -1,6 +1,7 @@
 """A task's program as a module: of Python itself, or of what numba is to compile."""
 
 import ast
+import copy
 import functools
 from typing import Any
 
@@ -17,20 +18,27 @@ class Lowering:
 
     def __init__(self, program: Program) -> None:
         self._program, self.source = program, ""
+        self._markers = machine.markers(program.body)
 
     @functools.cached_property
     def kinds(self) -> dict[str, machine.Kind]:
         """Of the locals that it keeps on the stack, in their order there."""
-        from codegen.native.backend.frontend import local_types
+        return {name: kind for name, kind in self._inferred.items() if name not in self._markers}
 
-        if not (lasting := lasting_locals(self._program.body)):
-            return {}
-        straight = machine.without_yields("task", self._program.body)
-        found = local_types(self._module([straight], is_for_numba=True).task, World)
-        return {name: machine.kind_of(found[name]) for name in lasting if name in found}
+    @functools.cached_property
+    def _inferred(self) -> dict[str, machine.Kind]:
+        lasting = lasting_locals(self._program.body)
+        return self.kinds_in(self._program.body, lasting + self._markers) if lasting else {}
+
+    def kinds_in(self, body: list[ast.stmt], wanted: list[str]) -> dict[str, machine.Kind]:
+        """Of these locals, in a body that stands for the program's own."""
+        straight = machine.without_yields("task", body)
+        return kinds_of_locals(self._module([straight], is_for_numba=True).task, wanted)
 
     def state_machine(self, is_for_numba: bool) -> Any:
-        functions = machine.state_machine("task", self._program.body, self.kinds)
+        body = self._program.body
+        unreached = self._markers - self._inferred.keys() if lasting_locals(body) else set()
+        functions = machine.state_machine("task", body, self.kinds, unreached)
         return self._module(functions, is_for_numba).task
 
     def _module(self, own: list[ast.FunctionDef], is_for_numba: bool) -> Any:
@@ -43,16 +51,47 @@ class Lowering:
 
             definitions, (*others, main) = translated([*others, main])
             head += definitions
-        texts = [f"@general\n{syntax.text([each])}" for each in others]
-        self.source = "\n\n\n".join([head, *texts, syntax.text([main]) + "\n"])
+        else:
+            *others, main = map(_with_numbers_alike, (*others, main))
+        self.source = module_source(head, [*others, main])
         return import_source(self.source)
+
+
+def module_source(head: str, functions: list[ast.FunctionDef]) -> str:
+    """All but the last are helpers."""
+    texts = [f"@general\n{syntax.text([each])}" for each in functions[:-1]]
+    return "\n\n\n".join([head, *texts, syntax.text(functions[-1:]) + "\n"])
+
+
+def kinds_of_locals(task: Any, wanted: list[str]) -> dict[str, machine.Kind]:
+    """One that is never assigned has none."""
+    from codegen.native.backend.frontend import local_types
+
+    found = local_types(task, World)
+    return {name: machine.kind_of(found[name]) for name in wanted if name in found}
+
+
+def _with_numbers_alike(function: ast.FunctionDef) -> Any:
+    """`is` as in compiled code. Here too a number is a new object each time that it is loaded."""
+
+    class Comparer(ast.NodeTransformer):
+        def visit_Compare(self, node: ast.Compare) -> Any:
+            match self.generic_visit(node):
+                case ast.Compare(_, _, [ast.Constant(None)]):
+                    return node
+                case ast.Compare(left, [ast.Is() | ast.IsNot() as operator], [right]):
+                    sign = "not " if isinstance(operator, ast.IsNot) else ""
+                    return syntax.parsed(f"{sign}_is_same(A, B)", A=left, B=right)
+            return node
+
+    return ast.fix_missing_locations(Comparer().visit(copy.deepcopy(function)))
 
 
 def as_generator(program: Program) -> Any:
     """The function as the user wrote it, under the user's own file names and lines."""
     names = vars(import_source(HEADER + program.prelude)).copy()
     for function, file in zip(program.functions, program.code.files, strict=True):
-        tree = ast.Module([function], [])
+        tree = ast.Module([_with_numbers_alike(function)], [])
         # Our nodes took their positions from their parents, and Python wants each to be a range.
         for node in ast.walk(tree):
             if hasattr(node, "lineno"):

@@ -8,14 +8,14 @@ module that it goes into.
 import ast
 import copy
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from codegen.native.python.kinds import SPELLINGS, spelling
 from symsim.compiler.tasks.liveness import live_at_yields
-from symsim.taskcode.syntax import has_yield, is_yield, parsed, statements
+from symsim.taskcode.syntax import has_yield, is_yield, parsed, statements, yields
 
 # How a local lies on the stack, as JSON: a word, and what `_Storage` reads after it.
 Kind: TypeAlias = list[Any]
@@ -26,13 +26,25 @@ class UnstorableError(Exception):
 
 
 def without_yields(name: str, body: list[ast.stmt]) -> ast.FunctionDef:
-    """The same code run straight through, for inferring its locals' types."""
+    """The same code run straight through, for inferring its locals' types.
 
-    class Eraser(ast.NodeTransformer):
-        def visit_Yield(self, node: ast.Yield) -> ast.expr:
-            return ast.Constant(None)
+    Each yield assigns to one of `markers`, which gets no type if nothing can reach it.
+    """
+    body = copy.deepcopy(body)
+    marks = {node: f"{mark} = None" for node, mark in zip(yields(body), markers(body), strict=True)}
+    return _function(name, _replaced(body, marks))
 
-    return _function(name, [Eraser().visit(node) for node in copy.deepcopy(body)])
+
+def markers(body: list[ast.stmt]) -> list[str]:
+    return [f"_reached{number}" for number in range(len(yields(body)))]
+
+
+def _replaced(body: list[ast.stmt], sources: Mapping[ast.stmt, str]) -> list[ast.stmt]:
+    class Replacer(ast.NodeTransformer):
+        def visit_Expr(self, node: ast.Expr) -> list[ast.stmt]:
+            return statements(sources[node]) if node in sources else [node]
+
+    return list(Replacer().visit(ast.Module(body, [])).body)
 
 
 def _function(name: str, body: list[ast.stmt]) -> ast.FunctionDef:
@@ -42,8 +54,10 @@ def _function(name: str, body: list[ast.stmt]) -> ast.FunctionDef:
     return function
 
 
-def state_machine(name: str, body: list[ast.stmt], types: Mapping[str, Kind]) -> list[Any]:
-    """Its functions. `types` has the kind of each lasting local."""
+def state_machine(
+    name: str, body: list[ast.stmt], types: Mapping[str, Kind], unreached: Collection[str]
+) -> list[Any]:
+    """Its functions. `types` has the kind of each lasting local, and `unreached` are markers."""
     pushes, extents, restores, defaults = [], [], [], []
     blanks, lists = {}, list[str]()
     for local, kind in types.items():
@@ -73,7 +87,10 @@ def state_machine(name: str, body: list[ast.stmt], types: Mapping[str, Kind]) ->
         values = [local if local in live else blanks[local] for local in types]
         save = f"{name}_save({', '.join(['rt', *values])})\n" * bool(types)
         suspensions[node] = save + "api.suspend(rt)\nreturn"
-    machine = statements(entry) + _Machine(suspensions).block(body)
+    numbers = {node: number for number, node in enumerate(yields(body), 1)}
+    marked = zip(numbers, markers(body), strict=True)
+    body = _replaced(body, {node: "pass" for node, mark in marked if mark in unreached})
+    machine = statements(entry) + _Machine(suspensions, numbers).block(body)
     return [parsed(saving), _function(name, machine)]
 
 
@@ -88,15 +105,17 @@ def _finishing(body: list[ast.stmt]) -> list[ast.stmt]:
 
 
 class _Machine:
-    def __init__(self, suspensions: Mapping[ast.stmt, str]) -> None:
-        self._suspensions, self._count = suspensions, 0
+    def __init__(
+        self, suspensions: Mapping[ast.stmt, str], numbers: Mapping[ast.stmt, int]
+    ) -> None:
+        self._suspensions, self._numbers, self._count = suspensions, numbers, 0
 
     def block(self, body: list[ast.stmt]) -> list[ast.stmt]:
         result: list[ast.stmt] = []
-        for yields, group in itertools.groupby(body, has_yield):
+        for pauses, group in itertools.groupby(body, has_yield):
             nodes = list(group)
             result += (
-                map(self._resumable, nodes) if yields else [ast.If(parsed("_at == 0"), nodes, [])]
+                map(self._resumable, nodes) if pauses else [ast.If(parsed("_at == 0"), nodes, [])]
             )
         return result
 
@@ -107,7 +126,7 @@ class _Machine:
 
     def _resumable(self, node: ast.stmt) -> ast.stmt:
         if is_yield(node):
-            self._count += 1
+            self._count = self._numbers[node]
             leave = statements(f"rt.resume = {self._count}\n{self._suspensions[node]}")
             return ast.If(
                 parsed("_at == 0"), leave, statements(f"if _at == {self._count}: _at = 0")
@@ -160,10 +179,13 @@ class _Storage:
             case ["tuple", maker, _, items]:
                 self._join(maker, [_Storage(f"{value}[{i}]", item) for i, item in enumerate(items)])
             case ["optional", item]:
-                inner, exists = _Storage(value, item), f"{value} is not None"
+                held = f"_maybe{len(value)}"
+                inner, exists = _Storage(held, item), f"{held} is not None"
                 if inner.extents:
                     raise UnstorableError
-                self.pushes = [f"stack.push_int(rt, int({exists}))", f"if {exists}:"]
+                # At some yields it is always None, and numba must still find a type for the rest.
+                self.pushes = [f"{held} = {value} if rt.top >= 0 else {inner.default}"]
+                self.pushes += [f"stack.push_int(rt, int({exists}))", f"if {exists}:"]
                 self.pushes += [f"    {line}" for line in inner.pushes]
                 self.restore = f"({inner.restore} if stack.pop_int(rt) else None)"
                 self.default = "None"

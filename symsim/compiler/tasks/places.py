@@ -14,7 +14,7 @@ from symsim.taskcode.code import Code
 from symsim.taskcode.statements import users_name
 from symsim.taskcode.syntax import is_yield, names
 
-_TEMPORARY = re.compile(r"_(value|index|count|kept)\d+(_size)?")
+_TEMPORARY = re.compile(r"_(value|index|count|kept)\d+(_size|_copy)*")
 _IMPLIED = ("_has_", "_left")  # Whether a local is assigned, and whether a helper has returned.
 
 

@@ -2,19 +2,21 @@
 
 import ast
 import copy
+import dataclasses
 import itertools
 from typing import Any, NamedTuple
 
 from symsim.compiler.tasks import records
-from symsim.compiler.tasks.aliases import check_aliases
+from symsim.compiler.tasks.aliases import check_aliases, check_killed_jobs
 from symsim.compiler.tasks.inlining import flatten
 from symsim.compiler.tasks.liveness import lasting_locals
+from symsim.compiler.tasks.replacing import replaced_slots
 from symsim.model.payloads import NUMBER, Payload
 from symsim.taskcode import syntax
 from symsim.taskcode.calls import REQUESTS
 from symsim.taskcode.code import Code
-from symsim.taskcode.nodes import Captured, Draw, Invocation, Mark, called
-from symsim.taskcode.syntax import root
+from symsim.taskcode.nodes import Captured, Draw, Invocation, Mark
+from symsim.taskcode.syntax import called, root
 
 HEADER = """\
 import cmath
@@ -24,6 +26,7 @@ from collections import namedtuple
 import numpy as np
 
 from codegen.native.memory import read_only_view, view
+from codegen.native.python.kinds import is_same as _is_same
 from codegen.native.routine import by_type, general
 from symsim import codes
 from symsim.runtime.kernel import api, draws, stack
@@ -120,13 +123,7 @@ class _Completer(ast.NodeTransformer):
     ) -> None:
         self._code, self._slots, self._file = code, slots, file
         self._parts = itertools.count(1)
-        assignments = [
-            n for each in code.functions for n in ast.walk(each) if isinstance(n, ast.Assign)
-        ]
-        assigned = syntax.names(
-            [target for each in assignments for target in each.targets], ast.Store
-        )
-        self._replaced = {f"_slot{i}" for i, slot in enumerate(slots) if slot.shape} & assigned
+        self._replaced = replaced_slots(code.functions, slots)
 
     def _unshared(self, value: ast.expr) -> ast.expr:
         if isinstance(value, ast.Tuple):
@@ -247,15 +244,17 @@ class Programs(list[Program]):
         self._numbers: dict[Any, int] = {}
         self._dumps: dict[int, str] = {}
         self._keeps_locals: list[bool] = []
+        self._has_kill, self._never_killed = False, list[tuple[Code, tuple[Slot, ...]]]()
 
     def number(self, code: Code, slots: tuple[Slot, ...]) -> int:
         if id(code) not in self._dumps:
             self._dumps[id(code)] = "\n".join(map(ast.dump, code.functions))
         key = slots, self._dumps[id(code)]
         if key not in self._numbers:
-            check_aliases(code, slots)
+            checked = check_aliases(code, slots)
+            self._check_killed_jobs(code, checked, slots)
             self._numbers[key] = len(self)
-            expanded = [_Expander().visit(copy.deepcopy(each)) for each in code.functions]
+            expanded = [_Expander().visit(copy.deepcopy(each)) for each in checked]
             functions = [
                 ast.fix_missing_locations(_Completer(code, slots, function, file).visit(function))
                 for function, file in zip(expanded, code.files, strict=True)
@@ -272,6 +271,15 @@ class Programs(list[Program]):
             )
             self._keeps_locals.append(bool(lasting_locals(body)))
         return self._numbers[key]
+
+    def _check_killed_jobs(
+        self, code: Code, checked: list[ast.FunctionDef], slots: tuple[Slot, ...]
+    ) -> None:
+        """Once any task can kill, every job may end at any of its yields."""
+        self._never_killed.append((dataclasses.replace(code, functions=checked), slots))
+        self._has_kill |= "kill" in code.effects.methods
+        while self._has_kill and self._never_killed:
+            check_killed_jobs(*self._never_killed.pop())
 
     def keeps_locals(self, number: int) -> bool:
         return self._keeps_locals[number]

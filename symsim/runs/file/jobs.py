@@ -14,13 +14,13 @@ from symsim.documents import Names, as_array, numbers, require
 from symsim.runtime.kernel.stack import STACK_WORDS
 
 
-def _handle_kind(maker: str) -> str | None:
+def handle_kind(maker: str) -> str | None:
     """That of the slot which a named tuple comes from, if it stands for a signal or an object."""
     kind = "Reference" if maker.startswith(CARRIER) else maker
     return kind if kind in HANDLE_WORDS else None
 
 
-def _dtype(name: str) -> np.dtype:
+def dtype_named(name: str) -> np.dtype:
     return np.dtype(name.removeprefix("np."))
 
 
@@ -32,20 +32,15 @@ class JobFile:
     """For the jobs of one program. `kinds` are those of the locals on its stack, in order."""
 
     def __init__(self, program: Program, kinds: Mapping[str, Kind] | None) -> None:
-        self._places, self._kinds = places(program.code, program.body), kinds or {}
-        self._names = Names(place.name for place in self._places)
+        self.places, self.kinds = places(program.code, program.body), kinds or {}
+        self._names = Names(place.name for place in self.places)
 
-    def describe(
-        self, resume: int, words: Any, handles: Mapping[str, Any], is_version1: bool = False
-    ) -> dict[str, Any]:
+    def describe(self, resume: int, words: Any, handles: Mapping[str, Any]) -> dict[str, Any]:
         """`handles` are those of the task. A local that is yet to be assigned is left out."""
-        require(0 < resume <= len(self._places), "a task is at no yield")
-        place, stack = self._places[resume - 1], iter(as_array(words, np.int64, (-1,)))
+        require(0 < resume <= len(self.places), "a task is at no yield")
+        place, stack = self.places[resume - 1], iter(as_array(words, np.int64, (-1,)))
         names = {own: name for name, own in handles.items()}
-        values = {
-            local: _read(_widened(kind) if is_version1 else kind, stack, names)
-            for local, kind in self._kinds.items()
-        }
+        values = {local: read_local(kind, stack, names) for local, kind in self.kinds.items()}
         found = {
             label: values[local]
             for local, label in place.locals.items()
@@ -58,15 +53,15 @@ class JobFile:
     ) -> tuple[int, int, list[int]]:
         """The number of its yield, that of its line, and the words of its stack."""
         (number,), words = self._names.each([saved["at"]]), []
-        place, given = self._places[number], saved["locals"]
-        for local, kind in self._kinds.items():
+        place, given = self.places[number], saved["locals"]
+        for local, kind in self.kinds.items():
             label = place.locals.get(local.removeprefix("_has_"))
             if local.startswith("_has_"):
                 words.append(int(label in given))
             elif label in given:
                 words += _words(kind, given[label], handles)
             else:
-                require(label is None or f"_has_{local}" in self._kinds, f"a job lacks {label!r}")
+                require(label is None or f"_has_{local}" in self.kinds, f"a job lacks {label!r}")
                 words += [0] * _blank_size(kind)
         require(len(words) <= STACK_WORDS, "a job has too many locals")
         return number + 1, place.line, words
@@ -77,29 +72,29 @@ def _take(stack: Iterator[np.int64], count: int) -> np.ndarray:
     return np.fromiter(stack, np.int64, count)
 
 
-def _read(kind: Kind, stack: Iterator[np.int64], handles: Mapping[Any, str]) -> Any:
+def read_local(kind: Kind, stack: Iterator[np.int64], handles: Mapping[Any, str]) -> Any:
     match kind:
         case ["number", name] if "complex" in name:
             return numbers(_take(stack, 2).view(float))
         case ["number", name]:
-            return numbers(_take(stack, 1).view(_stored_as(name)).astype(_dtype(name))[0])
+            return numbers(_take(stack, 1).view(_stored_as(name)).astype(dtype_named(name))[0])
         case ["mixed", items]:
             item = items[_take(stack, 1)[0]]
-            return {"type": item[1], "value": _read(item, stack, handles)}
+            return {"type": item[1], "value": read_local(item, stack, handles)}
         case ["list", item]:
-            return [_read(item, stack, handles) for _ in range(_take(stack, 1)[0])]
+            return [read_local(item, stack, handles) for _ in range(_take(stack, 1)[0])]
         case ["array", dtype, ndim, _]:
             shape = _take(stack, ndim).tolist()
             size = math.prod(shape) * np.dtype(dtype).itemsize
             array = _take(stack, -(-size // 8)).view(np.uint8)[:size].view(dtype)
             return {"shape": shape, "values": numbers(array.view(array.real.dtype))}
-        case ["tuple", maker, _, items] if _handle_kind(maker):
-            return handles.get((_handle_kind(maker), *_take(stack, len(items)).tolist()))
+        case ["tuple", maker, _, items] if handle_kind(maker):
+            return handles.get((handle_kind(maker), *_take(stack, len(items)).tolist()))
         case ["tuple", _, names, items]:
-            values = [_read(item, stack, handles) for item in items]
+            values = [read_local(item, stack, handles) for item in items]
             return dict(zip(names, values, strict=True)) if names else values
         case ["optional", item]:
-            return _read(item, stack, handles) if _take(stack, 1)[0] else None
+            return read_local(item, stack, handles) if _take(stack, 1)[0] else None
     return None
 
 
@@ -108,11 +103,9 @@ def _words(kind: Kind, saved: Any, handles: Mapping[str, Any]) -> list[int]:
         case ["number", name] if "complex" in name:
             return [*as_array(saved, float, (2,)).view(np.int64).tolist()]
         case ["number", name]:
-            word: Any = as_array(saved, _dtype(name), (1,)).astype(_stored_as(name))
+            word: Any = as_array(saved, dtype_named(name), (1,)).astype(_stored_as(name))
             return [int(word.view(np.int64)[0])]
         case ["mixed", items]:
-            if not isinstance(saved, Mapping):
-                saved = {"type": _widest(items)[1], "value": saved}
             (place,) = Names(name for _, name in items).each([saved["type"]])
             return [place, *_words(items[place], saved["value"], handles)]
         case ["list", item]:
@@ -124,9 +117,9 @@ def _words(kind: Kind, saved: Any, handles: Mapping[str, Any]) -> list[int]:
             require(fits, "an array does not fit its shape")
             padded = parts.tobytes() + bytes(-parts.nbytes % 8)
             return [*shape, *np.frombuffer(padded, np.int64).tolist()]
-        case ["tuple", maker, _, _] if _handle_kind(maker):
+        case ["tuple", maker, _, _] if handle_kind(maker):
             own, *words = handles[saved]
-            require(own == _handle_kind(maker), f"{saved!r} is of another kind")
+            require(own == handle_kind(maker), f"{saved!r} is of another kind")
             return words
         case ["tuple", _, names, items]:
             values = [saved[name] for name in names] if names else saved
@@ -147,25 +140,3 @@ def _blank_size(kind: Kind) -> int:
         case ["number", name] if "complex" in name:
             return 2
     return int(kind[0] != "none")
-
-
-def _widest(items: list[Kind]) -> Kind:
-    return max(
-        items,
-        key=lambda item: (
-            "biufc".index(_dtype(item[1]).kind.replace("u", "i")),
-            _dtype(item[1]).itemsize,
-        ),
-    )
-
-
-def _widened(kind: Kind) -> Kind:
-    """As release 0.1.0 kept it, which had one type for each number."""
-    match kind:
-        case ["mixed", items]:
-            return _widest(items)
-        case ["tuple", maker, names, items]:
-            return ["tuple", maker, names, [_widened(item) for item in items]]
-        case ["optional", item]:
-            return ["optional", _widened(item)]
-    return kind

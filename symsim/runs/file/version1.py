@@ -1,5 +1,6 @@
 """Turns the state in a run's file of version 1 into that of the present version."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,7 @@ from symsim.compiler.plan import Plan
 from symsim.documents import Names
 from symsim.host.workspace import Workspace
 from symsim.runs.file.equations import variable_names
+from symsim.runs.file.former_jobs import FormerJobs
 from symsim.runs.file.world import WorldFile
 from symsim.runtime.network.ethernet import DEFERRING
 
@@ -66,6 +68,7 @@ def _equations(saved: Mapping[str, Any], plan: Plan) -> dict[str, Any]:
 def _world(saved: Mapping[str, Any], workspace: Workspace) -> dict[str, Any]:
     plan, file, realtime = workspace.plan, WorldFile(workspace), workspace.plan.graph.realtime
     assert realtime
+    jobs = functools.cache(lambda k: FormerJobs(realtime.programs[k], file.jobs(k)))
     world = _renamed(saved["world"], _FIELDS)
     world |= {key: saved[key] for key in ("kernels", "cpus", "servers")}
     world["memory"] = saved["variables"]
@@ -79,9 +82,8 @@ def _world(saved: Mapping[str, Any], workspace: Workspace) -> dict[str, Any]:
         task["first_future"], task["resume"] = [{"release": t} for t in own["future jobs"]], None
         if own["resume"] and own["state"] != "idle":
             (index,) = file.names["tasks"].each([name])
-            jobs = file.jobs(realtime.records["tasks"][index]["program"])
-            handles = realtime.handles[index]
-            task["resume"] = jobs.describe(own["resume"], own["locals"], handles, is_version1=True)
+            former = jobs(realtime.records["tasks"][index]["program"])
+            task["resume"] = former.describe(name, own, realtime.handles[index])
     return world | _components(saved["components"]) | _networks(saved)
 
 

@@ -4,19 +4,26 @@
 written out as an argument is to be passed as a tuple, whose items may differ in type.
 """
 
-from codegen.native.python.arrays import algebra, creating, elementwise, joining, reducing, shaping
-from codegen.native.python.arrays.indexing import unshared
+from codegen.native.python.arrays import (
+    algebra,
+    creating,
+    elementwise,
+    indexing,
+    iterating,
+    joining,
+    reducing,
+    shaping,
+)
 from codegen.native.python.arrays.tables import FUNCTIONS, METHODS
 
-__all__ = ["FUNCTIONS", "METHODS", "REFUSED", "unshared"]
+__all__ = ["FUNCTIONS", "METHODS", "REFUSED"]
 
 # Importing these has filled the tables.
-del algebra, creating, elementwise, joining, reducing, shaping
+del algebra, creating, elementwise, indexing, iterating, joining, reducing, shaping
 
 _RAW_MEMORY = "It reaches memory without checks. Use indices and slices."
 
 REFUSED = {
     "np.lib.stride_tricks.as_strided": _RAW_MEMORY,
     ".ctypes": _RAW_MEMORY,
-    "np.nditer": "Compiled, it does not follow numpy. Loop over np.ndindex(a.shape).",
 }

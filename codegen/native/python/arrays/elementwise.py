@@ -110,6 +110,25 @@ def fmod(x1: Kind, x2: Kind, out: Kind = None) -> str:
     return _binary(x1, x2, out, "value = np.fmod(x, y)", exact)
 
 
+@stand_in("np.floor_divide")
+def floor_divide(x1: Kind, x2: Kind, out: Kind = None) -> str:
+    # numba floors the rounded quotient, by which 1.0 // 0.1 is 10.
+    exact = lines(
+        "rest, value = np.fmod(x, y), np.divide(x, y)",
+        "if y != 0:",
+        "    near = np.divide(x - rest, y)",
+        "    if rest != 0 and (y < 0) != (rest < 0): near -= np.float32(1)",
+        "    value = np.floor(near) if near != 0 else np.copysign(np.float32(0), value)",
+        "    if near - value > 0.5: value += np.float32(1)",
+    )
+    return _binary(x1, x2, out, exact, "value = np.floor_divide(x, y)")
+
+
+@stand_in("np.divmod")
+def quotient_and_remainder(x1: Kind, x2: Kind) -> str:
+    return "return floor_divide(x1, x2), np.remainder(x1, x2)"
+
+
 @stand_in("np.power", "np.pow")
 def power(x1: Kind, x2: Kind, out: Kind = None) -> str:
     message = "An integer cannot be raised to a negative integer power. Make one of them a float."

@@ -8,7 +8,6 @@ from numba import types
 from numba.extending import intrinsic
 
 from codegen.native.python.arrays.nests import (
-    SEQUENCES,
     arrayed,
     converted,
     dtype_of,
@@ -237,25 +236,3 @@ def delete(arr: Kind, obj: Kind, axis: Kind = None) -> str:
     if axis == types.none:
         return along("ravel(arr)", 0)
     return for_axis(axis, ndim_of(arr), lambda d: along(arrayed(arr, "arr"), d))
-
-
-@helper
-def reach(a: Any) -> int:
-    """How many bytes from its first item an array can extend."""
-    total = a.itemsize
-    for d in range(a.ndim):
-        total += abs(a.strides[d]) * max(a.shape[d] - 1, 0)
-    return int(total)
-
-
-@stand_in()
-def unshared(target: Kind, value: Kind) -> str:
-    """The right side of ``target += value``, copied if the update might change it on the way."""
-    if isinstance(value, SEQUENCES):
-        return "return array(value)"
-    if not (isinstance(value, types.Array) and value.ndim and ndim_of(target)):
-        return "return value"
-    return lines(
-        "distance = abs(np.int64(target.ctypes.data) - np.int64(value.ctypes.data))",
-        "return array(value) if distance < reach(target) + reach(value) else value",
-    )

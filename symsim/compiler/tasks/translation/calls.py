@@ -13,11 +13,10 @@ from symsim.compiler.tasks.translation.trees import (
     MODULES,
     as_tuples,
     call,
-    called,
     packed,
     plainly,
 )
-from symsim.taskcode.syntax import root
+from symsim.taskcode.syntax import called, root
 
 _PASSING = ("api.assigned", "api.own", "api.same_row")  # These give back what they are given.
 _CLASSES = {name: name for name in SPELLINGS} | {"np.bool": "np.bool_"}

@@ -11,14 +11,13 @@ from symsim.compiler.tasks.translation.trees import (
     MODULES,
     as_tuples,
     call,
-    called,
     is_literal,
     is_none,
     packed,
     plainly,
     unwrapped,
 )
-from symsim.taskcode.syntax import names, root
+from symsim.taskcode.syntax import called, names, root
 
 _HEADER = """\
 from codegen.native.python import arithmetic as _arithmetic, arrays as _arrays

@@ -2,16 +2,24 @@
 
 import ast
 import itertools
-from typing import Any
+from typing import Any, cast
 
-from symsim.compiler.tasks.translation.trees import MAKERS, called
-from symsim.taskcode.syntax import names, parsed, statements
+from symsim.compiler.tasks.translation.trees import MAKERS
+from symsim.taskcode.syntax import called, names, parsed, statements, text
 
 ITERATORS = ("enumerate", "zip", "reversed", "np.ndindex", "np.ndenumerate")
 _PURE = ("api.whole", "api.assigned", "api.now", "float", "int", "abs", "len", *MAKERS)
 
 
-class Outliner(ast.NodeTransformer):
+def outlined(functions: list[ast.FunctionDef]) -> list[ast.FunctionDef]:
+    """Copies in which no node is shared, each after the functions that were made from it."""
+    outliner = _Outliner()
+    for function in functions:
+        outliner.add(cast(ast.FunctionDef, ast.parse(text([function])).body[0]))
+    return outliner.functions
+
+
+class _Outliner(ast.NodeTransformer):
     def __init__(self) -> None:
         self.functions: list[ast.FunctionDef] = []
         self._numbers = itertools.count()

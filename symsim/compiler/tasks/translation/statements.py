@@ -2,26 +2,18 @@
 
 import ast
 import itertools
-from typing import Any
 
 from symsim.compiler.tasks.translation.calls import CallTranslator
-from symsim.compiler.tasks.translation.outlining import Outliner
-from symsim.compiler.tasks.translation.trees import ENGINES, call, called, packed, plainly
-from symsim.taskcode.syntax import names, parsed, root, text
+from symsim.compiler.tasks.translation.outlining import outlined
+from symsim.compiler.tasks.translation.trees import ENGINES, call, packed, plainly
+from symsim.taskcode.syntax import called, names, parsed, root
 
 
 def translated(functions: list[ast.FunctionDef]) -> tuple[str, list[ast.FunctionDef]]:
     """The source that must precede them, and the functions. The last stays the last."""
-    outliner, translator = Outliner(), _Translator()
-    for function in map(_reparsed, functions):
-        outliner.add(function)
-    result = [translator.function(each) for each in outliner.functions]
+    translator = _Translator()
+    result = [translator.function(each) for each in outlined(functions)]
     return translator.definitions(), result
-
-
-def _reparsed(function: ast.FunctionDef) -> Any:
-    """A copy in which no node is shared."""
-    return ast.parse(text([function])).body[0]
 
 
 def _makes_list(node: ast.expr) -> bool:

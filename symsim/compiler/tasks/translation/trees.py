@@ -2,7 +2,7 @@
 
 import ast
 
-from symsim.taskcode.syntax import root
+from symsim.taskcode.syntax import called, root
 
 MODULES = ("np", "math", "cmath", "api", "codes", "draws", "stack")
 ENGINES = ("rt", "_at")  # What is reached from these is plain already.
@@ -15,16 +15,6 @@ def call(name: str, *args: ast.expr) -> ast.Call:
 
 def packed(*items: ast.expr) -> ast.Tuple:
     return ast.Tuple(list(items), ast.Load())
-
-
-def called(node: ast.AST) -> str:
-    """The dotted name of what a call calls."""
-    if not isinstance(node, ast.Call):
-        return ""
-    parts, function = list[str](), node.func
-    while isinstance(function, ast.Attribute):
-        parts, function = [function.attr, *parts], function.value
-    return ".".join([function.id, *parts]) if isinstance(function, ast.Name) else ""
 
 
 def is_none(node: ast.expr) -> bool:
