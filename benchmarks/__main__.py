@@ -32,6 +32,7 @@ BENCHMARKS = {
     "memory": startup.memory,
     "pid": hybrid.sampled_pid,
     "ball": hybrid.bouncing_ball,
+    "stiction": hybrid.stiction,
     "stiff": hybrid.van_der_pol,
     "chain": scale.chain,
     "servos": realtime.three_servos,

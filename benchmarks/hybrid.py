@@ -1,8 +1,9 @@
-"""Sampling, events and stiffness, against PathSim and SciPy."""
+"""Sampling, events, friction and stiffness, against PathSim and SciPy."""
 
 import functools
 
 import numpy as np
+import sympy as sp
 from scipy.integrate import odeint, solve_ivp
 from scipy.linalg import expm
 
@@ -128,6 +129,52 @@ def bouncing_ball():
         for name in (("RKF21", "RKBS32", "RKCK54") if installed("pathsim") else ())
     ]
     show("Bouncing ball, in a sweep on one thread", ours, [fastest(peers)] if peers else [])
+
+
+def stiction():
+    """Where a mass on a spring comes to rest under dry friction, from x = 1, by t = 20."""
+    frictions = np.linspace(0.1, 0.3, RUNS)
+    swings = np.ceil((1 - frictions) / (2 * frictions))
+    exact = (-1) ** swings * (1 - 2 * frictions * swings)
+
+    m = ss.Model("stiction")
+    x, v = m.add("x", blocks.Integrator(1)), m.add("v", blocks.Integrator())
+    m.connect(v, x)
+    m.connect(-x - m.param("friction", 0.15) * sp.sign(v), v)
+    m.metric("end", ss.final(x))
+    ours = at_accuracy("symsim", _swept(m.compile(), 20.0, "friction", frictions), exact, ALLOWED)
+
+    def one(method, tolerance, friction):
+        def turns(t, y, side):
+            return y[1]
+
+        t, position, turns.terminal = 0.0, 1.0, True
+        while abs(position) > friction and t < 20:
+            turns.direction = np.sign(position)
+            swing = solve_ivp(
+                lambda t, y, side: (y[1], side * friction - y[0]),
+                (t, 20),
+                (position, 0.0),
+                method,
+                events=turns,
+                args=(turns.direction,),
+                rtol=tolerance,
+                atol=tolerance,
+            )
+            t, position = swing.t[-1], swing.y[0, -1]
+        return position
+
+    sample = slice(16, None, 32)
+    peers = [
+        at_accuracy(
+            f"SciPy with events, {name}",
+            lambda tol, name=name: [one(name, tol, each) for each in frictions[sample]],
+            exact[sample],
+            ALLOWED,
+        )
+        for name in ("RK45", "DOP853", "LSODA")
+    ]
+    show("Dry friction, in a sweep on one thread", ours, [fastest(peers)])
 
 
 def van_der_pol():

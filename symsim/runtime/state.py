@@ -114,7 +114,7 @@ class Surfaces(Struct):
     grips: Ints  # Whether dry friction acts there.
     readings: Rows
     overshoot: Rows  # By how much the last step has passed it.
-    revised: Rows  # 1 if its side has been chosen in this instant.
+    revised: Rows  # Not 0 if its side has been chosen in this instant.
     revising: Mask
     culprit: Lanes  # The guard whose side was chosen last.
     # How many states advance exactly, in runs that do not slide and in those that do.

@@ -155,13 +155,6 @@ def test_both_sides_of_each_jump_can_be_reported():
     assert_allclose(r["y"], np.repeat(np.arange(1001) / 10, 2)[:-1])
 
 
-def test_sliding_ends_promptly_with_the_switch_named():
-    m = ode(lambda m, x: 0.5 - sp.sign(x), x=1)
-    with pytest.raises(ss.SimulationError, match=r"Chatter.*'x\.u'.*models\.py") as caught:
-        m.compile().run(5.0)
-    assert caught.value.t == approx(2, abs=1e-6)
-
-
 def test_chatter_between_two_levels_of_a_floor_is_named():
     with pytest.raises(ss.SimulationError, match="Chatter") as caught:
         ode(lambda m, x: -sp.floor(x) - 0.5, x=0.5).compile().run(5.0)

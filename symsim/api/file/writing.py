@@ -3,6 +3,7 @@
 `reading` is the way back.
 """
 
+import contextlib
 import enum
 from collections.abc import Mapping
 from typing import Any
@@ -142,7 +143,8 @@ class _Saver:
         if again != content:
             return content
         if is_changed:
-            return self._remade(FORMER[block.kind], arguments, owner, block.kind)
+            with contextlib.suppress(TypeError, ValueError):  # That release had no such arguments.
+                return self._remade(FORMER[block.kind], arguments, owner, block.kind)
         return {"library": block.kind, "arguments": arguments}
 
     def _remade(

@@ -1,16 +1,17 @@
 """Decides at each instant along which surfaces a run slides, and keeps it on them."""
 
-from codegen.native.lanes import Lanes, Mask, any_lane, inf, sign, spread, where
+from codegen.native.lanes import Lanes, Mask, any_lane, inf, minimum, sign, spread, where
 from codegen.native.memory import Rows, block
 from codegen.native.routine import compiled
-from symsim.runtime import status
-from symsim.runtime.common import copy_where, fail, set_time
+from symsim.runtime.common import copy_where, set_time
 from symsim.runtime.state import SLIDING, Run
 
 # The rows of one surface's reading.
 VALUE, VALUE_NOISE, RATE, RATE_NOISE, MARGIN, MARGIN_NOISE, PUSH, SHARE = range(8)
 READING = 8
 MOST_PROJECTIONS = 6
+# What has been chosen for a surface: anything in this instant, or to leave in this round.
+REVISED, LEFT = 1.0, 2.0
 
 
 @compiled
@@ -46,7 +47,8 @@ def _wish(run: Run, k: int, reading: Rows) -> tuple[Lanes, Lanes]:
     # A guard that has just crossed and turns back at all is held, as by sign(x) sqrt(|x|).
     least = where(run.surfaces.overshoot[k] > 0.0, 0.0, reading[RATE_NOISE])
     least = where(run.surfaces.revised[k] > 0.0, reading[RATE_NOISE], least)
-    enters = ~slides & is_on & (side * reading[RATE] < -least)
+    # The switches behind one that has just left learn of that only in the next round.
+    enters = ~slides & is_on & (side * reading[RATE] < -least) & (run.surfaces.revised[k] < LEFT)
     # A side of -2 is the word of the last step that the margin is used up.
     leaves = slides & ((side < 0.0) | ~(reading[MARGIN] >= -reading[MARGIN_NOISE]))
     urgency = where(leaves, 1.0 + where(abs(reading[SHARE]) < inf, abs(reading[SHARE]), 0.0), 0.0)
@@ -56,39 +58,41 @@ def _wish(run: Run, k: int, reading: Rows) -> tuple[Lanes, Lanes]:
 
 
 @compiled
-def _change_one(run: Run, acting: Mask, first: int, end: int, takes_first: bool) -> Mask:
-    """In a group, change the side of the surface that is most in need, or of the first in need."""
+def _change_one(run: Run, acting: Mask, first: int, end: int) -> Mask:
+    """In a group, change the side of the surface that is most in need."""
     surfaces, arrived = run.surfaces, run.frame.arrived
     most, chosen, new = spread(0.0, run.t), spread(-1.0, run.t), spread(0.0, run.t)
     for k in range(first, end):
         side, urgency = _wish(run, k, block(surfaces.readings, k, READING))
         wins = acting & (urgency > most)
-        most = where(wins, inf if takes_first else 0.0, most) + where(wins, urgency, 0.0)
-        chosen, new = where(wins, k, chosen), where(wins, side, new)
+        most, chosen, new = (
+            where(wins, urgency, most),
+            where(wins, k, chosen),
+            where(wins, side, new),
+        )
     for k in range(first, end):
         i = surfaces.rows[k]
         arrived[i] = where(chosen == k, new, arrived[i])
-        surfaces.revised[k] = where(chosen == k, 1.0, surfaces.revised[k])
+        revised = where(new == SLIDING, REVISED, LEFT)
+        surfaces.revised[k] = where(chosen == k, revised, surfaces.revised[k])
         surfaces.culprit = where(chosen == k, i, surfaces.culprit)
     return chosen >= 0.0
 
 
 @compiled
 def _choose(run: Run, acting: Mask) -> None:
-    """Change one side at a time until all agree. Taking the first always ends: Murty's rule."""
+    """Change one side at a time in each group, until all agree."""
     surfaces, frame, count = run.surfaces, run.frame, len(run.surfaces.rows)
-    unsettled, rounds = acting, 0
+    for k in range(count):
+        surfaces.revised[k] = minimum(surfaces.revised[k], REVISED)
+    unsettled = acting
     while any_lane(unsettled):
         run.model.read_surfaces(frame, run.x, surfaces.readings)
         changed, first = spread(False, run.t), 0
         for group in range(len(surfaces.group_ends)):
-            end = surfaces.group_ends[group]
-            changed |= _change_one(run, unsettled, first, end, rounds > 3 * (end - first))
-            first = end
-        unsettled, rounds = changed, rounds + 1
-        if rounds > 20 * count + 20:
-            fail(run, unsettled, status.ZENO, surfaces.culprit)
-            break
+            changed |= _change_one(run, unsettled, first, surfaces.group_ends[group])
+            first = surfaces.group_ends[group]
+        unsettled = changed
 
     slides = entered = spread(False, run.t)
     for k in range(count):
@@ -100,11 +104,12 @@ def _choose(run: Run, acting: Mask) -> None:
         _project(run, acting & entered)
         run.model.read_surfaces(frame, run.x, surfaces.readings)
     for k in range(count):
-        # The model then finds the guard unmoved, and takes the side that was chosen.
+        # The model then finds the guard unmoved from zero, and takes the side that was chosen.
         i, reading = surfaces.rows[k], block(surfaces.readings, k, READING)
         is_ours = acting & ((surfaces.revised[k] > 0.0) | (frame.arrived[i] == SLIDING))
-        frame.before[3 * i] = where(is_ours, reading[VALUE], frame.before[3 * i])
-        frame.before[3 * i + 2] = where(is_ours, reading[VALUE_NOISE], frame.before[3 * i + 2])
+        frame.before[3 * i] = where(is_ours, 0.0, frame.before[3 * i])
+        noise = reading[VALUE_NOISE] + surfaces.overshoot[k]
+        frame.before[3 * i + 2] = where(is_ours, noise, frame.before[3 * i + 2])
         frame.shares[k] = where(acting, reading[SHARE], frame.shares[k])
 
 
