@@ -164,6 +164,7 @@ class Plan:
         roots += [*(sample.new for sample in graph.samples.values()), *graph.memories.values()]
         roots += [*graph.metrics.values(), *(clock.period for clock in self.clocks)]
         roots += [value for value in self.signal_rows if isinstance(value, Variable)]
+        roots += [v for value in self.sliding.instead.values() for v in variables(value)]
         if realtime := graph.realtime:
             roots += [v for word, v in realtime.bound.items() if word not in realtime.initial_words]
             roots += realtime.inputs

@@ -69,6 +69,7 @@ def make_surfaces(plan: Plan, width: int, linear_counts: tuple[int, int]) -> sta
         rows=np.array([rows[surface.guard] for surface in surfaces], np.int64),
         group_ends=np.array(plan.sliding.group_ends, np.int64),
         grips=np.array([bool(surface.grips) for surface in surfaces], np.int64),
+        waits=np.array([surface.has_switches_behind for surface in surfaces], np.int64),
         linear_counts=np.array(linear_counts if len(set(linear_counts)) > 1 else (), np.int64),
         **_rows(width, readings=READING * count, overshoot=count, revised=count),
     )

@@ -112,6 +112,8 @@ class Surfaces(Struct):
     rows: Ints
     group_ends: Ints
     grips: Ints  # Whether dry friction acts there.
+    # Whether switches behind it must follow in a round, before it can be entered once more.
+    waits: Ints
     readings: Rows
     overshoot: Rows  # By how much the last step has passed it.
     revised: Rows  # Not 0 if its side has been chosen in this instant.

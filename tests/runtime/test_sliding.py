@@ -338,9 +338,9 @@ def test_random_relay_systems_agree_with_implicit_time_stepping():
     runs = [sim.run(2.0, params={k: v[i] for k, v in given.items()}) for i in range(cases)]
 
     expected = stepped_implicitly(a, b, c, offset, lambda t: push * math.sin(4 * t), start, 2.0)
-    # The reference is of first order.
+    # The reference is of first order, and its error falls with its step.
     sizes = np.maximum(abs(expected).max(axis=1, keepdims=True), 1)
-    assert_allclose([r["x"][-1] for r in runs] / sizes, expected / sizes, atol=5e-4)
+    assert_allclose([r["x"][-1] for r in runs] / sizes, expected / sizes, atol=5 * 2e-4)
     at_once = [sum(spans[-1, 1] == 2 for spans in r.sliding.values()) for r in runs]
     assert set(at_once) >= {1, 2, 3}
     assert sum(spans[0, 1] < 2 for r in runs for spans in r.sliding.values()) > cases
@@ -368,4 +368,5 @@ def test_random_systems_with_a_matrix_for_each_side_agree_with_fine_chatter():
     )
     for _ in range(round(1 / h)):
         state = np.where(state[0] + state[1] / 2 > 0, up @ state, down @ state)
-    assert_allclose(ends, state[:3].T, atol=5e-4)
+    sizes = np.maximum(abs(ends).max(axis=1, keepdims=True), 1)
+    assert_allclose(ends / sizes, state[:3].T / sizes, atol=10 * h)

@@ -1,7 +1,7 @@
 """Adds to a model's switches what a run needs to slide along them."""
 
 import collections
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,7 +16,6 @@ from codegen.symbolic.terms import (
     resolved,
     substitute,
     total,
-    variables,
 )
 from symsim.compiler.graph import Graph
 from symsim.compiler.hybrid import Hybrid
@@ -25,6 +24,7 @@ from symsim.compiler.sliding.balance import MOST_COUPLED, MOST_COUPLED_NONLINEAR
 from symsim.compiler.sliding.means import MOST_AT_ONCE, Means, choose
 from symsim.compiler.sliding.surfaces import Drivers, Surface, find_surfaces, merge_guards
 from symsim.compiler.switches import Extractor
+from symsim.compiler.tracing import leaves
 from symsim.documents import Names
 
 TOO_MANY_AT_ONCE = (
@@ -80,17 +80,11 @@ def _holding_forces(graph: Graph, refused: Collection[str]) -> list[Variable]:
     """The forces of dry friction that act at once on the rate of their own speed."""
     definitions, forces = graph.definitions, []
 
-    def behind(roots: Sequence[Variable]) -> set[Variable]:
-        return {
-            *roots,
-            *(v for each in in_order(roots, definitions) for v in variables(definitions[each])),
-        }
-
     for force, grip in graph.grips.items():
-        inputs = behind([grip.speed])
+        inputs = {*in_order([grip.speed], definitions), *leaves(grip.speed, definitions)}
         rates = [graph.derivatives[v] for v in inputs if v in graph.derivatives]
         is_free = inputs.isdisjoint(graph.grips) and f"{force.name} switch" not in refused
-        if is_free and force in behind(rates):
+        if is_free and force in in_order(rates, definitions):
             forces.append(force)
     return forces
 
@@ -155,6 +149,13 @@ class _Stage:
             s: graph.define(s.guard.value.derived("rate"), rate_of(values[s])) for s in surfaces
         }
         self._add_instants(means, flowing)
+        moved = {
+            m
+            for m, origin in hybrid.origins.items()
+            if means.at_surface(origin.value) is not origin.value
+        }
+        for surface, rate in guard_rates.items() if moved else ():
+            surface.has_switches_behind = not moved.isdisjoint(leaves(rate, graph.definitions))
         balances = Balances(hybrid, means, guard_rates)
         for entangled, reason in (
             (means.entangled, TOO_MANY_AT_ONCE),
@@ -236,11 +237,7 @@ class _Stage:
         return pins
 
     def _is_given(self, value: Value) -> bool:
-        definitions = self.graph.definitions
-        behind = [definitions[v] for v in in_order(variables(value), definitions)]
-        return not any(
-            v in self.graph.derivatives for each in [value, *behind] for v in variables(each)
-        )
+        return self.graph.derivatives.keys().isdisjoint(leaves(value, self.graph.definitions))
 
     def _pinned(
         self,

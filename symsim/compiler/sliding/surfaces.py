@@ -46,6 +46,7 @@ class Surface:
     allowed: Value  # False for a relay that has hysteresis.
     grips: list[Variable] = field(default_factory=list)  # The forces of dry friction on it.
     edges: list[Guard] = field(default_factory=list)  # The events on it.
+    has_switches_behind: bool = False  # Which some surface moves, and which act on its rate.
 
     @property
     def weights(self) -> dict[Value, float]:

@@ -3,7 +3,8 @@
 from codegen.native.lanes import Lanes, Mask, any_lane, inf, minimum, sign, spread, where
 from codegen.native.memory import Rows, block
 from codegen.native.routine import compiled
-from symsim.runtime.common import copy_where, set_time
+from symsim.runtime import status
+from symsim.runtime.common import copy_where, fail, set_time
 from symsim.runtime.state import SLIDING, Run
 
 # The rows of one surface's reading.
@@ -47,8 +48,9 @@ def _wish(run: Run, k: int, reading: Rows) -> tuple[Lanes, Lanes]:
     # A guard that has just crossed and turns back at all is held, as by sign(x) sqrt(|x|).
     least = where(run.surfaces.overshoot[k] > 0.0, 0.0, reading[RATE_NOISE])
     least = where(run.surfaces.revised[k] > 0.0, reading[RATE_NOISE], least)
-    # The switches behind one that has just left learn of that only in the next round.
-    enters = ~slides & is_on & (side * reading[RATE] < -least) & (run.surfaces.revised[k] < LEFT)
+    enters = ~slides & is_on & (side * reading[RATE] < -least)
+    if run.surfaces.waits[k]:
+        enters &= run.surfaces.revised[k] < LEFT
     # A side of -2 is the word of the last step that the margin is used up.
     leaves = slides & ((side < 0.0) | ~(reading[MARGIN] >= -reading[MARGIN_NOISE]))
     urgency = where(leaves, 1.0 + where(abs(reading[SHARE]) < inf, abs(reading[SHARE]), 0.0), 0.0)
@@ -58,18 +60,15 @@ def _wish(run: Run, k: int, reading: Rows) -> tuple[Lanes, Lanes]:
 
 
 @compiled
-def _change_one(run: Run, acting: Mask, first: int, end: int) -> Mask:
-    """In a group, change the side of the surface that is most in need."""
+def _change_one(run: Run, acting: Mask, first: int, end: int, takes_first: bool) -> Mask:
+    """In a group, change the side of the surface that is most in need, or of the first in need."""
     surfaces, arrived = run.surfaces, run.frame.arrived
     most, chosen, new = spread(0.0, run.t), spread(-1.0, run.t), spread(0.0, run.t)
     for k in range(first, end):
         side, urgency = _wish(run, k, block(surfaces.readings, k, READING))
         wins = acting & (urgency > most)
-        most, chosen, new = (
-            where(wins, urgency, most),
-            where(wins, k, chosen),
-            where(wins, side, new),
-        )
+        most = where(wins, urgency + (inf if takes_first else 0.0), most)
+        chosen, new = where(wins, k, chosen), where(wins, side, new)
     for k in range(first, end):
         i = surfaces.rows[k]
         arrived[i] = where(chosen == k, new, arrived[i])
@@ -81,18 +80,22 @@ def _change_one(run: Run, acting: Mask, first: int, end: int) -> Mask:
 
 @compiled
 def _choose(run: Run, acting: Mask) -> None:
-    """Change one side at a time in each group, until all agree."""
+    """Change one side at a time until all agree. Taking the first always ends: Murty's rule."""
     surfaces, frame, count = run.surfaces, run.frame, len(run.surfaces.rows)
     for k in range(count):
         surfaces.revised[k] = minimum(surfaces.revised[k], REVISED)
-    unsettled = acting
+    unsettled, rounds = acting, 0
     while any_lane(unsettled):
         run.model.read_surfaces(frame, run.x, surfaces.readings)
         changed, first = spread(False, run.t), 0
         for group in range(len(surfaces.group_ends)):
-            changed |= _change_one(run, unsettled, first, surfaces.group_ends[group])
-            first = surfaces.group_ends[group]
-        unsettled = changed
+            end = surfaces.group_ends[group]
+            changed |= _change_one(run, unsettled, first, end, rounds > 3 * (end - first))
+            first = end
+        unsettled, rounds = changed, rounds + 1
+        if rounds > 20 * count + 20:
+            fail(run, unsettled, status.ZENO, surfaces.culprit)
+            break
 
     slides = entered = spread(False, run.t)
     for k in range(count):
