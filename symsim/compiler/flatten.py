@@ -346,7 +346,13 @@ class _Flattener:
             count.derived("added"), reduce(graph, total, self._fired[action], count)
         )
         self._update(count, fired, total(count, fired))
-        self._update(time, fired, graph.time)
+        kept = time
+        if self._reset[action.scope]:
+            # A held value cannot be set to NaN, so the time is hidden while the count is 0.
+            kept = time.source.variable(time.name)
+            graph.initial[kept] = graph.initial.pop(time)
+            graph.define(time, when(count, kept, math.nan))
+        self._update(kept, fired, graph.time)
         if self._reset[action.scope]:
             # The log needs a count that no reset takes back.
             count = count.derived("in all")

@@ -35,6 +35,7 @@ WIDTH, FLAT_BEYOND = 4, 16  # Sizes of their argument.
 HIGH_POWER = 8  # From here on, a power is flat below 1.
 MOST_HARMONICS = 4  # That are counted for a power.
 GROUP = 8
+RUNAWAY_ANGLE, RUNAWAY_POWER = 1e4, 8  # Radians, and a power of time.
 
 
 def _fastest(*paces: sp.Expr) -> sp.Expr:
@@ -57,7 +58,7 @@ class Pace:
         self._classify, self._definitions, self._rate = plan.hybrid.classify, definitions, rate
         # No error estimate keeps the steps short for these, nor for what is computed from them.
         self._timed = {plan.graph.time, *plan.states[: plan.linear_count]}
-        self._paces: dict[Variable, Value] = {}
+        self._time, self._paces = plan.graph.time, dict[Variable, Value]()
 
     def fastest(self, signals: Iterable[Variable]) -> Value:
         """The pace of the fastest of them, or the number 0 if none has any."""
@@ -87,7 +88,7 @@ class Pace:
         paces = [self._of(arg) for arg in value.args]
         form = _pace_form(
             value.form,
-            tuple(self._classify(arg) > Dependence.HELD for arg in value.args),
+            tuple(map(self._classify, value.args)),
             tuple(arg in self._timed for arg in value.args),
             tuple(pace != 0.0 for pace in paces),
         )
@@ -99,7 +100,7 @@ class Pace:
             for i, arg in enumerate(value.args):
                 is_used = (order + 1) * count + i in used
                 parts.append(self._derivative(arg, order) if is_used else 0.0)
-        return compose(form, parts)
+        return compose(form, [*parts, self._time])
 
     def _derivative(self, value: Value, order: int) -> Value:
         return self._rate(self._derivative(value, order - 1)) if order else value
@@ -107,10 +108,11 @@ class Pace:
 
 @memoised
 def _pace_form(
-    form: Form, moving: tuple[bool, ...], timed: tuple[bool, ...], paced: tuple[bool, ...]
+    form: Form, kinds: tuple[Dependence, ...], timed: tuple[bool, ...], paced: tuple[bool, ...]
 ) -> Form:
-    """In the arguments, their paces, and their first and second derivatives by time."""
-    count = len(moving)
+    """In the arguments, their paces, their first and second derivatives by time, and the time."""
+    count, moving = len(kinds), tuple(kind > Dependence.HELD for kind in kinds)
+    of_states = tuple(kind > Dependence.TIMED for kind in kinds)
     rates = {slot(i): slot(2 * count + i) for i in range(count) if moving[i]}
     rates |= {rate: slot(rate.number + count) for rate in rates.values()}
 
@@ -133,6 +135,8 @@ def _pace_form(
         own = sp.S.Zero
         if isinstance(node, _PERIODIC):
             own = fn.Magnitude(directional(node.args[0], rates))
+            if has(node, of_states):
+                own = fn.Where(_runs_away(node.args[0], own, slot(4 * count)), 0, own)
         elif isinstance(node, _FLAT) and has(node, timed):
             own = _nearing(node.args[0], rates)
         elif node.is_Pow and node.exp.is_Number and node.exp > 1:
@@ -143,6 +147,12 @@ def _pace_form(
         return _fastest(own, *inner)
 
     return form_of(pace(form.expr))
+
+
+def _runs_away(angle: sp.Expr, speed: sp.Expr, t: sp.Expr) -> sp.Expr:
+    """Whether it grows exponentially or faster. To follow each turn of that would never end."""
+    size = fn.Magnitude(angle)
+    return fn.Both(fn.Less(RUNAWAY_ANGLE, size), fn.Less(RUNAWAY_POWER * size, speed * t))
 
 
 def _nearing(argument: sp.Expr, rates: dict[Slot, Slot]) -> sp.Expr:

@@ -88,6 +88,8 @@ class Plan:
         for table in (graph.derivatives, graph.successors, graph.memories, delayed, samples, olds):
             for variable, source in table.items():
                 needs.setdefault(variable, []).append(source)
+        for mode, guard in self.hybrid.detectors:
+            needs[mode].append(guard if isinstance(guard, Variable) else guard.value)
         circling = {
             v for group, is_loop in groups(needs, needs.__getitem__) if is_loop for v in group
         }

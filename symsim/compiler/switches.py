@@ -23,6 +23,8 @@ from codegen.symbolic.terms import (
     formula,
     in_order,
     rewrite,
+    slot,
+    total,
     variables,
 )
 from symsim.compiler.angles import spell_out_wraps
@@ -32,8 +34,10 @@ from symsim.compiler.domains import clip_under_roots, find_hazards
 from symsim.compiler.graph import Edge, Graph, Reading, Sample
 from symsim.compiler.hybrid import CORNERS, Guard, Hybrid, Origin, Switch
 from symsim.compiler.live import freeze_in_rates
+from symsim.compiler.tracing import acts_on_rate
 
 _CELLS = (fn.Floor, fn.Cell)
+_LESS = fn.Less(slot(0), slot(1))
 _SWITCHES = (fn.Comparison, fn.Sign, *_CELLS, *CORNERS)
 
 
@@ -83,9 +87,12 @@ def extract_switches(graph: Graph) -> Hybrid:
 
 
 class Extractor:
-    """The forces in `sticking` are taken to vary while their switch stands still."""
+    """With `sticking`, the switches are made ready for sliding.
 
-    def __init__(self, equations: Graph, sticking: Collection[Variable] = ()) -> None:
+    The forces in it are taken to vary while their switch stands still.
+    """
+
+    def __init__(self, equations: Graph, sticking: Collection[Variable] | None = None) -> None:
         self._given = equations = equations.copy()
         watch_requirements(equations)
         lower_delays(equations)
@@ -189,7 +196,7 @@ class Extractor:
 
     def _freeze(self, variable: Variable) -> None:
         original = self.graph.definitions[variable]
-        sticks = variable in self._sticking
+        sticks = variable in (self._sticking or ())
         frozen = rewrite(original, _SWITCHES, functools.partial(self._replace, variable, sticks))
         hazards = self._hazards.get(variable)
         if frozen != original and hazards and hazards.has_guarded_branch:
@@ -213,6 +220,11 @@ class Extractor:
             self.hybrid.switches.append(Switch(owner, node, guard, None))
             is_decided = kind <= Dependence.HELD and len(args) > 1
             return self._decided(node, args, guard) if is_decided else live
+        if isinstance(node, fn.Floor) and self._may_slide(owner, guard):
+            # The step that the run is at becomes a comparison, along which it can slide.
+            nearest = self._mode(owner, node, total(guard, 0.5), reach=0.5)
+            self.hybrid.switches.append(Switch(owner, node, guard, nearest))
+            return difference(nearest, self._replace(owner, fully, _LESS, guard, nearest))
         mode = self._mode(owner, node, guard)
         self.hybrid.switches.append(Switch(owner, node, guard, mode))
         hazards = self._hazards.get(owner)
@@ -222,11 +234,16 @@ class Extractor:
             return live
         return self._decided(node, args, mode)
 
-    def _mode(self, owner: Variable, node: sp.Expr, guard: Value) -> Variable:
-        key = (guard, _operation(node) if isinstance(node, _CELLS) else None)
+    def _may_slide(self, owner: Variable, guard: Value) -> bool:
+        return self._sticking is not None and acts_on_rate(self._given, owner, guard)
+
+    def _mode(self, owner: Variable, node: sp.Expr, guard: Value, reach: float = 0.0) -> Variable:
+        key = (guard, _operation(node) if isinstance(node, _CELLS) else None, reach)
         if key not in self._modes:
             value = self.graph.define(owner.derived("switch"), guard)
-            mode = self._modes[key] = self._cell(node, value) if key[1] else self._side(value)
+            mode = self._modes[key] = (
+                self._cell(node, value, reach) if key[1] else self._side(value)
+            )
             self.hybrid.origins[mode] = Origin(owner, node, value)
         return self._modes[key]
 
@@ -286,8 +303,11 @@ class Extractor:
     def _is_remembering(self, variable: Variable) -> bool:
         return not self._remembering.isdisjoint(variables(self.graph.definitions[variable]))
 
-    def _cell(self, node: sp.Expr, value: Variable) -> Variable:
-        """A held variable with the floor of `value`, or with its place in a table."""
+    def _cell(self, node: sp.Expr, value: Variable, reach: float) -> Variable:
+        """A held variable with the floor of `value`, or with its place in a table.
+
+        It makes an instant when `value` is `reach` beyond that cell.
+        """
         graph, cell = self.graph, value.derived("cell")
         self.hybrid.deciders.append(value)
         column = node.args[0] if isinstance(node, fn.Cell) else None
@@ -297,7 +317,7 @@ class Extractor:
             self.hybrid.detectors.append((cell, self._alarm(value, next_time(slope, offset, cell))))
             return self._held(cell, lambda old: place(slope, offset, self.hybrid.horizon))
         for name, margin in zip(("above", "below"), margins, strict=True):
-            inside = graph.define(value.derived(name), margin(value, cell))
+            inside = graph.define(value.derived(name), total(margin(value, cell), reach))
             guard = self._watch(inside, self._held(inside.derived("side"), lambda old: 1.0))
             self.hybrid.detectors.append((cell, guard))
         return self._held(cell, lambda old: _operation(node)(value))

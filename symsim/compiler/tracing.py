@@ -19,6 +19,14 @@ def moving_leaves(graph: Graph, value: Value) -> list[Variable]:
     return [v for v in found if v not in graph.parameters and v is not graph.seed]
 
 
+def acts_on_rate(graph: Graph, variable: Variable, value: Value) -> bool:
+    """Whether the variable stands in the rate of a state that the value is made of."""
+    rates = [
+        graph.derivatives[v] for v in leaves(value, graph.definitions) if v in graph.derivatives
+    ]
+    return variable in in_order(rates, graph.definitions)
+
+
 def rewritten(
     graph: Graph, value: Value, replacements: Mapping[Variable, Value], suffix: str
 ) -> Value:

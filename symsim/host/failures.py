@@ -8,7 +8,7 @@ from symsim.runtime import status
 from symsim.runtime.state import Run
 
 CANNOT_SLIDE = (
-    "A run slides only along a sign or a comparison that acts directly on the rate of its own "
+    "A run slides only along a sign, comparison or floor that acts directly on the rate of its own "
     "argument. End the run before this time."
 )
 

@@ -88,7 +88,7 @@ class Definition:
     rules: list[Rule] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     metrics: dict[str, Equation] = field(default_factory=dict)
-    guesses: list[Guess] = field(default_factory=list)
+    guesses: tuple[Guess, ...] = ()
     kernel: DeviceSpec | None = None
     arguments: dict[str, Any] | None = None  # Of a library block or a device, as they were given.
     # An imported system straight from its polynomials, which is how release 0.1.0 had them all.

@@ -188,7 +188,7 @@ class Diagram:
         if (numbers := constant(start)) is not None and not np.isfinite(numbers).all():
             raise mistake(f"The guess for {whole.name!r} is {value!r:.60}", "Give finite numbers.")
         self._draft.note_change()
-        self._draft.definition.guesses.append(Guess(named, start, users_line()))
+        self._draft.definition.guesses += (Guess(named, start, users_line()),)
 
     def when(
         self,

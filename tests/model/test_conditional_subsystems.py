@@ -53,8 +53,9 @@ def test_reset_takes_back_a_count_but_not_the_log():
     m = ss.Model()
     s = m.add("s", counting(), enable=(t < 2) | (t >= 3), reset=True)
     m.connect(sp.sin(2 * sp.pi * t), s)
-    r = m.compile(jit=False).run(4.0, times=[1.9, 4])
-    assert r[s].tolist() == [2, 1]
+    r = m.compile(jit=False).run(4.0, times=[1.9, 2.5, 4])
+    assert r[s].tolist() == [2, 2, 1]
+    assert r["s.up.time"] == approx([1 + 1 / 12, np.nan, 3 + 1 / 12], nan_ok=True)
     assert r.events["s.up"] == approx(np.array([0, 1, 3]) + 1 / 12)
 
 

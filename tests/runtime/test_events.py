@@ -155,12 +155,6 @@ def test_both_sides_of_each_jump_can_be_reported():
     assert_allclose(r["y"], np.repeat(np.arange(1001) / 10, 2)[:-1])
 
 
-def test_chatter_between_two_levels_of_a_floor_is_named():
-    with pytest.raises(ss.SimulationError, match="Chatter") as caught:
-        ode(lambda m, x: -sp.floor(x) - 0.5, x=0.5).compile().run(5.0)
-    assert caught.value.t == approx(1, abs=1e-6)
-
-
 def test_ever_faster_switching_ends():
     m = ode(lambda m, x, v: [v, -sp.sign(x) - v], x=1, v=0)
     with pytest.raises(ss.SimulationError, match="Chatter"):

@@ -151,3 +151,8 @@ def test_a_very_early_event_is_found_to_rounding_error(push):
     m.when("hit", ss.rises(m["x"] - 1))
     r = m.compile(jit=False).run(1.0, times=[1])
     assert r.events["hit"] == approx([math.sqrt(2 / push)], rel=1e-12, abs=0)
+
+
+def test_an_angle_that_runs_away_is_not_followed_turn_by_turn():
+    m = ode(lambda m, x: x + sp.sin(x), x=1)
+    assert m.compile().run(40.0).steps < 20_000

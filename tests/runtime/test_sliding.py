@@ -239,6 +239,29 @@ def test_a_relay_slides_in_just_the_runs_in_which_it_has_no_hysteresis():
     assert not cycling.sliding
 
 
+def test_a_loop_slides_along_the_step_of_a_quantiser():
+    """The levels 1, 0.75 and 0.5 give the rates -0.7, -0.45 and -0.2, and 0.25 gives 0.05."""
+
+    def rates(m, x):
+        m.connect(x, level := m.add("level", blocks.Quantiser(0.25)))
+        return 0.3 + 0.5 * sp.Heaviside(ss.t - 3) - level
+
+    r = uncompiled(ode(rates, x=1), 9.0, times=[2.5, 9])
+    assert (r["x"], r["level"]) == (approx([0.375, 0.875]), approx([0.3, 0.8]))
+    first = 0.125 / 0.7 + 0.25 / 0.45 + 0.25 / 0.2
+    assert_allclose(r.sliding["level"], [[first, 3], [3 + 0.25 / 0.3 + 0.25 / 0.05, 9]])
+
+
+def test_chatter_on_the_step_of_a_table_is_named():
+    def rates(m, x):
+        m.connect(x, level := m.add("level", blocks.Lookup([-1, 0, 1], [-1, 1, 2], hold=True)))
+        return -level
+
+    with pytest.raises(ss.SimulationError, match=r"Chatter.*'level'") as caught:
+        uncompiled(ode(rates, x=0.5), 5.0)
+    assert caught.value.t == approx(0.5)
+
+
 def test_tanks_that_level_out_through_an_orifice_stay_level():
     flow = lambda a, b: sp.sign(a - b) * sp.sqrt(abs(a - b))  # noqa: E731
     m = ode(lambda m, a, b: [-flow(a, b), flow(a, b)], a=2, b=1)

@@ -24,7 +24,7 @@ from symsim.compiler.sliding.balance import MOST_COUPLED, MOST_COUPLED_NONLINEAR
 from symsim.compiler.sliding.means import MOST_AT_ONCE, Means, choose
 from symsim.compiler.sliding.surfaces import Drivers, Surface, find_surfaces, merge_guards
 from symsim.compiler.switches import Extractor
-from symsim.compiler.tracing import leaves
+from symsim.compiler.tracing import acts_on_rate, leaves
 from symsim.documents import Names
 
 TOO_MANY_AT_ONCE = (
@@ -78,15 +78,13 @@ def extract_sliding(graph: Graph) -> tuple[Hybrid, Sliding]:
 
 def _holding_forces(graph: Graph, refused: Collection[str]) -> list[Variable]:
     """The forces of dry friction that act at once on the rate of their own speed."""
-    definitions, forces = graph.definitions, []
-
-    for force, grip in graph.grips.items():
-        inputs = {*in_order([grip.speed], definitions), *leaves(grip.speed, definitions)}
-        rates = [graph.derivatives[v] for v in inputs if v in graph.derivatives]
-        is_free = inputs.isdisjoint(graph.grips) and f"{force.name} switch" not in refused
-        if is_free and force in in_order(rates, definitions):
-            forces.append(force)
-    return forces
+    return [
+        force
+        for force, grip in graph.grips.items()
+        if graph.grips.keys().isdisjoint(in_order([grip.speed], graph.definitions))
+        and f"{force.name} switch" not in refused
+        and acts_on_rate(graph, force, grip.speed)
+    ]
 
 
 class _Stage:
