@@ -129,10 +129,10 @@ class _Writer:
         plan, graph = self.plan, self.graph
         self._initialise()
         rates = [graph.derivatives[state] for state in plan.states]
+        seeds: dict[Variable, Value] = {graph.time: self.time_rate, **self.direction}
         if rates:
             self._add_values("derivatives", "The rate of each continuous state.", rates)
         if plan.linear_count:
-            seeds = {graph.time: self.time_rate, **self.direction}
             purpose = "The tangent of the states that advance exactly."
             exact = rates[: plan.linear_count], rates[: plan.sliding_linear_count]
             self._add_tangent("linear", purpose, seeds, *exact)
@@ -149,10 +149,10 @@ class _Writer:
             self._add_values("inputs", "The signals that tasks read.", graph.realtime.inputs)
         if metrics := graph.metrics.values():
             self._add_values("metrics", "The metrics, at the end of the run.", metrics)
-        signals = [keep_inside(graph, v) if v in graph.bounds else v for v in plan.signal_rows]
+        inside: dict[Value, Value] = {state: keep_inside(graph, state) for state in graph.bounds}
+        signals = [inside.get(value, value) for value in plan.signal_rows]
         self._add_values("signals", "Every signal that can be reported.", signals)
         if rates:
-            seeds = {graph.time: self.time_rate, **self.direction}
             seeds |= {v: product(rate, self.time_rate) for v, rate in delay_rates(graph).items()}
             purpose = "The Jacobian times v, plus the derivative by time times its rate."
             self._add_tangent("tangent", purpose, seeds, rates, rates)

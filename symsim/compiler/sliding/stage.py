@@ -180,9 +180,9 @@ class _Stage:
             value, slides = surface.guard.value, means.slides[surface]
             margin = means.name(value, margin)
             instead[value] = means.name(value, choose(slides, margin, values[surface]))
-            rate = means.name(value, choose(surface.allowed, rate, 0.0))
+            drift = means.name(value, choose(surface.allowed, rate, 0.0))
             sliding.readings.append(
-                Reading(values[surface], rate, margin, push, means.shares[surface])
+                Reading(values[surface], drift, margin, push, means.shares[surface])
             )
             sliding.resting |= {edge.value: slides for edge in surface.edges}
 
@@ -224,7 +224,7 @@ class _Stage:
             state, *leaders = sorted(states, key=lambda v: v in pins)
             assert isinstance(state, Variable)
             if leaders:
-                leader = leaders[0]
+                leader: Value = leaders[0]
                 while leader in follows:
                     leader = follows[leader]
                 if state in follows or leader is state:

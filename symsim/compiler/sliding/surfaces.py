@@ -81,7 +81,8 @@ def shape_of(hybrid: Hybrid, value: Value) -> Shape:
 
     def peeled(value: Value) -> tuple[float, list[Value], Value]:
         """A number and other fixed factors, and the rest."""
-        weight, fixed = 1.0, []
+        weight = 1.0
+        fixed: list[Value] = []
         while isinstance(value := opened(value), Term) and value.form.expr.is_Mul:
             factors = operands(value)
             weight *= math.prod(float(each) for each in factors if is_number(each))
@@ -174,7 +175,8 @@ def find_surfaces(hybrid: Hybrid, forces: Collection[Variable]) -> Iterator[Surf
         acting = [(guard.side, owner) for guard in switches for owner in owners.get(guard.side, ())]
         if not acting or any(v in forces for v in drivers.of(switches[0].value)):
             continue
-        driving, allowed = drivers.of_rate(switches[0].value), 1.0
+        driving = drivers.of_rate(switches[0].value)
+        allowed: Value = 1.0
         grips = [owner for _, owner in acting if owner in forces]
         chattering = [(mode, owner) for mode, owner in acting if mode in driving]
         for mode, owner in chattering:
