@@ -22,6 +22,7 @@ from codegen.symbolic.terms import (
 )
 from symsim.compiler.graph import Clock, Graph, Requirement
 from symsim.compiler.hybrid import Hybrid
+from symsim.compiler.leaps import can_leap
 from symsim.compiler.relevance import when_watched
 from symsim.compiler.simplify import groups
 from symsim.compiler.sliding.stage import Sliding
@@ -70,6 +71,14 @@ class Plan:
             self._used_by(list(self.graph.derivatives.values())) & self.hybrid.fully_frozen.keys()
         )
         return bool(self.states and (self.graph.implicit or live))
+
+    @functools.cached_property
+    def can_leap(self) -> bool:
+        """Whether a stored matrix can take the states from one instant to the next."""
+        if not self.counts_ticks or self.watched or self.graph.memories:
+            return False
+        shown = self._used_by([value for value in self.signal_rows if isinstance(value, Variable)])
+        return can_leap(self.hybrid, self.states, self.linear_count, shown)
 
     @functools.cached_property
     def unforced_rows(self) -> list[int]:

@@ -19,12 +19,13 @@ from symsim.runtime.components import dispatch
 from symsim.runtime.events import clocks, history, instants, scan, sliding
 from symsim.runtime.kernel import changes, following, lifetime, requests, scheduler
 from symsim.runtime.network import traffic
-from symsim.runtime.solvers import linear
+from symsim.runtime.solvers import leaps, linear
 from symsim.taskcode.calls import REQUESTS
 
 PARTS: dict[str, Sequence[Any]] = {
     "main loop": [engine.advance],
     "exact linear solver": [linear.linear_step],
+    "stored matrices": [leaps.leap],
     "clocks and events": [instants.instant, clocks.start_clocks],
     "search for crossings and peaks": [scan.scan, scan.before_instant, scan.after_instant],
     "choice of sliding": [

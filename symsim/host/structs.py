@@ -1,6 +1,7 @@
 """The parts of a run's memory, sized for one model."""
 
 import numpy as np
+from numpy.polynomial.legendre import leggauss
 
 from codegen.native.memory import Rows
 from symsim.compiler.graph import Graph
@@ -9,6 +10,7 @@ from symsim.compiler.source import Program
 from symsim.runtime import state
 from symsim.runtime.events.pieces import FIXED, MODEL_TIME, PIECE_ROWS
 from symsim.runtime.events.sliding import READING
+from symsim.runtime.solvers import leaps, matrices
 from symsim.runtime.ticks import Clock
 
 FIRST_HISTORY = 512
@@ -72,6 +74,25 @@ def make_surfaces(plan: Plan, width: int, linear_counts: tuple[int, int]) -> sta
         waits=np.array([surface.has_switches_behind for surface in surfaces], np.int64),
         linear_counts=np.array(linear_counts if len(set(linear_counts)) > 1 else (), np.int64),
         **_rows(width, readings=READING * count, overshoot=count, revised=count),
+    )
+
+
+def make_leaps(plan: Plan, width: int, is_wanted: bool) -> state.Leaps:
+    count = plan.linear_count if is_wanted and plan.can_leap else 0
+    integrals = len(plan.states) - count if count else 0
+    nodes, weights = leggauss(matrices.NODES) if integrals else np.zeros((2, 0))
+    return state.Leaps(
+        width,
+        # About as many steps as it costs to work out the matrices.
+        patience=count * (count + 1) if integrals else count,
+        nodes=np.append(0.5 * (nodes + 1), 1.0),
+        weights=0.5 * weights,
+        **_rows(
+            width,
+            **dict.fromkeys(("ticks", "sightings", "verdicts"), leaps.SLOTS),
+            matrices=leaps.SLOTS * count**2 * (2 + integrals if integrals else 1),
+            at_nodes=(len(nodes) + 1) * count**2,
+        ),
     )
 
 

@@ -61,6 +61,7 @@ class Workspace:
             surfaces=structs.make_surfaces(plan, width, (self.linear_count, self._least_linear)),
             history=structs.make_history(graph, width),
             sizes=sizes.make_sizes(plan, width),
+            leaps=structs.make_leaps(plan, width, solver == "auto"),
             timeline=timeline,
             link=link,
             output=structs.make_output(plan, width),
@@ -87,6 +88,7 @@ class Workspace:
             self._advance = np.errstate(all="ignore")(self._advance)
         needs = {
             "exact linear solver": self.linear_count,
+            "stored matrices": self.run.leaps.patience,
             "clocks and events": plan.has_instants,
             "search for crossings and peaks": plan.watched,
             "choice of sliding": plan.sliding.surfaces,
@@ -133,6 +135,8 @@ class Workspace:
             unused = {name for method in METHODS.values() for name in method.needs}
             if not self.linear_count:
                 unused.add("linear")
+            if len(run.leaps.weights):
+                unused.remove("tangent")
             if self._reports:
                 self._use_parts("recording of signals")
             else:

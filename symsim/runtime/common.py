@@ -1,6 +1,6 @@
 """Small steps that several parts of the engine share."""
 
-from codegen.native.lanes import EPSILON, Lanes, Mask, inf, maximum, multiply_add, where
+from codegen.native.lanes import EPSILON, Lanes, Mask, inf, maximum, multiply_add, spread, where
 from codegen.native.memory import Rows
 from codegen.native.routine import compiled
 from symsim.runtime import status
@@ -51,6 +51,14 @@ def fail(run: Run, mask: Mask, code: Lanes, culprit: Lanes) -> None:
     run.running &= ~failing
     run.moving &= ~failing
     run.due &= ~failing
+
+
+@compiled
+def are_finite(run: Run, rows: Rows) -> Mask:
+    nothing = spread(0.0, run.t)
+    for i in range(len(rows)):
+        nothing = multiply_add(rows[i], 0.0, nothing)
+    return nothing == 0.0
 
 
 @compiled

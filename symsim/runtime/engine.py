@@ -10,7 +10,7 @@ from symsim.runtime.events.probes import FIRST_STRIDE
 from symsim.runtime.kernel.listening import STOPPED
 from symsim.runtime.solvers.sizes import count_doubts, start_sizes
 from symsim.runtime.solvers.stepping import step
-from symsim.runtime.state import Run, Watch
+from symsim.runtime.state import Leaps, Run, Watch
 
 
 @compiled
@@ -38,6 +38,13 @@ def _reset_watch(watch: Watch) -> None:
 
 
 @compiled
+def _forget_intervals(leaps: Leaps) -> None:
+    leaps.counted_until = 0.0
+    for slot in range(len(leaps.ticks)):
+        leaps.ticks[slot] = leaps.sightings[slot] = leaps.verdicts[slot] = 0.0
+
+
+@compiled
 def _start(run: Run) -> None:
     frame = run.frame
     run.t = frame.t = run.next_of_blocks = run.stiffness = run.steps = run.status = 0.0
@@ -57,6 +64,8 @@ def _start(run: Run) -> None:
     fill(frame.arrived, nan)
     _reset_watch(run.watch)
     start_sizes(run)
+    if run.leaps.patience:
+        _forget_intervals(run.leaps)
     if run.timeline.clock_count:
         run.parts.start_clocks(run)
     if run.history.delays:
@@ -136,6 +145,8 @@ def advance(run: Run) -> None:
                 continue
         if run.history.delays:
             run.parts.make_room(run)
+        if run.leaps.patience and run.fixed_step == 0.0 and run.request == status.NOTHING:
+            run.parts.leap(run)
         run.running &= run.due | (run.t < run.stop)
         if not any_lane(run.running):
             _collect(run)

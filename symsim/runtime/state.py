@@ -137,6 +137,21 @@ class Sizes(Struct):
     doubts: Scratch[Ints]  # Counts of runs, by state and kind.
 
 
+class Leaps(Struct):
+    """Lengths of time between instants that have been seen, and matrices for those that repeat."""
+
+    patience: Setting[int]  # How often one is stepped through first. 0 if none is ever stored.
+    ticks: Annotated[Rows, By("intervals")]  # The length of each, or 0.
+    sightings: Annotated[Rows, By("intervals")]
+    counted_until: State[Lanes]  # The end of the interval that was counted last.
+    verdicts: Scratch[Rows]  # 1 if its matrices are stored, -1 if it is too long for that, or 0.
+    matrices: Scratch[Rows]
+    # Gauss-Legendre quadrature over an interval, for the integrals.
+    nodes: Setting[Floats]
+    weights: Setting[Floats]
+    at_nodes: Scratch[Rows]
+
+
 class Tap(Record):
     """One delay's place in one lane's history."""
 
@@ -171,6 +186,8 @@ class Timeline(Struct):
     slack: Setting[float]  # Times this close to a tick are that tick.
     clock_count: Setting[int]
     clocks: Annotated[Records[Clock], By("clocks")]
+    # A lane whose clocks stand for those of all, while they are equal and keep time. Or NOBODY.
+    common: Scratch[int]
     next_tick: Derived[Ints]
     tick_time: Derived[Rows]
     alarms: Scratch[Rows]
@@ -272,6 +289,7 @@ class Parts(Struct):
     interpolate: SolverPart  # Only for the steps whose dense output is needed.
     stiff_step: SolverPart
     linear_step: EnginePart
+    leap: EnginePart
     start_clocks: EnginePart
     instant: EnginePart
     scan: EnginePart
@@ -309,6 +327,7 @@ class Run(Struct):
     surfaces: Scratch[Surfaces]
     history: Part[History]
     sizes: Part[Sizes]
+    leaps: Part[Leaps]
     timeline: Part[Timeline]
     output: Scratch[Output]
     cases: Scratch[Cases]

@@ -17,6 +17,7 @@ from symsim.runtime import status
 from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.events.pieces import PIECE_ROWS
 from symsim.runtime.roles import By, Role, carried
+from symsim.runtime.solvers.leaps import SLOTS
 from symsim.runtime.state import Run, Sizes, Tap
 from symsim.runtime.ticks import Clock
 
@@ -51,6 +52,7 @@ def members(plan: Plan) -> dict[str, dict[str, int]]:
     tables["held"] = {k: row for k, row in tables["held"].items() if k not in tables["modes"]}
     # Equal clocks share a row, which is saved for each of their blocks.
     blocks = Names(clock.period.source.block for clock in graph.clocks.values())
+    tables["intervals"] = {str(slot + 1): slot for slot in range(SLOTS if plan.can_leap else 0)}
     return tables | {"clocks": dict(zip(blocks, plan.clock_rows.values(), strict=True))}
 
 
@@ -94,7 +96,8 @@ def rebuild(saved: Mapping[str, Any], workspace: Workspace) -> None:
     """A variable that a block has gained since the file was written keeps its initial value."""
     run, tables = workspace.run, members(workspace.plan)
     # An older file does not say how large its states have been, so none counts as tiny.
-    solver = {"sizes": {"any_tiny": False}, **saved["solver"]}
+    solver = {"sizes": {"any_tiny": False}, "leaps": {}, **saved["solver"]}
+    saved = {**saved, "intervals": saved.get("intervals", {}) if tables["intervals"] else {}}
     lacking = () if "sizes" in saved["solver"] else carried(Sizes)
     for name, part in _structs(run).items():
         fields.fill(part, type(part), solver[name])

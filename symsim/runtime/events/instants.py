@@ -4,7 +4,15 @@ from codegen.native.lanes import Mask, any_lane, inf, minimum, pick, spread, whe
 from codegen.native.memory import Rows, block
 from codegen.native.routine import compiled
 from symsim.runtime import status
-from symsim.runtime.common import copy_where, fail, fail_unless_finite, fill, set_time, slack
+from symsim.runtime.common import (
+    are_finite,
+    copy_where,
+    fail,
+    fail_unless_finite,
+    fill,
+    set_time,
+    slack,
+)
 from symsim.runtime.events.clocks import fire_clocks
 from symsim.runtime.state import SLIDING, Run
 
@@ -13,8 +21,8 @@ MOST_REVISIONS = 100
 
 
 @compiled
-def _adopt(run: Run, acting: Mask, new: Rows, old: Rows, first_culprit: int) -> Mask:
-    """Take over the new values, and say in which lanes one differs."""
+def _compare(run: Run, acting: Mask, new: Rows, old: Rows, first_culprit: int) -> Mask:
+    """Says in which lanes a value differs. Those fail in which it becomes infinite or NaN."""
     changed = spread(False, run.t)
     for i in range(len(old)):
         value = new[i]
@@ -22,9 +30,18 @@ def _adopt(run: Run, acting: Mask, new: Rows, old: Rows, first_culprit: int) -> 
         if any_lane(differs):
             changed |= differs
             run.culprit = where(differs & run.running, first_culprit + i, run.culprit)
-            old[i] = where(differs, value, old[i])
             if any_lane(differs & ~(abs(value) < inf)):
                 fail_unless_finite(run, differs, block(new, i, 1), first_culprit + i)
+    return changed
+
+
+@compiled
+def _adopt(run: Run, acting: Mask, new: Rows, old: Rows, first_culprit: int) -> Mask:
+    """Take over the new values, and say in which lanes that calls for another round."""
+    changed = spread(False, run.t)
+    if run.timeline.settles or any_lane(~are_finite(run, new)):
+        changed = _compare(run, acting, new, old, first_culprit) & (run.timeline.settles != 0)
+    copy_where(acting, new, old)
     return changed
 
 
@@ -64,10 +81,10 @@ def _log_events(run: Run) -> None:
 
 
 @compiled
-def _settle(run: Run, acting: Mask) -> None:
+def settle(run: Run, acting: Mask) -> None:
     rounds = 0
     while any_lane(acting):
-        acting = _round(run, acting) & (run.timeline.settles != 0)
+        acting = _round(run, acting)
         rounds += 1
         if rounds == MOST_ROUNDS + len(run.frame.held):
             fail(run, acting, status.EVENT_LOOP, run.culprit)
@@ -81,7 +98,7 @@ def _settle_surfaces(run: Run) -> None:
         run.parts.choose_again(run)
         if not any_lane(run.surfaces.revising):
             return
-        _settle(run, run.surfaces.revising)
+        settle(run, run.surfaces.revising)
     fail(run, run.surfaces.revising, status.ZENO, run.surfaces.culprit)
 
 
@@ -136,10 +153,10 @@ def _instant(run: Run) -> None:
     set_time(run, run.t)
     if len(run.surfaces.rows):
         parts.choose_on_arrival(run)
-    _settle(run, acting & run.running)
+    settle(run, acting & run.running)
     if len(run.link.worlds):
         parts.take_writes(run)
-        _settle(run, run.written & (run.link.moves_switches != 0))
+        settle(run, run.written & (run.link.moves_switches != 0))
     if len(run.surfaces.rows):
         _settle_surfaces(run)
     if len(run.link.worlds):

@@ -3,7 +3,17 @@
 The terms are the dense output too, so reports and events inside the step are as exact.
 """
 
-from codegen.native.lanes import EPSILON, Lanes, any_lane, inf, maximum, rough_power, spread, where
+from codegen.native.lanes import (
+    EPSILON,
+    Lanes,
+    Mask,
+    any_lane,
+    inf,
+    maximum,
+    rough_power,
+    spread,
+    where,
+)
 from codegen.native.memory import block
 from codegen.native.routine import compiled
 from symsim.runtime.common import state_at, tolerance
@@ -35,7 +45,8 @@ def _shorten(run: Run, excess: Lanes) -> None:
 
 
 @compiled
-def linear_step(run: Run) -> None:
+def expand(run: Run, lanes: Mask) -> Mask:
+    """Put the terms into the dense output. Says in which lanes the last is not negligible."""
     n, count = len(run.x), run.linear_count
     first, negligible = block(run.dense, 1, n), run.errors
     for i in range(count):
@@ -43,8 +54,7 @@ def linear_step(run: Run) -> None:
         negligible[i] = EPSILON * (abs(run.x[i]) + abs(first[i])) + 1e-9 * run.frame.atol
 
     # As 1 and 0: a mask that lasts from turn to turn of a loop is packed and unpacked in each.
-    unfinished, power = where(run.moving & ~is_all_stiff(run), 1.0, 0.0), 1
-    excess = spread(0.0, run.t)
+    unfinished, power = where(lanes, 1.0, 0.0), 1
     while power < MOST_TERMS and any_lane(unfinished > 0.0):
         term = block(run.dense, power + 1, n)
         run.frame.time_rate = run.dt if power == 1 else spread(0.0, run.t)
@@ -59,8 +69,14 @@ def linear_step(run: Run) -> None:
     for higher in range(power + 1, run.degree + 1):
         for i in range(count):
             run.dense[higher * n + i] = 0.0
+    return unfinished > 0.0
 
-    if any_lane(unfinished > 0.0):
+
+@compiled
+def linear_step(run: Run) -> None:
+    n, count, negligible = len(run.x), run.linear_count, run.errors
+    if any_lane(expand(run, run.moving & ~is_all_stiff(run))):
+        excess = spread(0.0, run.t)
         for i in range(count):
             excess = maximum(excess, abs(run.dense[MOST_TERMS * n + i]) / negligible[i])
         _shorten(run, excess)

@@ -108,6 +108,9 @@ def count_doubts(run: Run) -> None:
         _count(run, i, GREW_FROM_TINY, sizes.growth[i] == REGROWN)
     if not any_lane(sizes.any_tiny):
         return
+    for i in range(len(run.x)):  # A leap notes no sizes.
+        sizes.highest[i] = maximum(sizes.highest[i], run.x[i])
+        sizes.lowest[i] = minimum(sizes.lowest[i], run.x[i])
     any_large = any_resting = spread(False, run.t)
     for i in range(len(run.x)):
         size = maximum(sizes.highest[i], -sizes.lowest[i])

@@ -1,0 +1,164 @@
+"""From one instant to the next by a stored matrix, once that length of time has come often enough.
+
+Whether a lane leaps hangs on its own past alone, so its result does not depend on its neighbours.
+"""
+
+from codegen.native.lanes import (
+    EPSILON,
+    Lanes,
+    Mask,
+    any_lane,
+    floor,
+    inf,
+    minimum,
+    pick,
+    spread,
+    where,
+)
+from codegen.native.routine import compiled
+from symsim.codes import NOBODY
+from symsim.runtime import status
+from symsim.runtime.common import are_finite, copy_where, slack
+from symsim.runtime.events.clocks import fire_common_clocks
+from symsim.runtime.events.instants import plan_next, settle
+from symsim.runtime.reports import reports_due
+from symsim.runtime.solvers.linear import expand
+from symsim.runtime.solvers.matrices import apply_matrices, store_matrices
+from symsim.runtime.state import Run
+
+SLOTS = 6
+
+
+@compiled
+def _whole_ticks(run: Run, start: Lanes, end: Lanes) -> Lanes:
+    """The ticks between two times. 0 if that is no whole number, or too long for a step."""
+    rate = run.timeline.ticks_per_second
+    span = (end - start) * rate
+    ticks = floor(span + 0.5)
+    is_whole = abs(span - ticks) <= 4 * EPSILON * rate * end
+    return where(is_whole & (ticks <= run.max_step * rate), ticks, 0.0)
+
+
+@compiled
+def _remember(run: Run, lanes: Mask, ticks: Lanes) -> None:
+    """In place of the length that has come least often, unless all have their matrices."""
+    leaps, fewest = run.leaps, spread(run.leaps.patience, run.t)
+    for slot in range(SLOTS):
+        fewest = minimum(fewest, leaps.sightings[slot])
+    for slot in range(SLOTS):
+        taking = lanes & (leaps.sightings[slot] == fewest)
+        leaps.ticks[slot] = where(taking, ticks, leaps.ticks[slot])
+        leaps.sightings[slot] = where(taking, 1.0, leaps.sightings[slot])
+        lanes &= ~taking
+
+
+@compiled
+def _leap_by(run: Run, slot: int, lanes: Mask) -> None:
+    leaps = run.leaps
+    if any_lane(lanes & (leaps.verdicts[slot] == 0.0)):
+        store_matrices(run, slot, lanes & (leaps.verdicts[slot] == 0.0))
+    lanes &= leaps.verdicts[slot] > 0.0
+    if run.pauses == status.EARLY and any_lane(lanes & (run.next_instant > run.stop)):
+        run.request = status.PAUSED
+    dt = leaps.ticks[slot] / run.timeline.ticks_per_second
+    apply_matrices(run, slot, dt)
+    # A step finds out where and when a state overflows.
+    lanes &= (run.next_instant <= run.stop) & are_finite(run, run.x_end)
+    run.moving, run.t_end = lanes, where(lanes, run.next_instant, run.t_end)
+    run.dt = where(lanes, run.t_end - run.t, run.dt)
+    if len(run.output.times) and any_lane(reports_due(run)):
+        copy_where(lanes, run.stage, run.f)
+        expand(run, lanes)
+        run.parts.report(run)
+    copy_where(lanes, run.x_end, run.x)
+    run.t, run.steps = where(lanes, run.t_end, run.t), where(lanes, run.steps + 1.0, run.steps)
+    run.stiffness = where(lanes, 0.0, run.stiffness)
+    run.due, run.stale = run.due | lanes, run.stale | lanes
+
+
+@compiled
+def _common_slot(run: Run, ticks: float) -> int:
+    """The one in which all lanes have matrices for this length, or NOBODY."""
+    leaps = run.leaps
+    for slot in range(SLOTS):
+        if not any_lane(
+            run.running & ~((leaps.ticks[slot] == ticks) & (leaps.verdicts[slot] > 0.0))
+        ):
+            return slot
+    return NOBODY
+
+
+@compiled
+def _keep_time(run: Run) -> None:
+    """Tick after tick, while all lanes have the same clocks and nothing else comes between.
+
+    Instants and leaps one by one would give the same. This leaves out what cannot happen.
+    """
+    frame, lanes, rate = run.frame, run.running, run.timeline.ticks_per_second
+    t, length, slot, count = pick(run.t, run.timeline.common), -1.0, NOBODY, 0
+    first_report = run.output.next_time[0]
+    while True:
+        frame.t, frame.horizon = t, t + slack(run, t)
+        following = fire_common_clocks(run)
+        settle(run, lanes)
+        ticks = _whole_ticks(run, t, following)
+        if ticks != length:
+            length, slot = ticks, _common_slot(run, ticks)
+        if slot == NOBODY or count >= run.budget or not t + slack(run, t) < following <= run.stop:
+            break
+        apply_matrices(run, slot, length / rate)
+        is_free = (minimum(run.next_of_blocks, first_report) >= following) & run.running
+        if any_lane(lanes & ~(is_free & are_finite(run, run.x_end))):
+            break
+        copy_where(lanes, run.x_end, run.x)
+        t, count = following, count + 1
+    run.t, run.steps = where(lanes, t, run.t), where(lanes, run.steps + count, run.steps)
+    run.budget, run.last_ideal = run.budget - count, where(lanes, inf, run.last_ideal)
+    plan_next(run)
+
+
+@compiled
+def _are_in_time(run: Run) -> bool:
+    """Whether all lanes have leapt to the same tick, and its instant is a plain one."""
+    timeline, output = run.timeline, run.output
+    if timeline.clock_count == 0 or timeline.common == NOBODY or len(run.link.worlds):
+        return False
+    if (
+        len(output.event_rows)
+        or output.keeps_jumps
+        or max(timeline.stop_row, timeline.broken_row) >= 0
+    ):
+        return False
+    at_tick = run.moving & (run.t == timeline.tick_time[0])
+    return pick(run.running, timeline.common) and not any_lane(run.running & ~at_tick)
+
+
+@compiled
+def _leap_once(run: Run) -> None:
+    leaps, ticks = run.leaps, _whole_ticks(run, run.t, run.next_instant)
+    waiting = run.running & ~run.due & (ticks > 0.0)
+    is_new = waiting & (run.next_instant != leaps.counted_until)
+    leaps.counted_until = where(is_new, run.next_instant, leaps.counted_until)
+    run.moving = False
+    for slot in range(SLOTS):
+        if not any_lane(waiting):
+            return
+        alike = waiting & (leaps.ticks[slot] == ticks)
+        waiting &= ~alike
+        is_counted = alike & is_new & (leaps.sightings[slot] <= leaps.patience)
+        leaps.sightings[slot] += where(is_counted, 1.0, 0.0)
+        if any_lane(alike & (leaps.sightings[slot] > leaps.patience)):
+            _leap_by(run, slot, alike & (leaps.sightings[slot] > leaps.patience))
+    if any_lane(waiting & is_new):
+        _remember(run, waiting & is_new, ticks)
+
+
+@compiled
+def leap(run: Run) -> None:
+    """Afterwards each lane is at an instant, or it needs a step."""
+    _leap_once(run)
+    while _are_in_time(run):
+        _keep_time(run)
+        _leap_once(run)
+        if run.budget <= 0:
+            break
