@@ -5,6 +5,7 @@ a routine yields bare LLVM IR, and the linker does that work once.
 """
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,12 @@ from numba.extending import (
 )
 
 from codegen.native.backend import operations
+from codegen.native.backend.direct.statements import Lowered, lower_directly
 from codegen.native.backend.kinds import FunctionType, Native, StructType
 from codegen.native.memory import Overlay
 from codegen.native.routine import ByType, General, Primitive, Routine
+
+_serials = itertools.count()
 
 
 class Unit:
@@ -37,6 +41,7 @@ class Unit:
         self.modules: list[str] = []
         self.needs: list[Any] = []
         self.descriptor: Any = None
+        self.may_fail = True
         self.recorded_timings = None
         self._reload_init: set[Any] = set()
 
@@ -52,26 +57,6 @@ class Unit:
 
     def add_linking_library(self, library: Any) -> None:
         self.needs.append(library)
-
-
-class _Pipeline(compiler.CompilerBase):
-    """Only the passes that routines need: they have no closures, generators or numpy arrays."""
-
-    def define_pipelines(self) -> list[PassManager]:
-        manager = PassManager("routine")
-        for step in (
-            untyped_passes.TranslateByteCode,
-            untyped_passes.FixupArgs,
-            untyped_passes.IRProcessing,
-            untyped_passes.ReconstructSSA,
-            typed_passes.NopythonTypeInference,
-            typed_passes.PreLowerStripPhis,
-            typed_passes.IRLegalization,
-            typed_passes.NativeLowering,
-        ):
-            manager.add_pass(step, step.name())
-        manager.finalize()
-        return [manager]
 
 
 class _GeneralPipeline(compiler.CompilerBase):
@@ -110,25 +95,77 @@ def _flags(is_general: bool) -> compiler.Flags:
     return flags
 
 
+@functools.cache
+def _context(is_general: bool) -> Any:
+    cpu_target.target_context.refresh()
+    return compiler._make_subtarget(cpu_target.target_context, _flags(is_general))
+
+
+def _directly(function: Any, args: tuple[types.Type, ...], is_general: bool, unit: Unit) -> Lowered:
+    context, symbol = _context(is_general), f"{function.__name__}.{next(_serials)}"
+    if is_general:
+        context.refresh()
+    with global_compiler_lock, ConfigStack().enter(_flags(is_general)):
+        with context.push_code_library(unit):
+            return lower_directly(context, function, args, symbol)
+
+
+def _lowered(function: Any, args: tuple[types.Type, ...], is_general: bool) -> Unit:
+    unit = Unit()
+    try:
+        module, unit.descriptor, _ = _directly(function, args, is_general, unit)
+    except Exception as error:
+        if not is_general:
+            raise
+        _why(function, error)
+    else:
+        unit.add_ir_module(module)
+        unit.may_fail = _may_fail(module.get_global(unit.descriptor.mangled_name))
+        return unit
+    # numba's own passes take more of Python, and say better what is wrong.
+    unit, contexts = Unit(), (cpu_target.typing_context, cpu_target.target_context)
+    unit.descriptor = compiler.compile_extra(
+        *contexts, function, args, None, _flags(is_general), {}, unit, _GeneralPipeline
+    ).fndesc
+    return unit
+
+
+def _why(function, error):
+    import os
+    if os.environ.get("WHY"):
+        with open(os.environ["WHY"], "a") as f:
+            print(function.__name__, repr(error)[:200], file=f)
+
+
+def _may_fail(function: ir.Function) -> bool:
+    ends = (block.terminator for block in function.blocks)
+    statuses = (end.return_value for end in ends if isinstance(end, ir.Ret))
+    return any(getattr(status, "constant", None) != 0 for status in statuses)
+
+
 def lower(routine: Routine, args: tuple[types.Type, ...]) -> Unit:
     """LLVM IR for a routine with these argument types. It is kept with the routine."""
     units: dict[Any, Unit] = routine.__dict__.setdefault("units", {})
     if args not in units:
-        is_general, unit = isinstance(routine, General), Unit()
-        contexts = cpu_target.typing_context, cpu_target.target_context
-        pipeline = _GeneralPipeline if is_general else _Pipeline
-        result = compiler.compile_extra(
-            *contexts, routine.function, args, None, _flags(is_general), {}, unit, pipeline
-        )
-        unit.descriptor = result.fndesc
-        units[args] = unit
+        units[args] = _lowered(routine.function, args, isinstance(routine, General))
     return units[args]
 
 
 def local_types(function: Any, struct: type) -> dict[str, types.Type | None]:
     """The type that holds all values of each local, or None, in a function of one struct."""
-    context, flags = cpu_target.typing_context, _flags(is_general=True)
     args = (StructType(1, struct),)
+    try:
+        versions = _directly(function, args, True, Unit()).local_types
+    except Exception as error:
+        _why(function, error)
+        versions = {}
+    unify = cpu_target.typing_context.unify_types
+    versions = versions or _inferred_by_numba(function, args)
+    return {name: unify(*map(types.unliteral, kinds)) for name, kinds in versions.items()}
+
+
+def _inferred_by_numba(function: Any, args: tuple[types.Type, ...]) -> dict[str, list[types.Type]]:
+    context, flags = cpu_target.typing_context, _flags(is_general=True)
     pipeline = _GeneralPipeline(context, cpu_target.target_context, None, args, None, flags, {})
     pipeline.state.func_id = bytecode.FunctionIdentity.from_function(function)
     untyped_passes.ExtractByteCode().run_pass(pipeline.state)
@@ -137,8 +174,23 @@ def local_types(function: Any, struct: type) -> dict[str, types.Type | None]:
     versions: dict[str, list[types.Type]] = {}
     for name, kind in pipeline.state.typemap.items():
         if kind != types.undefined and not name.startswith(("$", "arg.")):
-            versions.setdefault(name.partition(".")[0], []).append(types.unliteral(kind))
-    return {name: context.unify_types(*kinds) for name, kinds in versions.items()}
+            versions.setdefault(name.partition(".")[0], []).append(kind)
+    return versions
+
+
+def _call(unit: Unit, context: Any, builder: Any, *values: ir.Value) -> Any:
+    context.add_linking_libs([unit])
+    descriptor = unit.descriptor
+    if unit.may_fail:
+        signature = descriptor.restype(*descriptor.argtypes)
+        return context.call_internal(builder, descriptor, signature, values)
+    callee = builder.module.globals.get(descriptor.mangled_name)
+    callee = callee or context.declare_function(builder.module, descriptor)
+    with builder.goto_entry_block():
+        result = builder.alloca(callee.args[0].type.pointee)
+    args = context.get_arg_packer(descriptor.argtypes).as_arguments(builder, values)
+    builder.call(callee, [result, callee.args[1].type(None), *args])
+    return context.get_returned_value(builder, descriptor.restype, builder.load(result))
 
 
 def _match(key: Any, args: tuple[types.Type, ...]) -> operations.Match:
@@ -155,13 +207,7 @@ def _match(key: Any, args: tuple[types.Type, ...]) -> operations.Match:
     if isinstance(key, Primitive) or not isinstance(key, Routine):
         return operations.RULES[key](*args)
     unit = lower(key, tuple(map(types.unliteral, args)))
-    signature = unit.descriptor.restype(*unit.descriptor.argtypes)
-
-    def emit(context: Any, builder: Any, *values: ir.Value) -> Any:
-        context.add_linking_libs([unit])
-        return context.call_internal(builder, unit.descriptor, signature, values)
-
-    return signature, emit
+    return unit.descriptor.restype(*unit.descriptor.argtypes), functools.partial(_call, unit)
 
 
 def _emitter(key: Any) -> Any:
@@ -181,6 +227,9 @@ class RoutineType(types.Callable, types.Dummy):
     @property
     def key(self) -> Any:
         return id(self.routine)
+
+    def match(self, args: tuple[types.Type, ...]) -> operations.Match:
+        return _match(self.routine, args)
 
     def get_call_type(self, context: Any, args: Any, keywords: Any) -> Any:
         if keywords:
