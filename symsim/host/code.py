@@ -32,6 +32,7 @@ PARTS: dict[str, Sequence[Any]] = {
         sliding.choose_on_arrival,
         sliding.choose_again,
         sliding.keep_to_surfaces,
+        sliding.take_turns,
     ],
     "transport delays": [
         history.start_history,

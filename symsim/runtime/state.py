@@ -260,7 +260,7 @@ class Link(Struct):
     times: Derived[Rows]  # When each world next needs the plant.
     figures: Setting[Records[Figure]]
     moves_switches: Setting[int]  # Whether a write can change a mode or fire an event.
-    bell: Setting[Ints]  # That of the worlds.
+    bell: Scratch[Ints]  # That of the worlds.
     lacks_room: Scratch[int]
     halted: State[Mask]
     continues: Scratch[int]  # The world was running ahead when the stop time held it back.
@@ -298,6 +298,7 @@ class Parts(Struct):
     choose_on_arrival: EnginePart
     choose_again: EnginePart
     keep_to_surfaces: EnginePart
+    take_turns: EnginePart
     start_history: EnginePart
     make_room: EnginePart
     look_back: EnginePart
@@ -339,7 +340,7 @@ class Run(Struct):
     max_step: Setting[float]
     error_exponent: Setting[float]
     stiff_exponent: Setting[float]
-    linear_count: Setting[int]  # The leading states, which advance exactly.
+    linear_count: Setting[int]  # The leading states, which advance exactly. See `take_turns`.
     has_instants: Setting[int]
     has_live_corners: Setting[int]
     has_pace: Setting[int]

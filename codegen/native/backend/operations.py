@@ -320,7 +320,9 @@ def _field_address(context: Any, builder: Any, struct: StructType, base: Any, na
 
 def get_field(context: Any, builder: Any, struct: StructType, base: Any, name: str) -> Any:
     kind = field_type(struct, name)
-    value = builder.load(_field_address(context, builder, struct, base, name), align=8)
+    # `special` finds the load by this name.
+    label = f"read.{struct.detail.__name__}.{name}"
+    value = builder.load(_field_address(context, builder, struct, base, name), label, align=8)
     if isinstance(kind, MaskType):
         return builder.icmp_signed("<", value, value.type(None))
     if not isinstance(kind, LanesType | types.Number):

@@ -156,3 +156,13 @@ def choose_again(run: Run) -> None:
     for k in range(len(surfaces.rows)):
         i = surfaces.rows[k]
         surfaces.revising |= acting & run.running & (abs(frame.arrived[i] - frame.held[i]) > 0.0)
+
+
+@compiled
+def take_turns(run: Run) -> None:
+    """Fewer states advance exactly in the runs that slide, so those step apart from the rest."""
+    surfaces, slides = run.surfaces, run.frame.sliding > 0.0
+    if any_lane(run.moving & slides) and any_lane(run.moving & ~slides):
+        surfaces.slides_next = 1 - surfaces.slides_next
+        run.moving &= slides if surfaces.slides_next else ~slides
+    run.linear_count = surfaces.linear_counts[int(any_lane(run.moving & slides))]

@@ -81,9 +81,8 @@ def _common_slot(run: Run, ticks: float) -> int:
     """The one in which all lanes have matrices for this length, or NOBODY."""
     leaps = run.leaps
     for slot in range(SLOTS):
-        if not any_lane(
-            run.running & ~((leaps.ticks[slot] == ticks) & (leaps.verdicts[slot] > 0.0))
-        ):
+        has_them = (leaps.ticks[slot] == ticks) & (leaps.verdicts[slot] > 0.0)
+        if not any_lane(run.running & ~has_them):
             return slot
     return NOBODY
 
@@ -104,7 +103,7 @@ def _keep_time(run: Run) -> None:
         ticks = _whole_ticks(run, t, following)
         if ticks != length:
             length, slot = ticks, _common_slot(run, ticks)
-        if slot == NOBODY or count >= run.budget or not t + slack(run, t) < following <= run.stop:
+        if slot == NOBODY or count >= run.budget or not t + slack(run, t) < following < run.stop:
             break
         apply_matrices(run, slot, length / rate)
         is_free = (minimum(run.next_of_blocks, first_report) >= following) & run.running
@@ -123,13 +122,11 @@ def _are_in_time(run: Run) -> bool:
     timeline, output = run.timeline, run.output
     if timeline.clock_count == 0 or timeline.common == NOBODY or len(run.link.worlds):
         return False
-    if (
-        len(output.event_rows)
-        or output.keeps_jumps
-        or max(timeline.stop_row, timeline.broken_row) >= 0
-    ):
+    if len(output.event_rows) or output.keeps_jumps:
         return False
-    at_tick = run.moving & (run.t == timeline.tick_time[0])
+    if timeline.stop_row >= 0 or timeline.broken_row >= 0:
+        return False
+    at_tick = run.moving & (run.t == timeline.tick_time[0]) & (run.t < run.stop)
     return pick(run.running, timeline.common) and not any_lane(run.running & ~at_tick)
 
 

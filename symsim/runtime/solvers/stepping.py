@@ -77,16 +77,6 @@ def _choose_step(run: Run) -> None:
 
 
 @compiled
-def _take_turns(run: Run) -> None:
-    """Fewer states advance exactly in the runs that slide, so those step apart from the rest."""
-    surfaces, slides = run.surfaces, run.frame.sliding > 0.0
-    if any_lane(run.moving & slides) and any_lane(run.moving & ~slides):
-        surfaces.slides_next = 1 - surfaces.slides_next
-        run.moving &= slides if surfaces.slides_next else ~slides
-    run.linear_count = surfaces.linear_counts[int(any_lane(run.moving & slides))]
-
-
-@compiled
 def _judge_step(run: Run) -> None:
     """Keep the lanes moving whose error is small enough, and set everyone's next step."""
     if run.fixed_step != 0.0:
@@ -156,7 +146,7 @@ def step(run: Run) -> None:
         return
     _choose_step(run)
     if len(run.surfaces.linear_counts):
-        _take_turns(run)
+        parts.take_turns(run)
     explicit = run.linear_count < len(run.x) and any_lane(run.moving & ~run.is_stiff)
     if run.linear_count:
         parts.linear_step(run)
