@@ -1,16 +1,40 @@
 """Machine code on disk, keyed by content. The cache is only ever a shortcut."""
 
 import contextlib
+import functools
 import hashlib
+import importlib.metadata
 import os
+import sys
+import time
 from pathlib import Path
 
 import platformdirs
 
 from codegen.atomic import write_atomically
+from codegen.native.target import checks_bounds, this_machine
 
 SIZE_LIMIT = 500 * 2**20
 DIGEST_SIZE = hashlib.sha256().digest_size
+CLAIM_SECONDS = 5.0  # After that, its owner may have been killed, and nobody waits for it.
+
+_unweighed: dict[Path, int] = {}  # The bytes written to a folder since its size was checked.
+
+
+@functools.cache
+def folder_digest(folder: Path) -> str:
+    """A digest of all the Python source below a folder."""
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*.py")):
+        digest.update(path.relative_to(folder).as_posix().encode() + b"\0" + path.read_bytes())
+    return digest.hexdigest()
+
+
+@functools.cache
+def toolchain() -> tuple[object, ...]:
+    """What shapes machine code, apart from our own source."""
+    versions = [importlib.metadata.version(package) for package in ("numba", "llvmlite")]
+    return versions, sys.version, this_machine(), checks_bounds()
 
 
 def folder() -> Path:
@@ -37,7 +61,32 @@ def write(key: str, code: bytes) -> None:
     with contextlib.suppress(OSError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(folder() / f"{key}.code", _seal(key, code), code, durable=False)
-        _evict()
+        # Weighing a large cache takes longer than compiling a small model.
+        _unweighed[folder()] = _unweighed.get(folder(), SIZE_LIMIT) + len(code)
+        if _unweighed[folder()] > SIZE_LIMIT / 100:
+            _unweighed[folder()] = 0
+            _evict()
+
+
+def has(key: str) -> bool:
+    return os.path.exists(folder() / f"{key}.code")
+
+
+def claim(key: str) -> bool:
+    """Tell other processes that this one makes the entry. False if another has just said so."""
+    path = folder() / f"{key}.claim"
+    with contextlib.suppress(OSError):
+        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            return abs(time.time() - path.stat().st_mtime) > CLAIM_SECONDS
+    return True
+
+
+def release(key: str) -> None:
+    with contextlib.suppress(OSError):
+        (folder() / f"{key}.claim").unlink()
 
 
 def _seal(key: str, code: bytes) -> bytes:

@@ -3,8 +3,7 @@
 import ctypes
 import functools
 import hashlib
-import importlib.metadata
-import json
+import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
@@ -14,10 +13,25 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from codegen.garbage import uncollected
-from codegen.native import cache
-from codegen.native.target import checks_bounds, this_machine
+from codegen.native import assembler, cache, worker
+from codegen.native.cache import folder_digest
+from codegen.native.target import this_machine
+from codegen.native.workers import Job, Pool
 
-_lock = threading.RLock()
+_lock, _pool = threading.RLock(), Pool()
+_begun: dict[str, Job] = {}
+_shared_engines: list[llvm.ExecutionEngine] = []
+
+
+def _forget_workers() -> None:
+    """A forked process has none of the threads that attend to them."""
+    global _pool
+    _pool = Pool()
+    _begun.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_workers)
 
 
 class Entry:
@@ -33,17 +47,12 @@ class Entry:
             raise IndexError("compiled code used an index that is out of bounds")
 
 
-@functools.cache
-def folder_digest(folder: Path) -> str:
-    """A digest of all the Python source below a folder."""
-    digest = hashlib.sha256()
-    for path in sorted(folder.rglob("*.py")):
-        digest.update(path.relative_to(folder).as_posix().encode() + b"\0" + path.read_bytes())
-    return digest.hexdigest()
-
-
 def load(
-    routines: Sequence[Any], width: int, content: str, announce: Callable[[], None] | None = None
+    routines: Sequence[Any],
+    width: int,
+    content: str,
+    announce: Callable[[], None] | None = None,
+    wait: bool = True,
 ) -> list[Entry]:
     """Machine code for routines whose arguments are annotated, compiled if it is not cached.
 
@@ -53,47 +62,87 @@ def load(
         Text that changes whenever the routines, or anything that they call, change.
     announce
         Called before compiling starts.
+    wait
+        If false, only let another core begin with it, for a later call. Nothing is returned.
     """
     names = [f"{routine.__module__}.{routine.__name__}" for routine in routines]
     key = hashlib.sha256(repr((_toolchain(), content, names, width)).encode()).hexdigest()
-    with _lock:
-        stored = cache.read(key)
-        if stored is None:
+
+    def lowered() -> Job:
+        try:
             if announce:
                 announce()
-            with uncollected():
-                from codegen.native.backend import linker
+            return _job(key, routines, width)
+        except BaseException:
+            cache.release(key)
+            raise
 
-                imports, code = linker.object_code(routines, width, this_machine())
-            notes = [routine.notes for routine in routines]
-            stored = json.dumps([imports, notes]).encode() + b"\n" + code
-            cache.write(key, stored)
-        header, _, code = stored.partition(b"\n")
-        imports, notes = json.loads(header)
-        _provide(imports)
-        engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), this_machine().machine())
-        engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        engine.finalize_object()
-        addresses = [engine.get_function_address(f"entry_{i}") for i in range(len(routines))]
-    return [Entry(address, engine, own) for address, own in zip(addresses, notes, strict=True)]
+    with _lock:
+        if wait:
+            notes, main = assembler.unpacked(_stored(key, lowered))
+            engine = _loaded(main)
+            addresses = [engine.get_function_address(f"entry_{i}") for i in range(len(routines))]
+            return [Entry(at, engine, own) for at, own in zip(addresses, notes, strict=True)]
+        if _pool.has_workers and key not in _begun and not cache.has(key) and cache.claim(key):
+            _pool.submit(job := lowered())
+            _begun[key] = job
+        return []
+
+
+def _job(key: str, routines: Sequence[Any], width: int) -> Job:
+    with uncollected():
+        from codegen.native.backend import linker
+
+        bitcode = linker.linked(routines, width, "entry").as_bitcode()
+    notes = [routine.notes for routine in routines]
+
+    def finish(main: assembler.Object) -> bytes:
+        cache.write(key, stored := assembler.packed(notes, main))
+        cache.release(key)
+        return stored
+
+    return Job(worker.request(bitcode, width, this_machine()), finish)
+
+
+def _stored(key: str, lowered: Callable[[], Job]) -> bytes:
+    """From a worker, from the cache, from another process that is at it, or else compiled here."""
+    if job := _begun.pop(key, None):
+        while job.result is None:
+            _pool.help_out(job)
+        return job.result
+    while (stored := cache.read(key)) is None and not cache.claim(key):
+        _pool.help_out()
+    if stored is not None:
+        return stored
+    try:
+        # Another process may have finished between the reading and the claim.
+        return cache.read(key) or (job := lowered()).finish(worker.answer(job.request))
+    finally:
+        cache.release(key)
+
+
+def _loaded(main: assembler.Object) -> llvm.ExecutionEngine:
+    provide(main.imports)
+    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), this_machine().machine())
+    engine.add_object_file(llvm.ObjectFileRef.from_data(main.code))
+    engine.finalize_object()
+    return engine
 
 
 @functools.cache
 def _toolchain() -> tuple[object, ...]:
-    return (
-        [importlib.metadata.version(package) for package in ("numba", "llvmlite")],
-        sys.version,
-        this_machine(),
-        checks_bounds(),
-        folder_digest(Path(__file__).parents[1]),
-    )
+    return cache.toolchain(), folder_digest(Path(__file__).parents[1])
 
 
-def _provide(symbols: list[str]) -> None:
+def provide(symbols: list[str]) -> None:
     """Make sure that LLVM will find what the code calls: it aborts the process if it cannot."""
     c_library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
     for symbol in symbols:
         if llvm.address_of_symbol(symbol):
+            continue
+        if symbol in assembler.SHARED:
+            _shared_engines.append(engine := _loaded(assembler.SHARED[symbol]))
+            llvm.add_symbol(symbol, engine.get_function_address(symbol))
             continue
         if function := getattr(c_library, symbol, None):
             llvm.add_symbol(symbol, ctypes.cast(function, ctypes.c_void_p).value)

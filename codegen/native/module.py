@@ -5,10 +5,17 @@ import linecache
 import types
 
 
-def import_source(source: str) -> types.ModuleType:
-    name = "symsim_model_" + hashlib.sha256(source.encode()).hexdigest()[:12]
-    filename = f"<{name}>"
+def _name(source: str) -> str:
+    return "symsim_model_" + hashlib.sha256(source.encode()).hexdigest()[:12]
+
+
+def compiled_source(source: str) -> types.CodeType:
+    filename = f"<{_name(source)}>"
     linecache.cache[filename] = (len(source), None, source.splitlines(keepends=True), filename)
-    module = types.ModuleType(name)
-    exec(compile(source, filename, "exec"), module.__dict__)
+    return compile(source, filename, "exec")
+
+
+def import_source(source: str) -> types.ModuleType:
+    module = types.ModuleType(_name(source))
+    exec(compiled_source(source), module.__dict__)
     return module

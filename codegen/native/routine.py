@@ -36,6 +36,8 @@ def primitive(function: F) -> F:
 class General(Routine):
     """A routine with all of numba behind it: arrays, exceptions and checked indices."""
 
+    source = ""  # Of one that the library has written itself. The cache knows it by this.
+
 
 class ByType(Routine):
     """One of several routines, chosen by the class of the second argument. None is the default."""

@@ -5,7 +5,7 @@ import importlib
 import pkgutil
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from codegen.native import library
 from codegen.native.module import import_source
 from symsim import codes
 from symsim.compiler.tasks.programs import Program
+from symsim.compiler.world import Realtime
 from symsim.host.tasks import LoweredTask, PlainTask, compile_task
 from symsim.runtime import engine, exchange, groups, network, reports, resuming, services
 from symsim.runtime.components import dispatch
@@ -65,6 +66,7 @@ PARTS: dict[str, Sequence[Any]] = {
 }
 LONG_SOURCE = 400  # Lines. Compiling more takes long enough to deserve a word.
 
+_SERVICES = {number: f"serve{name.lower()}" for name, number in REQUESTS.items()}
 _loaded_parts: dict[tuple[str, int], list[library.Entry]] = {}
 
 
@@ -87,6 +89,25 @@ def _say(what: str) -> None:
     print(f"symsim: compiling {what}", file=sys.stderr, flush=True)
 
 
+def _announcer(part: str, width: int) -> Callable[[], None]:
+    use = "" if width == 1 else f" for {width} lanes"
+    return lambda: _say(f"the {part}{use}, once")
+
+
+def _medium(name: str) -> tuple[str, list[Any]]:
+    module = network.module_of(name)
+    return f"medium {name!r}", [getattr(module, each) for each in codes.MEDIUM_FUNCTIONS]
+
+
+def _services(programs: Sequence[Program]) -> list[tuple[str, list[Any]]]:
+    wanted = {_SERVICES[number] for program in programs for number in program.requests.values()}
+    return [
+        (f"services for {module}", functions)
+        for module, functions in service_modules().items()
+        if any(function.__name__ in wanted for function in functions)
+    ]
+
+
 class MachineCode:
     """The functions of one model and of the engine, compiled or, without `jit`, as they are."""
 
@@ -98,18 +119,26 @@ class MachineCode:
         self._loaded: dict[tuple[str, int], library.Entry] = {}
 
     def medium(self, name: str) -> list[Any]:
-        functions = [getattr(network.module_of(name), each) for each in codes.MEDIUM_FUNCTIONS]
-        return list(self.load(f"medium {name!r}", functions, 1).values())
+        return list(self.load(*_medium(name), 1).values())
 
     def services(self, programs: Sequence[Program]) -> list[Any]:
         """By request. Those that no program asks for may be missing."""
-        names = {number: f"serve{name.lower()}" for name, number in REQUESTS.items()}
-        wanted = {names[number] for program in programs for number in program.requests.values()}
         loaded: dict[str, Any] = {}
-        for module, functions in service_modules().items():
-            if any(function.__name__ in wanted for function in functions):
-                loaded |= self.load(f"services for {module}", functions, 1)
-        return [loaded.get(names.get(number, "")) for number in range(max(names) + 1)]
+        for part, functions in _services(programs):
+            loaded |= self.load(part, functions, 1)
+        return [loaded.get(_SERVICES.get(number, "")) for number in range(max(_SERVICES) + 1)]
+
+    def begin(self, parts: Sequence[str], width: int, realtime: Realtime | None) -> None:
+        """Let other cores compile what is about to be loaded: these parts, and the kernels'."""
+        wanted = [(part, PARTS[part], width) for part in parts]
+        if realtime:
+            own = ["real-time kernel", *(["networks"] if realtime.networks else [])]
+            others = [*_services(realtime.programs), *map(_medium, realtime.media)]
+            wanted[:0] = [(part, PARTS[part], 1) for part in own]
+            wanted += [(part, functions, 1) for part, functions in others]
+        for part, functions, lanes in wanted if self.jit else ():
+            if (part, lanes) not in _loaded_parts:
+                library.load(functions, lanes, _digest(), _announcer(part, lanes), wait=False)
 
     def part(self, part: str, width: int) -> dict[str, Any]:
         return self.load(part, PARTS[part], width)
@@ -117,10 +146,8 @@ class MachineCode:
     def load(self, part: str, functions: Sequence[Any], width: int) -> dict[str, Any]:
         names = [function.__name__ for function in functions]
         if self.jit and (part, width) not in _loaded_parts:
-            use = "" if width == 1 else f" for {width} lanes"
-            _loaded_parts[part, width] = library.load(
-                functions, width, _digest(), lambda: _say(f"the {part}{use}, once")
-            )
+            announce = _announcer(part, width)
+            _loaded_parts[part, width] = library.load(functions, width, _digest(), announce)
         return dict(zip(names, _loaded_parts[part, width] if self.jit else functions, strict=True))
 
     def tasks(self, programs: Sequence[Program]) -> list[Any]:

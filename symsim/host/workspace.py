@@ -49,6 +49,16 @@ class Workspace:
             + len(graph.realtime.bound if graph.realtime else ())
             + len(plan.requirements)
         )
+        needs = {
+            "exact linear solver": self.linear_count,
+            "clocks and events": plan.has_instants,
+            "search for crossings and peaks": plan.watched,
+            "choice of sliding": plan.sliding.surfaces,
+            "transport delays": graph.delays,
+            "link to the kernels": graph.realtime,
+        }
+        parts = [part for part, needed in needs.items() if needed]
+        code.begin(["main loop", *parts], width, graph.realtime)
         timeline, self._listener = structs.make_timeline(plan, width), Listener()
         link = worlds.make_link(plan, code, width, timeline, first_setting, self._listener)
         self._printers = [worlds.Printer(graph.realtime) for _ in link.worlds if graph.realtime]
@@ -85,16 +95,7 @@ class Workspace:
         if not code.jit:
             # Like machine code, it must compute on through infinities and NaN.
             self._advance = np.errstate(all="ignore")(self._advance)
-        needs = {
-            "exact linear solver": self.linear_count,
-            "clocks and events": plan.has_instants,
-            "search for crossings and peaks": plan.watched,
-            "choice of sliding": plan.sliding.surfaces,
-            "transport delays": graph.delays,
-            "link to the kernels": graph.realtime,
-            "groups of runs": link.may_share,
-        }
-        self._use_parts(*(part for part, needed in needs.items() if needed))
+        self._use_parts(*parts, *(["groups of runs"] if link.may_share else []))
         self._may_turn_stiff = solver == "auto" and n > 0
         if self.run.starts_stiff:
             self._add_stiff_solver()

@@ -6,9 +6,11 @@ from codegen.native import cache
 from tests import ROOT
 
 # Prints the result, and whether anything had to be compiled.
-SMALL = """
+SMALL = '''
 import sys
 from codegen.native import library
+from codegen.native.module import import_source
+source = """
 from codegen.native.memory import Struct
 from codegen.native.routine import compiled
 class Box(Struct):
@@ -16,10 +18,12 @@ class Box(Struct):
 @compiled
 def fill(box: Box):
     box.value = 42.0
-box = Box(1)
-library.load([fill], 1, "content")[0](box)
-print(box.value, "numba" in sys.modules)
 """
+module = import_source(source)
+box = module.Box(1)
+library.load([module.fill], 1, "content")[0](box)
+print(box.value, "numba" in sys.modules)
+'''
 MODEL = """
 import sys
 import symsim as ss
@@ -97,7 +101,7 @@ def test_bounds_checking_can_be_turned_on(tmp_path):
         "box.value = 42.0", "box.value[2] = 1.0"
     )
     code = code.replace("import Struct", "import Rows, Struct").replace(
-        "Box(1)", "Box(1, value=Rows.zeros(2, 1))"
+        "Box(1)", "Box(1, value=module.Rows.zeros(2, 1))"
     )
     _, err = start(code, SYMSIM_CACHE=tmp_path, NUMBA_BOUNDSCHECK=1).communicate(timeout=300)
     assert "IndexError" in err

@@ -5,6 +5,7 @@ a routine yields bare LLVM IR, and the linker does that work once.
 """
 
 import functools
+import inspect
 import itertools
 from typing import Any
 
@@ -25,38 +26,14 @@ from numba.extending import (
     register_model,
 )
 
-from codegen.native.backend import operations
+from codegen.native.backend import kept, operations
 from codegen.native.backend.direct.statements import Lowered, lower_directly
 from codegen.native.backend.kinds import FunctionType, Native, StructType
+from codegen.native.backend.units import Unit
 from codegen.native.memory import Overlay
 from codegen.native.routine import ByType, General, Primitive, Routine
 
 _serials = itertools.count()
-
-
-class Unit:
-    """Stands in for numba's code library: it only collects IR and what that calls."""
-
-    def __init__(self) -> None:
-        self.modules: list[str] = []
-        self.needs: list[Any] = []
-        self.descriptor: Any = None
-        self.may_fail = True
-        self.recorded_timings = None
-        self._reload_init: set[Any] = set()
-
-    @property
-    def codegen(self) -> Any:
-        return cpu_target.target_context.codegen()
-
-    def create_ir_module(self, name: str) -> ir.Module:
-        return self.codegen._create_empty_module(name)
-
-    def add_ir_module(self, module: ir.Module) -> None:
-        self.modules.append(str(module))
-
-    def add_linking_library(self, library: Any) -> None:
-        self.needs.append(library)
 
 
 class _GeneralPipeline(compiler.CompilerBase):
@@ -105,9 +82,9 @@ def _directly(function: Any, args: tuple[types.Type, ...], is_general: bool, uni
     context, symbol = _context(is_general), f"{function.__name__}.{next(_serials)}"
     if is_general:
         context.refresh()
-    with global_compiler_lock, ConfigStack().enter(_flags(is_general)):
-        with context.push_code_library(unit):
-            return lower_directly(context, function, args, symbol)
+    flags = ConfigStack().enter(_flags(is_general))
+    with global_compiler_lock, flags, context.push_code_library(unit):
+        return lower_directly(context, function, args, symbol)
 
 
 def _lowered(function: Any, args: tuple[types.Type, ...], is_general: bool) -> Unit:
@@ -132,6 +109,7 @@ def _lowered(function: Any, args: tuple[types.Type, ...], is_general: bool) -> U
 
 def _why(function, error):
     import os
+
     if os.environ.get("WHY"):
         with open(os.environ["WHY"], "a") as f:
             print(function.__name__, repr(error)[:200], file=f)
@@ -147,7 +125,11 @@ def lower(routine: Routine, args: tuple[types.Type, ...]) -> Unit:
     """LLVM IR for a routine with these argument types. It is kept with the routine."""
     units: dict[Any, Unit] = routine.__dict__.setdefault("units", {})
     if args not in units:
-        units[args] = _lowered(routine.function, args, isinstance(routine, General))
+        key = kept.key_of(routine, args)
+        if not key or not (unit := kept.read(key, args)):
+            unit = _lowered(routine.function, args, isinstance(routine, General))
+            unit = kept.keep(key, unit) if key else unit
+        units[args] = unit
     return units[args]
 
 
@@ -206,7 +188,11 @@ def _match(key: Any, args: tuple[types.Type, ...]) -> operations.Match:
         return operations.overlay(key, *args)
     if isinstance(key, Primitive) or not isinstance(key, Routine):
         return operations.RULES[key](*args)
-    unit = lower(key, tuple(map(types.unliteral, args)))
+    return calling(key, tuple(map(types.unliteral, args)))
+
+
+def calling(routine: Routine, args: tuple[types.Type, ...]) -> operations.Match:
+    unit = lower(routine, args)
     return unit.descriptor.restype(*unit.descriptor.argtypes), functools.partial(_call, unit)
 
 
@@ -228,20 +214,31 @@ class RoutineType(types.Callable, types.Dummy):
     def key(self) -> Any:
         return id(self.routine)
 
-    def match(self, args: tuple[types.Type, ...]) -> operations.Match:
-        return _match(self.routine, args)
+    def match(self, args: tuple[types.Type, ...], keywords: tuple[str, ...]) -> operations.Match:
+        """The last of the arguments have these names."""
+        return _match(self._taking(keywords), args)
+
+    def _taking(self, keywords: tuple[str, ...]) -> Any:
+        if keywords and not hasattr(self.routine, "with_keywords"):
+            raise errors.TypingError(f"{self} takes positional arguments only")
+        return self.routine.with_keywords(keywords) if keywords else self.routine
 
     def get_call_type(self, context: Any, args: Any, keywords: Any) -> Any:
-        if keywords:
-            raise errors.TypingError(f"{self} takes positional arguments only")
-        match = _match(self.routine, args)
-        return match[0] if match else None
+        keywords = dict(keywords)
+        match = self.match((*args, *keywords.values()), tuple(keywords))
+        if not match or not keywords:
+            return match and match[0]
+        names = [*(f"_{place}" for place in range(len(args))), *keywords]
+        either = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        parameters = [inspect.Parameter(name, either) for name in names]
+        return match[0].replace(pysig=inspect.Signature(parameters))
 
     def get_call_signatures(self) -> Any:
         return [], True
 
     def get_impl_key(self, signature: Any) -> Any:
-        return self.routine
+        names = signature.pysig.parameters if signature.pysig else ()
+        return routine_type(self._taking(tuple(n for n in names if not n.startswith("_")))).routine
 
 
 register_model(RoutineType)(models.OpaqueModel)

@@ -1,7 +1,7 @@
-"""Joins the IR of routines, gives each entry a C signature, and makes one object file."""
+"""Joins the IR of routines, and gives each entry a C signature."""
 
 import typing
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -10,24 +10,13 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-from codegen.native import memory
+from codegen.native import assembler, memory
 from codegen.native.backend import frontend
 from codegen.native.backend.kinds import SPAN, numba_type
+from codegen.native.backend.units import Unit, joined
 from codegen.native.backend.vector import INDEX, WORD
 from codegen.native.routine import General
 from codegen.native.target import Target
-
-_GUARD = """
-define linkonce_odr void @"{name}_if_any"(i8* %count) alwaysinline {{
-  %is_none = icmp eq i8* %count, null
-  br i1 %is_none, label %done, label %counted
-counted:
-  call void @"{name}"(i8* %count)
-  br label %done
-done:
-  ret void
-}}
-"""
 
 
 def install_numba_helpers() -> None:
@@ -37,25 +26,17 @@ def install_numba_helpers() -> None:
         rtsys.initialize(cpu_target.target_context)
 
 
-def object_code(routines: Sequence[Any], width: int, target: Target) -> tuple[list[str], bytes]:
-    """The symbols that the code imports, and the code. Routine i is the symbol ``entry_i``."""
-    with global_compiler_lock:
-        module, machine = _optimised(routines, width, target)
-        declared = [f.name for f in module.functions if f.is_declaration]
-        imports = [name for name in declared if not name.startswith("llvm.")]
-        return imports, machine.emit_object(module)
-
-
 def assembly(routines: Sequence[Any], width: int, target: Target) -> str:
-    with global_compiler_lock:
-        module, machine = _optimised(routines, width, target)
-        return str(machine.emit_assembly(module))
+    module = assembler.optimised(linked(routines, width, "entry"), width, target)
+    return str(target.machine().emit_assembly(module))
 
 
-def _optimised(
-    routines: Sequence[Any], width: int, target: Target
-) -> tuple[llvm.ModuleRef, llvm.TargetMachine]:
-    root = frontend.Unit()
+@global_compiler_lock
+def linked(
+    routines: Sequence[Any], width: int, prefix: str, edit: Callable[[str], str] = str
+) -> llvm.ModuleRef:
+    """Routine i is the symbol ``prefix_i``. `edit` changes the text of each function's IR."""
+    root = Unit()
     entries = root.create_ir_module("entries")
     for number, routine in enumerate(routines):
         hints = typing.get_type_hints(routine.function, include_extras=True)
@@ -63,52 +44,10 @@ def _optimised(
         args = tuple(numba_type(memory.classify(hint), width) for hint in hints.values())
         root.needs.append(frontend.lower(routine, args))
         _add_entry(
-            entries, f"entry_{number}", root.needs[-1].descriptor, isinstance(routine, General)
+            entries, f"{prefix}_{number}", root.needs[-1].descriptor, isinstance(routine, General)
         )
     root.add_ir_module(entries)
-
-    module = _linked(root)
-    for value in (*module.functions, *module.global_variables):
-        if not value.is_declaration and not value.name.startswith("entry_"):
-            value.linkage = "internal"
-    machine = target.machine()
-    options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
-    passes = llvm.create_pass_builder(machine, options)
-    passes.getModulePassManager().run(module, passes)
-    if width > 1 and not target.has("avx512f"):
-        # LLVM would make a masked store of a blend and a store, which takes many times as long.
-        module = llvm.parse_assembly(str(module).replace(" store <", " store volatile <"))
-    return module, machine
-
-
-def _guard_counts(text: str) -> str:
-    """Most arrays are views with no reference count, and this way their calls fold away."""
-    for name in ("NRT_incref", "NRT_decref"):
-        call = f'call void @"{name}"('
-        if call in text:
-            text = text.replace(call, f'call void @"{name}_if_any"(') + _GUARD.format(name=name)
-    return text
-
-
-def _linked(root: frontend.Unit) -> llvm.ModuleRef:
-    parts: list[llvm.ModuleRef] = []
-    libraries: list[llvm.ModuleRef] = []
-    seen, waiting = set(), [root]
-    while waiting:
-        unit = waiting.pop()
-        if unit in seen:
-            continue
-        seen.add(unit)
-        if isinstance(unit, frontend.Unit):
-            parts += (llvm.parse_assembly(_guard_counts(text)) for text in unit.modules)
-            waiting += unit.needs
-        else:
-            libraries.append(unit._get_module_for_linking().clone())
-    # numba's own go last: LLVM drops those of their functions that nothing has called for yet.
-    for part in parts[1:] + libraries:
-        parts[0].link_in(part)
-    return parts[0]
+    return joined(root, edit)
 
 
 def _add_entry(module: ir.Module, name: str, descriptor: Any, is_general: bool) -> None:

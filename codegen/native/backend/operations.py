@@ -141,9 +141,12 @@ def _check(context: Any, builder: Any, index: ir.Value, length: ir.Value) -> Non
             context.call_conv.return_exc(builder)
 
 
-def _offset(builder: Any, pointer: ir.Value, count: ir.Value, size: int, kind: Any) -> ir.Value:
-    moved = builder.gep(pointer, [builder.mul(count, WORD(size))], inbounds=True)
-    return builder.bitcast(moved, kind.as_pointer())
+def _offset(builder: Any, pointer: ir.Value, count: Any, size: int, kind: Any) -> ir.Value:
+    """`count` is a value or a Python integer."""
+    distance = WORD(count * size) if isinstance(count, int) else builder.mul(count, WORD(size))
+    moved = builder.gep(pointer, [distance], inbounds=True)
+    moved.type = kind.as_pointer()  # To LLVM all pointers are alike, so this needs no cast.
+    return moved
 
 
 def _element(span: Any, index: Any) -> tuple[Any, Any, Callable[..., ir.Value]]:
@@ -305,6 +308,7 @@ def _number_kind(value: Any) -> Match:
     return types.int64(value), lambda *_: WORD(kind)
 
 
+@functools.cache
 def field_type(struct: StructType, name: str) -> types.Type | None:
     field = memory.layout(struct.detail, struct.width)[0].get(name)
     return numba_type(field, struct.width) if field else None
@@ -315,7 +319,7 @@ def _field_address(context: Any, builder: Any, struct: StructType, base: Any, na
     # A mask is stored as a word per lane, the form that comparisons produce.
     stored = vector_type(WORD, struct.width) if isinstance(kind, MaskType) else None
     word = memory.layout(struct.detail, struct.width)[0][name].word
-    return _offset(builder, base, WORD(word), 8, stored or context.get_value_type(kind))
+    return _offset(builder, base, word, 8, stored or context.get_value_type(kind))
 
 
 def get_field(context: Any, builder: Any, struct: StructType, base: Any, name: str) -> Any:

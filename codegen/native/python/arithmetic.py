@@ -125,7 +125,9 @@ def _whole_power(base: int, exponent: int) -> int:
 def _mended(code: Code, ufunc: np.ufunc, operands: list[Value]) -> Value:
     """By its stand-in, if it has one. Powers are checked here, and need none."""
     if ufunc is np.power or (stand_in := arrays.FUNCTIONS.get(f"np.{ufunc.__name__}")) is None:
-        return code.call(ufunc, *operands)
+        has_arrays = any(isinstance(each.type, types.Array) for each in operands)
+        own = arrays.from_numba(f"np.{ufunc.__name__}") if has_arrays else ufunc
+        return code.call(own, *operands)
     return code.call(stand_in, *operands, code.constant(types.none, None))
 
 

@@ -19,6 +19,7 @@ from numba.extending import models, register_model
 from numba.np.numpy_support import from_dtype
 
 from codegen.native.backend import frontend, operations
+from codegen.native.backend.spelling import PARSERS
 from codegen.native.python.kinds import KINDS, family, spelling
 from codegen.native.routine import Primitive, general
 
@@ -36,6 +37,9 @@ class Number(types.Type):
         self.kinds = tuple(sorted(set(kinds), key=KINDS.index))
         super().__init__(" or ".join(map(spelling, self.kinds)))
 
+    def spelled(self) -> list[Any]:
+        return ["number", *map(KINDS.index, self.kinds)]
+
     def unify(self, context: Any, other: Any) -> Any:
         if isinstance(other, Number):
             return Number(self.kinds + other.kinds)
@@ -45,6 +49,9 @@ class Number(types.Type):
         if not isinstance(other, Number):
             return None
         return Conversion.safe if set(self.kinds) <= set(other.kinds) else Conversion.unsafe
+
+
+PARSERS["number"] = lambda *places: Number(KINDS[place] for place in places)
 
 
 @register_model(Number)

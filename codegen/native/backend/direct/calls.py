@@ -14,6 +14,8 @@ from codegen.native.backend.direct.trees import UnsupportedError
 from codegen.native.backend.kinds import FunctionType, Native
 
 _BEATS = {min: operator.lt, max: operator.gt}
+_CONVERSIONS = {int: types.int64, float: types.float64}
+_SCALARS = (types.boolean, types.int64, types.float64)
 _NUMBER_LITERALS = (types.IntegerLiteral, types.BooleanLiteral)
 
 
@@ -135,6 +137,8 @@ class Calls:
             return self._matched(operations.RULES[function](*kinds), function, args)
         if function in _BEATS and args[1:] and all(isinstance(k, types.Number) for k in kinds):
             return functools.reduce(functools.partial(self._better, _BEATS[function]), args)
+        if function in _CONVERSIONS and len(args) == 1 and plain(args[0]).type in _SCALARS:
+            return self.cast(args[0], _CONVERSIONS[function])
         if function not in (operator.pow, operator.ipow):
             args = tuple(map(plain, args))
         callee = function if isinstance(function, str) else _function_type(function)
@@ -142,8 +146,10 @@ class Calls:
 
     def call(self, callee: Value, args: Sequence[Value], keywords: dict[str, Value]) -> Value:
         kind = callee.type
-        if hasattr(kind, "match") and not keywords:
-            return self._matched(kind.match(tuple(arg.type for arg in args)), kind, args)
+        if hasattr(kind, "match"):
+            args = [*args, *keywords.values()]
+            match = kind.match(tuple(arg.type for arg in args), tuple(keywords))
+            return self._matched(match, kind, args)
         if isinstance(kind, FunctionType) and not keywords:
             given = [callee.llvm, *(arg.llvm for arg in args)]
             return Value(types.none, operations.call_entry(self.context, self.builder, None, given))

@@ -230,7 +230,9 @@ class Expressions(Calls):
         match test:
             case ast.Constant(constant):
                 return bool(constant)
-            case ast.Compare(ast.Name(name), [ast.Is() | ast.IsNot() as sign], [ast.Constant(None)]):
+            case ast.Compare(
+                ast.Name(name), [ast.Is() | ast.IsNot() as sign], [ast.Constant(None)]
+            ):
                 given = self.arguments.get(name)
                 is_fixed = given is not None and given is self.locals.get(name)
                 if given and is_fixed and not isinstance(given.type, types.Optional):

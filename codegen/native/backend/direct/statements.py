@@ -1,4 +1,4 @@
-"""Statements, and with them whole functions. A local has a type of its own after each assignment."""
+"""Statements, and with them whole functions. Each assignment gives a local a type of its own."""
 
 import ast
 import operator
@@ -7,7 +7,7 @@ from types import FunctionType
 from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 from numba.core.funcdesc import ExternalFunctionDescriptor
 
 from codegen.native.backend.direct.calls import Value, plain
@@ -138,7 +138,9 @@ class _Statements(Expressions):
                 return self._for(node)
             case ast.Break() | ast.Continue():
                 loop = self._loops[-1]
-                (loop.breaks if isinstance(node, ast.Break) else loop.continues).append(self._here())
+                (loop.breaks if isinstance(node, ast.Break) else loop.continues).append(
+                    self._here()
+                )
                 return False
             case ast.Return(source):
                 result = self.keep(self.value(source or ast.Constant(None)))

@@ -14,9 +14,9 @@ from codegen.native.python.arrays import (
     reducing,
     shaping,
 )
-from codegen.native.python.arrays.tables import FUNCTIONS, METHODS
+from codegen.native.python.arrays.tables import FUNCTIONS, METHODS, from_numba
 
-__all__ = ["FUNCTIONS", "METHODS", "REFUSED"]
+__all__ = ["FUNCTIONS", "METHODS", "REFUSED", "from_numba"]
 
 # Importing these has filled the tables.
 del algebra, creating, elementwise, indexing, iterating, joining, reducing, shaping

@@ -92,6 +92,11 @@ def _joining(parts: Kind, path: str, pad: Padding, axis: int, dtype: np.dtype) -
     )
 
 
+def _listed(item: str, path: str) -> str:
+    """Source for ``listed = [item for part in path]``, since routines have no comprehensions."""
+    return lines("listed = []", f"for part in {path}: listed.append({item})")
+
+
 def _flattened(kind: Kind, path: str) -> str:
     return path if ndim_of(kind) < 2 else f"flatten({arrayed(kind, path)})"
 
@@ -102,9 +107,9 @@ def concatenate(arrays: Kind, axis: Kind = 0, dtype: Kind = None) -> str:
     if axis == types.none:
         if isinstance(arrays, types.BaseTuple):
             parts = packed([_flattened(part, f"arrays[{i}]") for i, part in enumerate(arrays)])
-        else:
-            parts = f"[{_flattened(items(arrays)[0], 'part')} for part in arrays]"
-        return f"return hstack({parts}, np.{chosen})"
+            return f"return hstack({parts}, np.{chosen})"
+        parts = _listed(_flattened(items(arrays)[0], "part"), "arrays")
+        return lines(parts, f"return hstack(listed, np.{chosen})")
     ndim = _joined_ndim(arrays, _leading(0))
     return for_axis(axis, ndim, lambda d: _joining(arrays, "arrays", _leading(0), d, chosen))
 
@@ -173,23 +178,35 @@ def _block_joiner(ndim: int, depth: int) -> str:
         return _joining(parts, "parts", _leading(ndim), -depth, dtype_of(parts))
 
     join.__name__ = f"join_{ndim}_{depth}"
-    return stand_in()(join).__name__
+    stand_in()(join)
+    return join.__name__
+
+
+@functools.cache
+def _row_lister(ndim: int) -> str:
+    """The name of a stand-in that joins each row of a list, and gives the list of those."""
+
+    def rows_of(rows: Kind) -> str:
+        return lines(_listed(_joined_blocks(rows.dtype, "part", ndim), "rows"), "return listed")
+
+    rows_of.__name__ = f"rows_of_{ndim}"
+    stand_in()(rows_of)
+    return rows_of.__name__
+
+
+def _joined_blocks(kind: Kind, path: str, ndim: int) -> str:
+    depth, _ = _block_sizes(kind)
+    if depth == 0:
+        return f"array({path})"
+    if depth == 1:
+        parts = path
+    elif isinstance(kind, types.BaseTuple):
+        parts = packed([_joined_blocks(row, f"{path}[{i}]", ndim) for i, row in enumerate(kind)])
+    else:
+        parts = f"{_row_lister(ndim)}({path})"
+    return f"{_block_joiner(ndim, depth)}({parts})"
 
 
 @stand_in("np.block")
 def block(arrays: Kind) -> str:
-    ndim = max(_block_sizes(arrays))
-
-    def joined(kind: Kind, path: str) -> str:
-        depth, _ = _block_sizes(kind)
-        if depth == 0:
-            return f"array({path})"
-        if depth == 1:
-            parts = path
-        elif isinstance(kind, types.BaseTuple):
-            parts = packed([joined(row, f"{path}[{i}]") for i, row in enumerate(kind)])
-        else:
-            parts = f"[{joined(kind.dtype, f'row{depth}')} for row{depth} in {path}]"
-        return f"{_block_joiner(ndim, depth)}({parts})"
-
-    return f"return {joined(arrays, 'arrays')}"
+    return f"return {_joined_blocks(arrays, 'arrays', max(_block_sizes(arrays)))}"

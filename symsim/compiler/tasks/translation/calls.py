@@ -31,6 +31,12 @@ _OPTIONS: dict[str, tuple[int, dict[str, float]]] = {
 _WEAK_FROM = {"np.clip": 0, ".clip": 0, "np.where": 1}
 
 
+def _is_numpys(name: str) -> bool:
+    """Whether it is numpy's function or an array's method. No routine can give an iterator."""
+    is_method = name.startswith(".") and hasattr(np.ndarray, name[1:])
+    return is_method or (name.startswith("np.") and name not in ("np.ndindex", "np.ndenumerate"))
+
+
 class CallTranslator(ExpressionTranslator):
     def __init__(self) -> None:
         super().__init__()
@@ -94,6 +100,8 @@ class CallTranslator(ExpressionTranslator):
             # A list is given no other name, so that numba can tell what it comes to hold.
             given = [*map(self._index, args[:-1]), *map(self._value, args[-1:])]
             new = ast.Call(ast.Attribute(self._value(owner), name[1:], ast.Load()), given, [])
+        elif _is_numpys(name) and not is_of_list:
+            return self._from_numba(node, name, owner)
         else:
             if owner:
                 function = ast.Attribute(
@@ -103,6 +111,13 @@ class CallTranslator(ExpressionTranslator):
         new.keywords = [ast.keyword(k.arg, self._plain(as_tuples(k.value))) for k in node.keywords]
         is_numpy = name.startswith(("np.", "stack.", ".", "sorted")) and name not in _GIVE_PYTHON
         return call("_from_numpy" if is_numpy else "_from_python", new)
+
+    def _from_numba(self, node: ast.Call, name: str, owner: ast.expr | None) -> ast.expr:
+        given = [call("_receiver", self._value(owner))] if owner else []
+        given += map(self._plain, [*node.args, *(as_tuples(k.value) for k in node.keywords)])
+        keywords = tuple(each.arg for each in node.keywords)
+        new = self._defined(f"_arrays.from_numba({name!r}, {keywords})", *given)
+        return call("_from_python" if name in _GIVE_PYTHON else "_from_numpy", new)
 
     def _stood_in(self, entry: str, name: str, args: list[ast.expr]) -> ast.Call:
         first = _WEAK_FROM.get(name, len(args))

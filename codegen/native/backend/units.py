@@ -1,0 +1,88 @@
+"""The IR of one routine, and how it is joined with that of the routines which it calls."""
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+
+_GUARD = """
+define linkonce_odr void @"{name}_if_any"(i8* %count) alwaysinline {{
+  %is_none = icmp eq i8* %count, null
+  br i1 %is_none, label %done, label %counted
+counted:
+  call void @"{name}"(i8* %count)
+  br label %done
+done:
+  ret void
+}}
+"""
+
+
+class Unit:
+    """Stands in for numba's code library: it only collects IR and what that calls."""
+
+    def __init__(self) -> None:
+        self.modules: list[str | bytes] = []  # Text or bitcode.
+        self.needs: list[Any] = []
+        self.descriptor: Any = None
+        self.may_fail = True
+        self.recorded_timings = None
+        self._reload_init: set[Any] = set()
+
+    @property
+    def codegen(self) -> Any:
+        return cpu_target.target_context.codegen()
+
+    def create_ir_module(self, name: str) -> ir.Module:
+        return self.codegen._create_empty_module(name)
+
+    def add_ir_module(self, module: ir.Module) -> None:
+        self.modules.append(str(module))
+
+    def add_linking_library(self, library: Any) -> None:
+        self.needs.append(library)
+
+
+def _guard_counts(text: str) -> str:
+    """Most arrays are views with no reference count, and this way their calls fold away."""
+    for name in ("NRT_incref", "NRT_decref"):
+        call = f'call void @"{name}"('
+        if call in text:
+            text = text.replace(call, f'call void @"{name}_if_any"(') + _GUARD.format(name=name)
+    return text
+
+
+def joined(root: Unit, edit: Callable[[str], str] = str) -> llvm.ModuleRef:
+    """`edit` changes the text of each function's IR."""
+    parts: list[llvm.ModuleRef] = []
+    libraries: list[llvm.ModuleRef] = []
+    calls, waiting = collections.Counter[Any](), [root]
+    while waiting:
+        calls[unit := waiting.pop()] += 1
+        if calls[unit] > 1:
+            continue
+        if isinstance(unit, Unit):
+            parts += (
+                llvm.parse_bitcode(each)
+                if isinstance(each, bytes)
+                else llvm.parse_assembly(_guard_counts(edit(each)))
+                for each in unit.modules
+            )
+            waiting += unit.needs
+        else:
+            libraries.append(unit._get_module_for_linking().clone())
+    # numba's own go last: LLVM drops those of their functions that nothing has called for yet.
+    module = parts[0]
+    for part in parts[1:] + libraries:
+        module.link_in(part)
+    if any(each.is_declaration and each.name.startswith("NRT_") for each in module.functions):
+        module.link_in(rtsys.library._get_module_for_linking().clone())
+    # LLVM would inline these anyway, but would optimise them again inside each caller on the way.
+    for unit, count in calls.items():
+        if count == 1 and unit is not root and isinstance(unit, Unit) and unit.modules:
+            module.get_function(unit.descriptor.mangled_name).add_function_attribute("alwaysinline")
+    return module
