@@ -17,13 +17,18 @@ class Object(NamedTuple):
 SHARED: dict[str, Object] = {}
 
 
-def optimised(module: llvm.ModuleRef, width: int, target: Target) -> llvm.ModuleRef:
+def optimised(
+    module: llvm.ModuleRef, width: int, target: Target, unrolls: bool = False
+) -> llvm.ModuleRef:
     """Only the symbols that start with ``entry_`` are left."""
     hide_all_but(module, "entry_")
     options = llvm.create_pipeline_tuning_options(speed_level=2)
-    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
-    passes = llvm.create_pass_builder(target.machine(), options)
-    passes.getModulePassManager().run(module, passes)
+    options.loop_vectorization = options.slp_vectorization = False
+    options.loop_unrolling = unrolls
+    # What one round has unrolled, the next can keep in registers.
+    for _ in range(1 + unrolls):
+        passes = llvm.create_pass_builder(target.machine(), options)
+        passes.getModulePassManager().run(module, passes)
     if width > 1 and not target.has("avx512f"):
         # LLVM would make a masked store of a blend and a store, which takes many times as long.
         module = llvm.parse_assembly(str(module).replace(" store <", " store volatile <"))
@@ -41,8 +46,8 @@ def imports_of(module: llvm.ModuleRef) -> list[str]:
     return [name for name in declared if not name.startswith("llvm.")]
 
 
-def finished(module: llvm.ModuleRef, width: int, target: Target) -> Object:
-    module = optimised(module, width, target)
+def finished(module: llvm.ModuleRef, width: int, target: Target, unrolls: bool = False) -> Object:
+    module = optimised(module, width, target, unrolls)
     return Object(imports_of(module), target.machine().emit_object(module))
 
 

@@ -15,6 +15,7 @@ import llvmlite.binding as llvm
 from codegen.garbage import uncollected
 from codegen.native import assembler, cache, worker
 from codegen.native.cache import folder_digest
+from codegen.native.picture import Picture
 from codegen.native.target import this_machine
 from codegen.native.workers import Job, Pool
 
@@ -37,8 +38,10 @@ if hasattr(os, "register_at_fork"):
 class Entry:
     """A routine in machine code. Python can call one that takes a single struct."""
 
-    def __init__(self, address: int, engine: llvm.ExecutionEngine, notes: Any) -> None:
-        self.address, self.notes = address, notes
+    def __init__(
+        self, address: int, engine: llvm.ExecutionEngine, routine: Any, notes: Any
+    ) -> None:
+        self.address, self.routine, self.notes = address, routine, notes
         self._engine = engine  # Owns the code.
         self._call = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(address)
 
@@ -82,11 +85,34 @@ def load(
             notes, main = assembler.unpacked(_stored(key, lowered))
             engine = _loaded(main)
             addresses = [engine.get_function_address(f"entry_{i}") for i in range(len(routines))]
-            return [Entry(at, engine, own) for at, own in zip(addresses, notes, strict=True)]
+            return [
+                Entry(at, engine, routine, own)
+                for at, routine, own in zip(addresses, routines, notes, strict=True)
+            ]
         if _pool.has_workers and key not in _begun and not cache.has(key) and cache.claim(key):
             _pool.submit(job := lowered())
             _begun[key] = job
         return []
+
+
+def load_special(
+    picture: Picture, content: str, announce: Callable[[], None] | None
+) -> Entry | None:
+    """The picture's first routine, for such structs alone. It is compiled only with `announce`."""
+    key = hashlib.sha256(repr((_toolchain(), content, picture.description())).encode()).hexdigest()
+    if (stored := cache.read(key)) is None:
+        if announce is None:
+            return None
+        announce()
+        with _lock, uncollected():
+            from codegen.native.backend import special
+
+            module = special.linked(picture)
+        main = assembler.finished(module, picture.width, this_machine(), unrolls=True)
+        cache.write(key, stored := assembler.packed(None, main))
+    with _lock:
+        engine = _loaded(assembler.unpacked(stored)[1])
+        return Entry(engine.get_function_address("entry_0"), engine, picture.routines[0], None)
 
 
 def _job(key: str, routines: Sequence[Any], width: int) -> Job:

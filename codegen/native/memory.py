@@ -185,6 +185,7 @@ def classify(annotation: Any) -> Field:
     raise TypeError(f"compiled code cannot hold a {annotation}")
 
 
+@functools.cache
 def annotations(kind: type) -> dict[str, Any]:
     """Of the fields of a struct or record."""
     hints = typing.get_type_hints(kind, include_extras=True)

@@ -11,6 +11,7 @@ from typing import Any
 
 from codegen.native import library
 from codegen.native.module import import_source
+from codegen.native.picture import Picture
 from symsim import codes
 from symsim.compiler.tasks.programs import Program
 from symsim.compiler.world import Realtime
@@ -115,7 +116,7 @@ class MachineCode:
 
     def __init__(self, name: str, source: str, jit: bool) -> None:
         self._name, self._source, self.jit = name, source, jit
-        self.module = import_source(source)
+        self.module, self.lines = import_source(source), source.count("\n")
         self._tasks: list[Any] = []
         self._resumable: list[Any] = []
         self._loaded: dict[tuple[str, int], library.Entry] = {}
@@ -168,11 +169,21 @@ class MachineCode:
             self._resumable = [LoweredTask(program) for program in programs]
         return self._resumable or self.tasks(programs)
 
+    def special(self, picture: Picture, may_compile: bool) -> library.Entry | None:
+        """The engine with the model inside it, if that is cached or may be compiled."""
+
+        def announce() -> None:
+            _say(f"the engine for {self._name!r} alone, since the work is long")
+
+        return library.load_special(
+            picture, _digest() + self._source, announce if may_compile else None
+        )
+
     def model(self, names: Sequence[str], width: int) -> dict[str, Any]:
         if not self.jit:
             return {name: getattr(self.module, name) for name in names}
         if missing := [name for name in names if (name, width) not in self._loaded]:
-            is_long = self._source.count("\n") > LONG_SOURCE
+            is_long = self.lines > LONG_SOURCE
             entries = library.load(
                 [getattr(self.module, name) for name in missing],
                 width,

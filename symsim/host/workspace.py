@@ -16,6 +16,7 @@ from symsim.host.code import MachineCode
 from symsim.host.listener import Listener
 from symsim.host.options import Settings
 from symsim.host.solvers import METHODS, STIFF, Method
+from symsim.host.special import Specialiser
 from symsim.runtime import state, status
 from symsim.runtime.events.pieces import PIECE_ROWS
 from symsim.runtime.solvers import linear
@@ -94,10 +95,11 @@ class Workspace:
             **{name: self._rows(n) for name in ("x", "x_end", "stage", "errors")},
         )
         self.run.frame.history = self.run.history
-        self._advance = code.part("main loop", width)["advance"]
+        advance = code.part("main loop", width)["advance"]
         if not code.jit:
             # Like machine code, it must compute on through infinities and NaN.
-            self._advance = np.errstate(all="ignore")(self._advance)
+            advance = np.errstate(all="ignore")(advance)
+        self.specialiser = Specialiser(self.run, code, advance)
         self._use_parts(*parts, *(["groups of runs"] if link.may_share else []))
         self._may_turn_stiff = solver == "auto" and n > 0
         if self.run.starts_stiff:
@@ -212,6 +214,7 @@ class Workspace:
     def release(self) -> None:
         """Let go of the results, so that they live no longer than the user keeps them."""
         output, nothing = self.run.output, np.zeros(0)
+        self.specialiser.foresee(0.0)
         if self._origin:
             self.go_on_from(None)
             self.silence(-1)
@@ -254,9 +257,11 @@ class Workspace:
     def _finish(self, pause: Callable[[], None]) -> None:
         run = self.run
         while True:
+            advance = self.specialiser.main_loop()
             run.budget, started = self._budget, time.perf_counter()
-            self._advance(run)
-            request = run.request
+            advance(run)
+            request, seconds = run.request, time.perf_counter() - started + 1e-9
+            self.specialiser.spend(seconds)
             if self._printers:
                 self._print()
                 self._listener.raise_if_stopped()
@@ -265,7 +270,6 @@ class Workspace:
             if request in (status.FINISHED, status.PAUSED):
                 return
             if request == status.NOTHING:
-                seconds = time.perf_counter() - started + 1e-9
                 self._budget = int(1 + self._budget * min(8, CALL_SECONDS / seconds))
             else:
                 _SERVICES[request](self)

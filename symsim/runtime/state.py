@@ -76,7 +76,7 @@ class Equations(Struct):
 
 
 class Solver(Struct):
-    """The base of each method's own memory. The method's module says what that holds."""
+    """The base of each method's own memory. A step assigns only its rows, lanes and masks."""
 
 
 class Watch(Struct):

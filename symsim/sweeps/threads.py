@@ -70,11 +70,15 @@ class Team:
 
     def _take_chunks(self, workspace: Workspace, show: Callable[[], None]) -> None:
         cases, sink, finished = workspace.run.cases, self._work.sink, 0
+        spent = workspace.specialiser.spent
 
         def pause() -> None:
             if self._cancelled:
                 raise _CancelledError
-            self._done[workspace] = finished + min(cases.first, cases.count)
+            done = self._done[workspace] = finished + min(cases.first, cases.count)
+            if done:
+                left = self._backlog.total - sum(self._done.values())
+                workspace.specialiser.foresee(left * (workspace.specialiser.spent - spent) / done)
             show()
 
         while chunk := self._next_chunk(workspace.width):

@@ -1,6 +1,7 @@
 """Sampled linear loops, which go from tick to tick by stored matrices."""
 
 import functools
+import itertools
 from fractions import Fraction
 
 import numpy as np
@@ -55,7 +56,7 @@ def by_exponentials(case, stop):
     holds = {late + k * h2 for k in range(int((stop - late) / h2) + 1)}
     instants = sorted({*samples, *holds, STEP_TIME, stop})
     z, total, sample = np.array([1.0, 0, -1, 0, 0, 1]), 0.0, 0.0
-    for start, end in zip(instants, instants[1:], strict=False):
+    for start, end in itertools.pairwise(instants):
         z[4] = start >= STEP_TIME
         sample = max(-0.8, case["K"] * (z[4] - z[0])) if start in samples else sample
         z[3] = sample if start in holds else z[3]

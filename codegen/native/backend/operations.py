@@ -342,7 +342,9 @@ def set_field(context: Any, builder: Any, signature: Any, values: Any, name: str
     value = context.cast(builder, values[1], given, kind)
     if isinstance(kind, MaskType):
         value = builder.sext(value, vector_type(WORD, struct.width))
-    builder.store(value, _field_address(context, builder, struct, values[0], name), align=8)
+    address = _field_address(context, builder, struct, values[0], name)
+    address.name = f"write.{struct.detail.__name__}.{name}"
+    builder.store(value, address, align=8)
 
 
 def call_entry(context: Any, builder: Any, signature: Any, values: Any) -> Any:

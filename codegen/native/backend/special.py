@@ -6,131 +6,142 @@ arithmetic is reordered or fused, so the results have the bits of the general co
 """
 
 import functools
-import os
 import re
-from collections.abc import Iterator
+from typing import TypeAlias
 
 import llvmlite.binding as llvm
-from numba.core.compiler_lock import global_compiler_lock
 
 from codegen.native.backend import linker
-from codegen.native.memory import Field
 from codegen.native.picture import Fact, Picture, fields_of
-from codegen.native.target import Target
 
-# `operations` gives each load of a field the names of its class and itself.
-_READ = re.compile(r'^( *)(%"read\.(\w+\.\w+)[^"]*") = (load .*?)(?:, !invariant\.load .*)?$', re.M)
-_MEMCPY = "declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)"
+# `operations` names each load of a field, and the address of each store, after class and field.
+_READ = re.compile(r'(%"read\.(\w+\.\w+)[^"]*)" = (load .*?)(?:, !invariant\.load .*)?$', re.M)
+_WRITE = re.compile(r'%"write\.(\w+\.\w+)')
 _SPAN = "{ptr, i64}"
 
+Facts: TypeAlias = dict[str, tuple[str, Fact]]  # With the kind of the field.
 
-def object_code(picture: Picture, target: Target) -> tuple[list[str], bytes]:
-    """The symbols that the code imports, and the code, whose one entry is ``entry_0``."""
+
+def linked(picture: Picture) -> llvm.ModuleRef:
+    """Its one entry is ``entry_0``, which takes the first struct."""
     facts = {
-        f"{type(struct).__name__}.{name}": (fields_of(struct)[name], fact)
+        f"{type(struct).__name__}.{name}": (fields_of(struct)[name].kind, fact)
         for struct, own in zip(picture.structs, picture.facts, strict=True)
         for name, fact in own.items()
     }
-    with global_compiler_lock:
-        edit = functools.partial(_with_facts, facts)
-        module = linker.linked(picture.routines, picture.width, "routine", edit)
-        module.link_in(llvm.parse_assembly(_frame(picture, facts)))
-        for function in module.functions:
-            is_ours = not (function.is_declaration or function.name.startswith(("lanes.", "entry")))
-            if is_ours:
-                function.add_function_attribute("alwaysinline")
-        return linker.finished(module, picture.width, target, is_special=True)
+    edit = functools.partial(_with_facts, facts)
+    module = linker.linked(picture.routines, picture.width, "routine", edit)
+    for function in module.functions:
+        # Elementary functions take their arguments by value, so LLVM may decide about those.
+        if not (function.is_declaration or function.name.startswith("lanes.")):
+            function.add_function_attribute("alwaysinline")
+    module.link_in(llvm.parse_assembly(_entry(picture, facts)))
+    return module
 
 
-def _with_facts(facts: dict[str, tuple[Field, Fact]], text: str) -> str:
-    declared = set()
+def _with_facts(facts: Facts, text: str) -> str:
+    for key in facts.keys() & set(_WRITE.findall(text)):
+        if facts[key][1] != Fact():
+            raise TypeError(f"{key} is said to be fixed, but compiled code assigns it")
+    declarations = set()
 
     def replaced(read: re.Match[str]) -> str:
-        indent, name, key, load = read.groups()
+        start, key, load = read.groups()
         if key not in facts:
             return read[0]
-        field, fact = facts[key]
-        if field.kind == "int" and fact.number is not None:
-            return f"{indent}{name} = add i64 0, {fact.number}"
-        if field.kind == "function" and fact != Fact():
-            if not fact.is_unset and f'@"routine_{fact.inner}"(' not in text:
-                declared.add(f'declare i32 @"routine_{fact.inner}"()')
-            pointer = "null" if fact.is_unset else f'@"routine_{fact.inner}"'
-            return f"{indent}{name} = bitcast ptr {pointer} to ptr"
+        (kind, fact), name = facts[key], f'{start}"'
+        if kind == "function" and fact.inner is not None:
+            declarations.add(f"declare i32 @routine_{fact.inner}()")
+            return f"{name} = bitcast ptr @routine_{fact.inner} to ptr"
+        if fact.number is None:
+            # It reads a copy that has only just been made, so it is no longer invariant.
+            return f"{name} = {load}"
+        if kind == "function":
+            return f"{name} = bitcast ptr null to ptr"
+        if kind in ("int", "float"):
+            return f"{name} = bitcast i64 {fact.number} to {'i64' if kind == 'int' else 'double'}"
         if fact.table:
-            declared.add(f'@"table.{key}" = external constant i8')
-            return f'{indent}{name} = insertvalue {_SPAN} {{ptr @"table.{key}", i64 0}}, i64 {fact.number}, 1'
-        if fact.number is not None:
-            span = f'{name[:-1]}.span"'
-            return f"{indent}{span} = {load}\n{indent}{name} = insertvalue {_SPAN} {span}, i64 {fact.number}, 1"
-        # The load is not invariant here, since it is from a copy that has just been made.
-        return f"{indent}{name} = {load}"
+            declarations.add(f"@table.{key} = external constant i8")
+            load = f"insertvalue {_SPAN} poison, ptr @table.{key}, 0"
+        span = f'{start}.span"'
+        return f"{span} = {load}\n{name} = insertvalue {_SPAN} {span}, i64 {fact.number}, 1"
 
-    return "\n".join([_READ.sub(replaced, text), *sorted(declared)])
+    return "\n".join([_READ.sub(replaced, text), *sorted(declarations)])
 
 
-def _frame(picture: Picture, facts: dict[str, tuple[Field, Fact]]) -> str:
-    tables = [
-        f'@"table.{key}" = constant [{len(fact.table) // 8} x i64] [{_words(fact.table)}]'
+def _entry(picture: Picture, facts: Facts) -> str:
+    lines = [
+        f"@table.{key} = constant [{len(fact.table) // 8} x i64] [{_words(fact.table)}]"
         for key, (_, fact) in facts.items()
         if fact.table
     ]
-    before, after = [], []
-    for number, (start, end) in enumerate(picture.buffers):
-        before.append(f"%buffer{number} = alloca [{end - start} x i8], align 64")
-    for number, struct in enumerate(picture.structs):
-        size = vars(struct)["_floats"].nbytes
-        before.append(f"%copy{number} = alloca [{size} x i8], align 64")
-    for loads, stores in _copying(picture):
-        before += loads
-        after += stores
-    body = [*before, "%status = call i32 @routine_0(ptr %copy0)", *after, "ret i32 %status"]
-    head = [*tables, _MEMCPY, "declare i32 @routine_0(ptr)", "define i32 @entry_0(ptr %real0) {"]
-    return "\n".join([*head, *body, "}"])
+    lines += [
+        "declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)",
+        "declare i32 @routine_0(ptr)",
+        "define i32 @entry_0(ptr %real0) {",
+    ]
+    copying = _Copying(picture)
+    call = "%status = call i32 @routine_0(ptr %copy0)"
+    return "\n".join([*lines, *copying.before, call, *copying.after, "ret i32 %status", "}"])
 
 
 def _words(table: bytes) -> str:
     return ", ".join(f"i64 {word}" for word in memoryview(table).cast("q"))
 
 
-def _copying(picture: Picture) -> Iterator[tuple[list[str], list[str]]]:
-    """For each field, the instructions that copy it to the stack and those that copy it back."""
-    width, structs, buffers = picture.width, {0}, set()
-    wide = {"lanes": "double", "mask": "i64"}
-    types = {"int": "i64", "float": "double", "function": "ptr", "struct": "ptr"}
-    types |= {kind: f"<{width} x {each}>" if width > 1 else each for kind, each in wide.items()}
-    for number, (struct, facts) in enumerate(zip(picture.structs, picture.facts, strict=True)):
-        for name, (kind, _, word) in fields_of(struct).items():
-            fact, own, held = facts[name], f"%{name}.{number}", types.get(kind, _SPAN)
-            if kind in ("int", "function") and fact != Fact() or fact.table:
-                continue
-            loads = [
-                f"{own}.from = getelementptr i64, ptr %real{number}, i64 {word}",
-                f"{own}.to = getelementptr i64, ptr %copy{number}, i64 {word}",
-                f"{own} = load {held}, ptr {own}.from, align 8",
-                f"store {held} {own}, ptr {own}.to, align 8",
+class _Copying:
+    """The instructions that copy everything to the stack, and those that copy it back."""
+
+    def __init__(self, picture: Picture) -> None:
+        self._picture, width = picture, picture.width
+        self._numbers = {"int": "i64", "float": "double"}
+        for kind, each in (("lanes", "double"), ("mask", "i64")):
+            self._numbers[kind] = f"<{width} x {each}>" if width > 1 else each
+        sizes = {f"buffer{k}": end - start for k, (start, end) in enumerate(picture.buffers)}
+        sizes |= {f"copy{k}": vars(s)["_floats"].nbytes for k, s in enumerate(picture.structs)}
+        self.before = [f"%{name} = alloca [{size} x i8], align 64" for name, size in sizes.items()]
+        self.after: list[str] = []
+        self._found = {"%real0"}
+        for number, (struct, facts) in enumerate(zip(picture.structs, picture.facts, strict=True)):
+            for name, (kind, _, word) in fields_of(struct).items():
+                self._add_field(f"%{name}.{number}", number, kind, word, facts[name])
+
+    def _add_field(self, own: str, struct: int, kind: str, word: int, fact: Fact) -> None:
+        held = self._numbers.get(kind, "ptr" if kind in ("function", "struct") else _SPAN)
+        self.before += [
+            f"{own}.real = getelementptr i64, ptr %real{struct}, i64 {word}",
+            f"{own}.copy = getelementptr i64, ptr %copy{struct}, i64 {word}",
+            f"{own} = load {held}, ptr {own}.real, align 8",
+            f"store {held} {own}, ptr {own}.copy, align 8",
+        ]
+        if kind in self._numbers and fact.number is None:
+            self.after += [
+                f"{own}.new = load {held}, ptr {own}.copy, align 8",
+                f"store {held} {own}.new, ptr {own}.real, align 8",
             ]
-            stores = []
-            if kind in ("int", "float", *wide):
-                stores.append(f"{own}.new = load {held}, ptr {own}.to, align 8")
-                stores.append(f"store {held} {own}.new, ptr {own}.from, align 8")
-            elif kind == "struct" and fact.inner is not None:
-                loads.append(f"store ptr %copy{fact.inner}, ptr {own}.to")
-                if fact.inner not in structs:
-                    structs.add(fact.inner)
-                    loads.append(f"%real{fact.inner} = bitcast ptr {own} to ptr")
-            elif kind == "rows" and fact.inner is not None:
-                buffer, (start, end) = f"%buffer{fact.inner}", picture.buffers[fact.inner]
-                loads.append(f"{own}.rows = getelementptr i8, ptr {buffer}, i64 {fact.offset}")
-                loads.append(f"store ptr {own}.rows, ptr {own}.to")
-                if fact.inner not in buffers:
-                    buffers.add(fact.inner)
-                    loads.append(f"{own}.data = extractvalue {_SPAN} {own}, 0")
-                    loads.append(f"{own}.start = getelementptr i8, ptr {own}.data, i64 {-fact.offset}")
-                    loads.append(_copy(buffer, f"{own}.start", end - start))
-                    stores.append(_copy(f"{own}.start", buffer, end - start))
-            yield loads, stores
+        elif kind == "struct" and fact.inner is not None:
+            self.before.append(f"store ptr %copy{fact.inner}, ptr {own}.copy")
+            if self._is_new(real := f"%real{fact.inner}"):
+                self.before.append(f"{real} = bitcast ptr {own} to ptr")
+        elif kind == "rows" and fact.inner is not None:
+            self._add_rows(own, fact.inner, fact.offset)
 
+    def _add_rows(self, own: str, number: int, offset: int) -> None:
+        buffer, (start, end) = f"%buffer{number}", self._picture.buffers[number]
+        self.before += [
+            f"{own}.rows = getelementptr i8, ptr {buffer}, i64 {offset}",
+            f"store ptr {own}.rows, ptr {own}.copy",
+        ]
+        if self._is_new(buffer):
+            copy = f"call void @llvm.memcpy.p0.p0.i64(ptr {{}}, ptr {{}}, i64 {end - start}, i1 0)"
+            self.before += [
+                f"{own}.data = extractvalue {_SPAN} {own}, 0",
+                f"{own}.start = getelementptr i8, ptr {own}.data, i64 {-offset}",
+                copy.format(buffer, f"{own}.start"),
+            ]
+            self.after.append(copy.format(f"{own}.start", buffer))
 
-def _copy(target: str, source: str, size: int) -> str:
-    return f"call void @llvm.memcpy.p0.p0.i64(ptr {target}, ptr {source}, i64 {size}, i1 false)"
+    def _is_new(self, name: str) -> bool:
+        is_new = name not in self._found
+        self._found.add(name)
+        return is_new

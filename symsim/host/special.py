@@ -1,0 +1,68 @@
+"""Decides when work is long enough to repay an engine that is compiled for one model alone.
+
+Both engines give the same bits, so here a clock may choose, and a run may change between them.
+"""
+
+import threading
+from typing import Any
+
+from codegen.native import memory
+from codegen.native.picture import Picture
+from symsim.host.code import MachineCode
+from symsim.runtime import engine, state
+from symsim.runtime.roles import Role
+
+LOOK_AFTER = 0.1  # Seconds of work, before the cache is asked.
+SHORTEST_CALL = 3e-4  # Seconds. For less, checking that the settings still hold would not pay.
+COMPILE_AFTER = 10.0  # Seconds of work, done or foreseen. Compiling takes a quarter of that.
+LONGEST_SOURCE = 400  # Lines. In a larger model the engine's share of the time is small.
+
+_compiling = threading.Lock()
+
+
+def _is_fixed(kind: type, name: str) -> bool:
+    marks = getattr(memory.annotations(kind)[name], "__metadata__", ())
+    return issubclass(kind, state.Solver) or Role.SETTING in marks
+
+
+class Specialiser:
+    """Chooses the main loop for one workspace."""
+
+    def __init__(self, run: state.Run, code: MachineCode, general: Any) -> None:
+        self._run, self._code, self._general = run, code, general
+        self._is_possible = code.jit and code.lines <= LONGEST_SOURCE
+        self._picture: Picture | None = None
+        self._special: Any = None
+        self.spent = 0.0  # Seconds, in either loop.
+        self._last_call = self._changed_at = self._foreseen = 0.0
+
+    def main_loop(self) -> Any:
+        """For the next call."""
+        seconds = self.spent - self._changed_at  # With the present settings.
+        if self._last_call < SHORTEST_CALL or seconds < LOOK_AFTER or not self._is_possible:
+            return self._general
+        if self._picture is None:
+            self._picture = Picture(self._run, engine.advance, self._is_fixed)
+            self._special = self._code.special(self._picture, may_compile=False)
+        elif not self._picture.holds():
+            self._picture, self._special, self._changed_at = None, None, self.spent
+        is_long = seconds + self._foreseen >= COMPILE_AFTER
+        # The other threads work on meanwhile.
+        if self._picture and not self._special and is_long and _compiling.acquire(blocking=False):
+            try:
+                self._special = self._code.special(self._picture, may_compile=True)
+            finally:
+                _compiling.release()
+        return self._special or self._general
+
+    def spend(self, seconds: float) -> None:
+        self._last_call = seconds
+        self.spent += seconds
+
+    def foresee(self, seconds: float) -> None:
+        """The work that is left, on all threads together."""
+        self._foreseen = seconds
+
+    def _is_fixed(self, kind: type, name: str) -> bool:
+        takes_turns = name == "linear_count" and len(self._run.surfaces.rows) > 0
+        return _is_fixed(kind, name) and not takes_turns
