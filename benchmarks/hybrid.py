@@ -1,11 +1,10 @@
-"""Sampling, events, friction and stiffness, against PathSim and SciPy."""
+"""Events, friction and stiffness, against PathSim and SciPy."""
 
 import functools
 
 import numpy as np
 import sympy as sp
 from scipy.integrate import odeint, solve_ivp
-from scipy.linalg import expm
 
 import symsim as ss
 from benchmarks.measure import at_accuracy, fastest, installed, show
@@ -21,71 +20,6 @@ def _swept(sim, stop, name, values):
         return sim.sweep(stop, grid={name: values}, rtol=tolerance, threads=1)["end"].values
 
     return solve
-
-
-def sampled_pid():
-    """A PID with anti-windup at 100 Hz, on the plant 1 / (s² + 2 s + 1), for 5 s."""
-    h, ki, kd, tau, tracking, gains = 0.01, 4.0, 1.0, 0.05, 0.5, np.linspace(2, 10, RUNS)
-    a, b = np.array([[0.0, 1], [-1, -2]]), np.array([[0.0], [1]])
-
-    def controller(kp):
-        memory = [0.0, 0.0]
-
-        def control(y):
-            derivative = (kd * (1 - y) - memory[1]) / (tau + h)
-            wanted = kp * (1 - y) + memory[0] + derivative
-            u = np.minimum(np.maximum(wanted, -2), 2)
-            memory[0] += h * ki * (1 - y) + h / tracking * (u - wanted)
-            memory[1] += h * derivative
-            return u
-
-        return control
-
-    step, x, control = (
-        expm(np.block([[a, b], [np.zeros(3)]]) * h)[:2],
-        np.zeros((2, RUNS)),
-        controller(gains),
-    )
-    for _ in range(500):
-        x = step @ np.vstack([x, control(x[0])])
-
-    m = ss.Model("pid")
-    plant = m.add("plant", blocks.StateSpace(a, b, [1, 0]))
-    pid = m.add("pid", blocks.DiscretePID(m.param("kp", 1), ki, kd, tau, -2, 2, tracking, period=h))
-    m.connect(1 - plant, pid)
-    m.connect(pid, plant)
-    m.metric("end", ss.final(plant))
-    ours = at_accuracy("symsim", _swept(m.compile(), 5.0, "kp", gains), x[0], ALLOWED)
-
-    def pathsim(method, dt):
-        from pathsim import Connection, Simulation, solvers
-        from pathsim.blocks import StateSpace, Wrapper
-
-        for kp in gains[SAMPLE]:
-            plant, pid = (
-                StateSpace(a, b, np.array([[1.0, 0]]), np.zeros((1, 1))),
-                Wrapper(controller(kp), T=h),
-            )
-            wires = [Connection(plant, pid), Connection(pid, plant)]
-            sim = Simulation([plant, pid], wires, dt=dt, Solver=getattr(solvers, method), log=False)
-            sim.run(5.0 - dt / 2, adaptive=False)
-            yield plant.outputs[0]
-
-    peers = [
-        at_accuracy(
-            f"PathSim, {name}, fixed steps",
-            lambda dt, name=name: list(pathsim(name, dt)),
-            x[0][SAMPLE],
-            ALLOWED,
-            (h, h / 2),
-        )
-        for name in (("SSPRK22", "SSPRK33", "RK4") if installed("pathsim") else ())
-    ]
-    show(
-        "Sampled PID loop with saturation, in a sweep on one thread",
-        ours,
-        [fastest(peers)] if peers else [],
-    )
 
 
 def bouncing_ball():

@@ -6,6 +6,7 @@ import math
 import os
 import time
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 
@@ -47,6 +48,25 @@ def one_core():
         yield
     finally:
         pin(cores)
+
+
+@contextlib.contextmanager
+def as_in_work(is_long):
+    """symsim as in a short study, or as in one that has repaid an engine for its model alone."""
+    from symsim.host import special
+
+    after = 0.0 if is_long else math.inf
+    with mock.patch.multiple(special, LOOK_AFTER=after, COMPILE_AFTER=after, SHORTEST_CALL=0.0):
+        yield
+
+
+def short_and_long(timing, *arguments):
+    """Both timings, the one of long work first."""
+    with as_in_work(is_long=False):
+        short = timing(*arguments)
+    with as_in_work(is_long=True):
+        long = timing(*arguments)
+    return long._replace(name=f"{long.name}, specialised"), short
 
 
 def at_accuracy(name, solve, exact, allowed, tolerances=TOLERANCES):

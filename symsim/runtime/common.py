@@ -21,6 +21,12 @@ def derivatives(run: Run, t: Lanes, x: Rows, out: Rows) -> None:
 
 
 @compiled
+def copy(source: Rows, target: Rows) -> None:
+    for i in range(len(target)):
+        target[i] = source[i]
+
+
+@compiled
 def copy_where(mask: Mask, source: Rows, target: Rows) -> None:
     for i in range(len(target)):
         target[i] = where(mask, source[i], target[i])

@@ -78,7 +78,8 @@ def _entry(picture: Picture, facts: Facts) -> str:
     lines += [
         "declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)",
         "declare i32 @routine_0(ptr)",
-        "define i32 @entry_0(ptr %real0) {",
+        # Or LLVM would turn loops that copy rows into calls, and so keep those rows in memory.
+        'define i32 @entry_0(ptr %real0) "no-builtins" {',
     ]
     copying = _Copying(picture)
     call = "%status = call i32 @routine_0(ptr %copy0)"

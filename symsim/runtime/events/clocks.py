@@ -79,7 +79,7 @@ def change_period(clock: Clock, seconds: float, ticks_per_second: float) -> None
 
 
 @compiled
-def _time_of(timeline: Timeline, tick: int) -> float:
+def time_of(timeline: Timeline, tick: int) -> float:
     return inf if tick == NEVER else tick / timeline.ticks_per_second
 
 
@@ -129,7 +129,7 @@ def start_clocks(run: Run) -> None:
             last, last_offset, last_period = clock, offset, period
             timeline.next_tick[lane] = min(timeline.next_tick[lane], clock.next)
     for lane in range(width):
-        timeline.tick_time[0, lane] = _time_of(timeline, timeline.next_tick[lane])
+        timeline.tick_time[0, lane] = time_of(timeline, timeline.next_tick[lane])
 
 
 @compiled
@@ -138,21 +138,23 @@ def _ticks_now(timeline: Timeline, clock: Clock, lane: int) -> bool:
     if clock.next != timeline.next_tick[lane]:
         return False
     clock.count += 1
-    wind(clock)
+    if clock.period_fraction == 0.0 and max(clock.next, clock.period) < 2**61:
+        clock.next += clock.period
+    else:
+        wind(clock)
     return True
 
 
 @compiled
-def fire_common_clocks(run: Run) -> float:
-    """Mark and wind the clocks of the next tick for all lanes, and give the time of the next."""
+def fire_common_clocks(run: Run) -> int:
+    """Mark and wind the clocks of the next tick for all lanes, and give the tick after that."""
     timeline, lane, earliest = run.timeline, run.timeline.common, NEVER
     for c in range(timeline.clock_count):
         clock = timeline.clocks[c * lane_count(run.t) + lane]
         run.frame.fired[c] = 1.0 if _ticks_now(timeline, clock, lane) else 0.0
         earliest = min(earliest, clock.next)
     timeline.next_tick[lane] = earliest
-    timeline.tick_time[0] = following = _time_of(timeline, earliest)
-    return following
+    return earliest
 
 
 @compiled
@@ -169,7 +171,7 @@ def _fire_own_clocks(run: Run, lanes: Mask) -> None:
                     run.frame.fired[c, lane] = 1.0
                 earliest = min(earliest, clock.next)
             timeline.next_tick[lane] = earliest
-            timeline.tick_time[0, lane] = _time_of(timeline, earliest)
+            timeline.tick_time[0, lane] = time_of(timeline, earliest)
 
 
 @compiled
@@ -211,4 +213,4 @@ def fire_clocks(run: Run, horizon: Lanes) -> None:
     if timeline.common == NOBODY:
         _fire_own_clocks(run, reached)
     else:
-        fire_common_clocks(run)
+        timeline.tick_time[0] = time_of(timeline, fire_common_clocks(run))

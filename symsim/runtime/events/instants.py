@@ -1,11 +1,12 @@
 """What happens at an instant: clocks tick, switches change and events act."""
 
-from codegen.native.lanes import Mask, any_lane, inf, minimum, pick, spread, where
+from codegen.native.lanes import Lanes, Mask, any_lane, inf, minimum, pick, spread, where
 from codegen.native.memory import Rows, block
 from codegen.native.routine import compiled
 from symsim.runtime import status
 from symsim.runtime.common import (
     are_finite,
+    copy,
     copy_where,
     fail,
     fail_unless_finite,
@@ -46,23 +47,25 @@ def _adopt(run: Run, acting: Mask, new: Rows, old: Rows, first_culprit: int) -> 
 
 
 @compiled
+def evaluate(run: Run) -> Lanes:
+    """The model with its switches live, into `new_x` and `new_held`. Gives the next alarm."""
+    frame, alarms, earliest = run.frame, run.timeline.alarms, spread(inf, run.t)
+    copy(run.x, frame.new_x)
+    copy(frame.held, frame.new_held)
+    run.model.instant(frame, run.x, alarms)
+    for i in range(len(alarms)):
+        earliest = where(alarms[i] > frame.horizon, minimum(alarms[i], earliest), earliest)
+    return earliest
+
+
+@compiled
 def _round(run: Run, acting: Mask) -> Mask:
-    """Evaluate the model once with its switches live. Says which lanes need another round."""
-    frame, timeline = run.frame, run.timeline
-    for i in range(len(run.x)):
-        frame.new_x[i] = run.x[i]
-    for i in range(len(frame.held)):
-        frame.new_held[i] = frame.held[i]
-    run.model.instant(frame, run.x, timeline.alarms)
+    """Says which lanes need another round."""
+    frame = run.frame
+    run.next_of_blocks = where(acting, evaluate(run), run.next_of_blocks)
     fill(frame.fired, 0.0)
     changed = _adopt(run, acting, frame.new_x, run.x, 0)
     changed |= _adopt(run, acting & run.running, frame.new_held, frame.held, len(run.x))
-
-    earliest = spread(inf, run.t)
-    for i in range(len(timeline.alarms)):
-        alarm = timeline.alarms[i]
-        earliest = where(alarm > frame.horizon, minimum(alarm, earliest), earliest)
-    run.next_of_blocks = where(acting, earliest, run.next_of_blocks)
     return changed & run.running
 
 

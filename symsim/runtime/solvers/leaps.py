@@ -18,15 +18,16 @@ from codegen.native.lanes import (
 from codegen.native.routine import compiled
 from symsim.codes import NOBODY
 from symsim.runtime import status
-from symsim.runtime.common import are_finite, copy_where, slack
-from symsim.runtime.events.clocks import fire_common_clocks
-from symsim.runtime.events.instants import plan_next, settle
+from symsim.runtime.common import are_finite, copy, copy_where, fill, slack
+from symsim.runtime.events.clocks import fire_common_clocks, time_of
+from symsim.runtime.events.instants import evaluate, plan_next, settle
 from symsim.runtime.reports import reports_due
 from symsim.runtime.solvers.linear import expand
 from symsim.runtime.solvers.matrices import apply_matrices, store_matrices
 from symsim.runtime.state import Run
 
 SLOTS = 6
+LAST_EXACT_TICK = 2.0**46  # Up to here, times in seconds tell each tick from the next.
 
 
 @compiled
@@ -91,43 +92,57 @@ def _common_slot(run: Run, ticks: float) -> int:
 def _keep_time(run: Run) -> None:
     """Tick after tick, while all lanes have the same clocks and nothing else comes between.
 
-    Instants and leaps one by one would give the same. This leaves out what cannot happen.
+    Instants and leaps one by one would give the same. This leaves out what cannot happen, and
+    leaves the first instant that is at all unusual to them.
     """
-    frame, lanes, rate = run.frame, run.running, run.timeline.ticks_per_second
-    t, length, slot, count = pick(run.t, run.timeline.common), -1.0, NOBODY, 0
-    first_report = run.output.next_time[0]
+    frame, timeline, lanes, count = run.frame, run.timeline, run.running, 0
+    t, tick = pick(run.t, timeline.common), timeline.next_tick[timeline.common]
+    end = min(run.stop, pick(run.output.next_time[0], timeline.common))
+    last_tick = int(min(end * timeline.ticks_per_second, LAST_EXACT_TICK)) - 1
+    length, slot, is_settled = 0, NOBODY, False
     while True:
         frame.t, frame.horizon = t, t + slack(run, t)
-        following = fire_common_clocks(run)
-        settle(run, lanes)
-        ticks = _whole_ticks(run, t, following)
-        if ticks != length:
-            length, slot = ticks, _common_slot(run, ticks)
-        if slot == NOBODY or count >= run.budget or not t + slack(run, t) < following < run.stop:
+        next_tick = fire_common_clocks(run)
+        following = time_of(timeline, next_tick)
+        if next_tick - tick != length:
+            length, slot = next_tick - tick, _common_slot(run, _whole_ticks(run, t, following))
+        if slot == NOBODY or count >= run.budget or next_tick > last_tick:
             break
-        apply_matrices(run, slot, length / rate)
-        is_free = (minimum(run.next_of_blocks, first_report) >= following) & run.running
-        if any_lane(lanes & ~(is_free & are_finite(run, run.x_end))):
+        alarm = evaluate(run)
+        is_usual = are_finite(run, frame.new_x) & are_finite(run, frame.new_held)
+        if len(timeline.alarms):
+            is_usual &= alarm >= following
+        if any_lane(lanes & ~is_usual):
             break
-        copy_where(lanes, run.x_end, run.x)
-        t, count = following, count + 1
+        copy(frame.new_x, run.x)
+        copy(frame.new_held, frame.held)
+        apply_matrices(run, slot, length / timeline.ticks_per_second)
+        if any_lane(lanes & ~are_finite(run, run.x_end)):
+            run.next_of_blocks, is_settled = alarm, True
+            break
+        copy(run.x_end, run.x)
+        t, tick, count = following, next_tick, count + 1
+    timeline.tick_time[0] = following
+    settle(run, lanes & (not is_settled))
+    fill(frame.fired, 0.0)
     run.t, run.steps = where(lanes, t, run.t), where(lanes, run.steps + count, run.steps)
-    run.budget, run.last_ideal = run.budget - count, where(lanes, inf, run.last_ideal)
+    run.budget, run.last_ideal = run.budget - count, inf
     plan_next(run)
 
 
 @compiled
 def _are_in_time(run: Run) -> bool:
-    """Whether all lanes have leapt to the same tick, and its instant is a plain one."""
+    """Whether all lanes that matter have leapt to the same tick, and its instant is a plain one."""
     timeline, output = run.timeline, run.output
     if timeline.clock_count == 0 or timeline.common == NOBODY or len(run.link.worlds):
         return False
     if len(output.event_rows) or output.keeps_jumps:
         return False
-    if timeline.stop_row >= 0 or timeline.broken_row >= 0:
+    if timeline.settles or timeline.stop_row >= 0 or timeline.broken_row >= 0:
         return False
     at_tick = run.moving & (run.t == timeline.tick_time[0]) & (run.t < run.stop)
-    return pick(run.running, timeline.common) and not any_lane(run.running & ~at_tick)
+    matters = run.running | ((run.status == status.OK) & (run.t >= run.stop))
+    return pick(run.running, timeline.common) and not any_lane(matters & ~at_tick)
 
 
 @compiled
