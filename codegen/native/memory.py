@@ -12,7 +12,7 @@ from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Self, TypeAlia
 import numpy as np
 
 from codegen.native.lanes import Lanes
-from codegen.native.routine import primitive
+from codegen.native.routine import general, primitive
 
 Floats: TypeAlias = Annotated[np.ndarray, np.dtype(np.float64)]
 Ints: TypeAlias = Annotated[np.ndarray, np.dtype(np.int64)]
@@ -87,6 +87,17 @@ def read_only_view(memory: Floats, start: int, shape: tuple[int, ...], dtype: An
     array = view(memory, start, shape, dtype)
     array.flags.writeable = False
     return array
+
+
+@general
+def extent(array: np.ndarray) -> tuple[int, int]:
+    """The addresses between which an array lies."""
+    low = np.int64(array.ctypes.data)
+    high = low + array.itemsize
+    for axis in range(array.ndim):
+        reach = (array.shape[axis] - 1) * array.strides[axis]
+        low, high = low + min(reach, 0), high + max(reach, 0)
+    return (int(low), int(high)) if array.size else (0, 0)
 
 
 @primitive

@@ -6,9 +6,17 @@ import re
 import numba
 import numpy as np
 import pytest
+from numba.core.cgutils import unpack_tuple
 from numba.core.errors import TypingError
+from numba.core.funcdesc import ExternalFunctionDescriptor
+from numba.extending import intrinsic
 
+from codegen.native import assembler, library
+from codegen.native.backend import frontend, units
+from codegen.native.module import compiled_source
 from codegen.native.python.arrays import FUNCTIONS, METHODS
+from codegen.native.routine import general
+from codegen.native.target import this_machine
 
 VALUES = {
     "v": np.array([1.5, -2.5, 0.5, 4.0]),
@@ -65,6 +73,27 @@ class WithStandIns(ast.NodeTransformer):
         return ast.Expr(ast.Call(target.func, [*target.args, node.value], []))
 
 
+def callable_from_python(routine):
+    """numba boxes the arguments and the result, and the back end compiles all the rest."""
+
+    @intrinsic
+    def call(typing, args):
+        unit = frontend.lower(routine, tuple(args))
+
+        def emit(context, builder, _, values):
+            module, name = units.joined(unit), f"entry_{unit.descriptor.mangled_name}"
+            module.get_function(unit.descriptor.mangled_name).name = name
+            assembler.SHARED[name] = assembler.finished(module, 1, this_machine())
+            library.provide([name])
+            callee = ExternalFunctionDescriptor(name, unit.descriptor.restype, tuple(args))
+            given = unpack_tuple(builder, values[0])
+            return context.call_internal(builder, callee, callee.restype(*args), given)
+
+        return unit.descriptor.restype(args), emit
+
+    return numba.njit(lambda *args: call(args))
+
+
 def run(case, *, compiled):
     """The last of the statements in a case is its result."""
     names = [name for name in VALUES if re.search(rf"\b{name}\b", case)]
@@ -73,8 +102,8 @@ def run(case, *, compiled):
     scope = {"np": np}
     if compiled:
         tree, scope = WithStandIns().visit(tree), scope | STAND_INS
-    exec(ast.unparse(ast.fix_missing_locations(tree)), scope)
-    function = numba.njit(boundscheck=True)(scope["case"]) if compiled else scope["case"]
+    exec(compiled_source(ast.unparse(ast.fix_missing_locations(tree))), scope)
+    function = callable_from_python(general(scope["case"])) if compiled else scope["case"]
     return function(*(np.copy(VALUES[n]) if np.ndim(VALUES[n]) else VALUES[n] for n in names))
 
 
@@ -82,7 +111,8 @@ def run(case, *, compiled):
     "case",
     [
         "np.concatenate([M, K], axis=two - 3), np.hstack([1, f, [2, 3.5]]), np.r_[1.0, f]",
-        "np.vstack([v * i for i in range(3)]), np.stack([v, k], axis=1), np.c_[K, [7, 8]]",
+        "rows = list((v, v * 2)); np.vstack(rows), np.concatenate(rows, axis=None)",
+        "np.block(list((list((v, v)), list((v * 2, v))))), np.stack([v, k], axis=1), np.c_[K, [7, 8]]",
         "np.block([[K, M], [1, 2, v[:3]]]), np.append(M, 1)",
         "np.array([[1, 2.5], v[:2]]), np.array([1.7, two], dtype=int), np.ones((two, 1), bool)",
         "np.arange(1.0, 0, -0.3), np.linspace(0, 1, 4, endpoint=False), np.eye(2, 3, 1)",
@@ -96,6 +126,8 @@ def run(case, *, compiled):
         "np.linalg.norm(v[::-1]), np.linalg.norm(gaps, np.inf), np.linalg.norm(K, axis=1)",
         "M.max(axis=0), np.mean(K, 1), np.std(v, ddof=1), np.roll(M, -1, axis=1)",
         "M.T.flat[-2] = 7; k[:2] = [1.9, -2.9]; M, k, M.flat[4], (v * 100).astype(np.uint8)",
+        "np.linalg.inv([[0, 2, 1], [3, 0, 1], [1, 1, 9]]), np.linalg.solve(K * 1j + 1, v[:2])",
+        "v[1:] = v[:-1]; k[::-1] = k; M[:] = M[:1, ::-1]; K[0] = K[1:]; v, k, M, K",
         "M[M > 1] = 0; M",
         "column = M[:, 1].reshape(-1, 1); column[1, 0] = 9; M, M.T.reshape(6)",
         "whole = M[:, :].ravel(); whole[0] = 9; M",
@@ -107,7 +139,7 @@ def test_compiled_code_gives_what_numpy_gives(case):
         found, expected = (found,), (expected,)
     for one, wanted in zip(found, expected, strict=True):
         np.testing.assert_allclose(np.asarray(one), wanted, rtol=1e-12, strict=True)
-        assert wanted.dtype.kind == "f" or np.array_equal(one, wanted)
+        assert wanted.dtype.kind in "fc" or np.array_equal(one, wanted)
 
 
 @pytest.mark.parametrize(
@@ -123,6 +155,9 @@ def test_compiled_code_gives_what_numpy_gives(case):
         ("np.concatenate([M, M], axis=two)", ValueError),
         ("np.clip(v, k[:3], 5)", ValueError),
         ("M @ v", ValueError),
+        ("v[:2] = v[1:]; v", ValueError),
+        ("np.linalg.solve(M, v[:2])", np.linalg.LinAlgError),
+        ("np.linalg.inv([[1, 2], [2, 4]])", np.linalg.LinAlgError),
         ("k[0] = np.nan; k", ValueError),
         ("u[0] = 300; u", OverflowError),
         ("np.power(two, -1)", ValueError),

@@ -5,6 +5,7 @@ a routine yields bare LLVM IR, and the linker does that work once.
 """
 
 import functools
+import importlib
 import inspect
 import itertools
 from typing import Any
@@ -14,6 +15,7 @@ from llvmlite import ir
 from numba.core import bytecode, compiler, errors, typed_passes, types, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
+from numba.core.imputils import builtin_registry
 from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
 from numba.core.typing import templates
@@ -27,7 +29,7 @@ from numba.extending import (
 )
 
 from codegen.native.backend import kept, operations
-from codegen.native.backend.direct.statements import Lowered, lower_directly
+from codegen.native.backend.direct.statements import Builder, Lowered, lower_directly
 from codegen.native.backend.kinds import FunctionType, Native, StructType
 from codegen.native.backend.units import Unit
 from codegen.native.memory import Overlay
@@ -74,30 +76,52 @@ def _flags(is_general: bool) -> compiler.Flags:
 
 @functools.cache
 def _context(is_general: bool) -> Any:
-    cpu_target.target_context.refresh()
+    """With numba's code for numbers, tuples, lists and arrays. The rest takes long to import."""
+    for name in ("builtins", "iterators", "listobj", "numbers", "rangeobj", "slicing", "tupleobj"):
+        importlib.import_module(f"numba.cpython.{name}")
+    for name in ("core.optional", "np.arrayobj"):
+        importlib.import_module(f"numba.{name}")
+    for name in ("cpython.mathimpl", "np.npyimpl"):
+        cpu_target.target_context.install_registry(
+            importlib.import_module(f"numba.{name}").registry
+        )
     return compiler._make_subtarget(cpu_target.target_context, _flags(is_general))
 
 
-def _directly(function: Any, args: tuple[types.Type, ...], is_general: bool, unit: Unit) -> Lowered:
-    context, symbol = _context(is_general), f"{function.__name__}.{next(_serials)}"
-    if is_general:
-        context.refresh()
-    flags = ConfigStack().enter(_flags(is_general))
-    with global_compiler_lock, flags, context.push_code_library(unit):
-        return lower_directly(context, function, args, symbol)
+@global_compiler_lock
+def _directly(
+    function: Any, args: tuple[types.Type, ...], is_general: bool
+) -> tuple[Lowered, Unit]:
+    context, symbol, unit = _context(is_general), f"{function.__name__}.{next(_serials)}", Unit()
+    context.install_registry(builtin_registry)
+    context.typing_context.refresh()
+    had_all = _load_all_of_numba.cache_info().currsize
+    try:
+        with ConfigStack().enter(_flags(is_general)), context.push_code_library(unit):
+            return lower_directly(context, function, args, symbol), unit
+    except Exception:
+        if had_all:
+            raise
+    _load_all_of_numba()
+    return _directly(function, args, is_general)
+
+
+@functools.cache
+def _load_all_of_numba() -> None:
+    cpu_target.target_context.refresh()
 
 
 def _lowered(function: Any, args: tuple[types.Type, ...], is_general: bool) -> Unit:
-    unit = Unit()
     try:
-        module, unit.descriptor, _ = _directly(function, args, is_general, unit)
+        (module, descriptor, _), unit = _directly(function, args, is_general)
     except Exception as error:
         if not is_general:
             raise
         _why(function, error)
     else:
         unit.add_ir_module(module)
-        unit.may_fail = _may_fail(module.get_global(unit.descriptor.mangled_name))
+        unit.descriptor = descriptor
+        unit.may_fail = _may_fail(module.get_global(descriptor.mangled_name))
         return unit
     # numba's own passes take more of Python, and say better what is wrong.
     unit, contexts = Unit(), (cpu_target.typing_context, cpu_target.target_context)
@@ -137,7 +161,7 @@ def local_types(function: Any, struct: type) -> dict[str, types.Type | None]:
     """The type that holds all values of each local, or None, in a function of one struct."""
     args = (StructType(1, struct),)
     try:
-        versions = _directly(function, args, True, Unit()).local_types
+        versions = _directly(function, args, True)[0].local_types
     except Exception as error:
         _why(function, error)
         versions = {}
@@ -161,9 +185,10 @@ def _inferred_by_numba(function: Any, args: tuple[types.Type, ...]) -> dict[str,
 
 
 def _call(unit: Unit, context: Any, builder: Any, *values: ir.Value) -> Any:
+    """numba's way to call is much more IR, and is needed only where numba lowers the caller."""
     context.add_linking_libs([unit])
-    descriptor = unit.descriptor
-    if unit.may_fail:
+    descriptor, is_ours = unit.descriptor, isinstance(builder, Builder)
+    if isinstance(descriptor.restype, types.Optional) or (unit.may_fail and not is_ours):
         signature = descriptor.restype(*descriptor.argtypes)
         return context.call_internal(builder, descriptor, signature, values)
     callee = builder.module.globals.get(descriptor.mangled_name)
@@ -171,7 +196,11 @@ def _call(unit: Unit, context: Any, builder: Any, *values: ir.Value) -> Any:
     with builder.goto_entry_block():
         result = builder.alloca(callee.args[0].type.pointee)
     args = context.get_arg_packer(descriptor.argtypes).as_arguments(builder, values)
-    builder.call(callee, [result, callee.args[1].type(None), *args])
+    exception = builder.function.args[1] if unit.may_fail else callee.args[1].type(None)
+    status = builder.call(callee, [result, exception, *args])
+    if unit.may_fail:
+        with builder.if_then(builder.icmp_signed("!=", status, status.type(0)), likely=False):
+            builder.ret(status)
     return context.get_returned_value(builder, descriptor.restype, builder.load(result))
 
 

@@ -22,7 +22,6 @@ from codegen.native.target import Target
 def install_numba_helpers() -> None:
     """Register the C functions that numba's own code calls."""
     with global_compiler_lock:
-        cpu_target.target_context.refresh()
         rtsys.initialize(cpu_target.target_context)
 
 

@@ -80,6 +80,7 @@ def joined(root: Unit, edit: Callable[[str], str] = str) -> llvm.ModuleRef:
     for part in parts[1:] + libraries:
         module.link_in(part)
     if any(each.is_declaration and each.name.startswith("NRT_") for each in module.functions):
+        rtsys.initialize(cpu_target.target_context)
         module.link_in(rtsys.library._get_module_for_linking().clone())
     # LLVM would inline these anyway, but would optimise them again inside each caller on the way.
     for unit, count in calls.items():

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.native.memory import view
+from codegen.native.memory import extent, view
 from codegen.native.python.kinds import KINDS
 from codegen.native.routine import compiled, general
 from symsim import codes
@@ -85,17 +85,6 @@ def pop_array(rt: World, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     array = view(rt.stack, rt.top, shape, dtype).copy()
     rt.top += (array.size * array.itemsize + 7) // 8
     return array
-
-
-@general
-def extent(array: np.ndarray) -> tuple[int, int]:
-    """The addresses between which an array lies."""
-    low = np.int64(array.ctypes.data)
-    high = low + array.itemsize
-    for axis in range(array.ndim):
-        reach = (array.shape[axis] - 1) * array.strides[axis]
-        low, high = low + min(reach, 0), high + max(reach, 0)
-    return (int(low), int(high)) if array.size else (0, 0)
 
 
 @general

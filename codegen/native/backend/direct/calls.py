@@ -19,6 +19,10 @@ _SCALARS = (types.boolean, types.int64, types.float64)
 _NUMBER_LITERALS = (types.IntegerLiteral, types.BooleanLiteral)
 
 
+class WidenedListError(UnsupportedError):
+    """A method, such as `append`, needs its list to have had this type from the start."""
+
+
 class Value(NamedTuple):
     type: Any
     llvm: Any = None
@@ -35,9 +39,10 @@ def _is_counted(kind: Any) -> bool:
     return bool(cpu_target.target_context.data_model_manager[kind].contains_nrt_meminfo())
 
 
-@functools.cache
 def _function_type(function: Any) -> Any:
-    return cpu_target.typing_context.resolve_value_type(function)
+    """It changes whenever numba is taught more of the function."""
+    context = cpu_target.typing_context
+    return context._get_global_type(function) or context.resolve_value_type(function)
 
 
 @functools.cache
@@ -76,8 +81,6 @@ class Calls:
     def temporary(self, value: Value) -> Value:
         """Take over a reference until the end of the statement."""
         if self.context.enable_nrt:
-            if isinstance(value.type, types.List):
-                raise UnsupportedError("What a list holds is inferred from its later use.")
             self.temporaries.append(value)
         return value
 
@@ -89,6 +92,13 @@ class Calls:
         if value.type != target and (value := plain(value)).type != target:
             return Value(target, self.context.cast(self.builder, value.llvm, value.type, target))
         return value
+
+    def common_type(self, kinds: Sequence[Any], name: str) -> Any:
+        if all(kind == kinds[0] for kind in kinds):
+            return kinds[0]
+        if (common := self.context.typing_context.unify_types(*kinds)) is None:
+            raise UnsupportedError(f"{name} cannot be all of {kinds}.")
+        return common
 
     def constant(self, constant: Any) -> Value:
         if isinstance(constant, tuple) and not hasattr(constant, "_fields"):
@@ -108,6 +118,12 @@ class Calls:
     def pack(self, items: Sequence[Value]) -> Value:
         kind = types.Tuple([item.type for item in items])
         return Value(kind, self.context.make_tuple(self.builder, kind, [i.llvm for i in items]))
+
+    def listed(self, items: Sequence[Value]) -> Value:
+        kinds = [types.unliteral(item.type) for item in items]
+        kind = types.List(self.common_type(kinds, "An item of this list"))
+        given = [self.cast(item, kind.dtype).llvm for item in items]
+        return self.temporary(Value(kind, self.context.build_list(self.builder, kind, given)))
 
     def unpack(self, items: Value) -> list[Value]:
         if not isinstance(items.type, types.BaseTuple):
@@ -184,6 +200,8 @@ class Calls:
         named = tuple((name, value.type) for name, value in keywords.items())
         kinds = tuple(arg.type for arg in args)
         signature = _signature(callee.type, kinds, named, self.context.enable_nrt)
+        if signature.recvr and signature.recvr != callee.type.this:
+            raise WidenedListError(signature.recvr)
         given = self._arguments(signature, args, keywords)
         if signature.recvr:
             given.insert(0, callee.llvm)

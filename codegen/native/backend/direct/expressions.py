@@ -58,6 +58,13 @@ def _number_in(node: ast.expr) -> Any:
         return None
 
 
+def _constant_slice(node: ast.Slice) -> slice:
+    parts = node.lower, node.upper, node.step
+    if any(part and _number_in(part) is None for part in parts):
+        raise UnsupportedError("A slice of a tuple needs constants.")
+    return slice(*(part and _number_in(part) for part in parts))
+
+
 class Expressions(Calls):
     def __init__(self, context: Any, builder: ir.IRBuilder, function: FunctionType) -> None:
         super().__init__(context, builder)
@@ -80,6 +87,8 @@ class Expressions(Calls):
                 return self.call(callee, given, {str(k.arg): self.value(k.value) for k in keywords})
             case ast.Subscript(owner, place):
                 items = self.value(owner)
+                if isinstance(items.type, types.BaseTuple) and isinstance(place, ast.Slice):
+                    return self.pack(self.unpack(items)[_constant_slice(place)])
                 return self.item(items, self.index(items, place))
             case ast.BinOp() | ast.UnaryOp() if (number := _number_in(node)) is not None:
                 return self.constant(number)
@@ -97,6 +106,8 @@ class Expressions(Calls):
                 return self._choice(test, yes, no)
             case ast.Tuple(items):
                 return self.pack(self.values(items))
+            case ast.List([_, *_] as items):
+                return self.listed(self.values(items))
             case ast.Slice(lower, upper, step):
                 parts = [part or ast.Constant(None) for part in (lower, upper, step)]
                 return self.operate(slice, *self.values(parts[: 3 if step else 2]))
@@ -238,13 +249,6 @@ class Expressions(Calls):
                 if given and is_fixed and not isinstance(given.type, types.Optional):
                     return bool(given.type == types.none) == isinstance(sign, ast.Is)
         return None
-
-    def common_type(self, kinds: Sequence[Any], name: str) -> Any:
-        if all(kind == kinds[0] for kind in kinds):
-            return kinds[0]
-        if (common := self.context.typing_context.unify_types(*kinds)) is None:
-            raise UnsupportedError(f"{name} cannot be all of {kinds}.")
-        return common
 
     def hand_over(self, arrival: Arrival, wanted: dict[str, Any]) -> dict[str, Any]:
         """Its values with the wanted types. What is missing is zero, and the rest is released."""

@@ -10,12 +10,16 @@ from llvmlite import ir
 from numba.core import types
 from numba.core.funcdesc import ExternalFunctionDescriptor
 
-from codegen.native.backend.direct.calls import Value, plain
+from codegen.native.backend.direct.calls import Value, WidenedListError, plain
 from codegen.native.backend.direct.expressions import Arrival, Expressions, function_of
 from codegen.native.backend.direct.trees import UnsupportedError, tree_of
 from codegen.native.backend.vector import WORD
 
 MOST_ROUNDS = 20
+
+
+class Builder(ir.IRBuilder):
+    """Writes a function that catches no exception."""
 
 
 class Lowered(NamedTuple):
@@ -29,18 +33,31 @@ class _Loop(NamedTuple):
     continues: list[Arrival]
 
 
+class _RestartError(Exception):
+    pass
+
+
+class _Learnt(NamedTuple):
+    """The types of locals that only later lines show."""
+
+    loops: dict[ast.stmt, dict[str, Any]]  # At the start of each turn.
+    lists: dict[str, Any]
+
+
 def lower_directly(
     context: Any, function: FunctionType, args: tuple[Any, ...], symbol: str
 ) -> Lowered:
-    """A loop may widen the types that it began with, and then the function is written again."""
-    loop_types: dict[ast.stmt, dict[str, Any]] = {}
+    """If a loop or an `append` widens the type of a local, the function is written again."""
+    learnt = _Learnt({}, {})
     for _ in range(MOST_ROUNDS):
         module = context.create_module(symbol)
         blank = ExternalFunctionDescriptor(symbol, types.none, args)
-        builder = ir.IRBuilder(context.declare_function(module, blank).append_basic_block())
-        writer = _Statements(context, builder, function, loop_types)
+        builder = Builder(context.declare_function(module, blank).append_basic_block())
+        writer = _Statements(context, builder, function, learnt)
         try:
             result = writer.function(args)
+        except _RestartError:
+            continue
         except (UnsupportedError, LookupError) as error:
             place = f"{function.__code__.co_filename}:{writer.line}"
             raise UnsupportedError(f"{error} ({place})") from None
@@ -55,10 +72,10 @@ class _Statements(Expressions):
         context: Any,
         builder: ir.IRBuilder,
         function: FunctionType,
-        loop_types: dict[ast.stmt, dict[str, Any]],
+        learnt: _Learnt,
     ) -> None:
         super().__init__(context, builder, function)
-        self._code, self._loop_types = function.__code__, loop_types
+        self._code, self._learnt = function.__code__, learnt
         self._tree = tree_of(self._code)
         self._loops: list[_Loop] = []
         self._returns: list[tuple[ir.Block, Value]] = []
@@ -116,6 +133,10 @@ class _Statements(Expressions):
     def _statement(self, node: ast.stmt) -> bool:
         """Whether what follows it can be reached."""
         match node:
+            case ast.Assign([ast.Name(name)], ast.List([])):
+                kind = self._learnt.lists.get(name, types.List(types.undefined))
+                made = kind.is_precise() and self.context.build_list(self.builder, kind, [])
+                self._bind(name, Value(kind, made))
             case ast.Assign([ast.Tuple(targets)], ast.Tuple(parts)):
                 self._assign_each(targets, self.values(parts))
             case ast.Assign(targets, source):
@@ -126,6 +147,11 @@ class _Statements(Expressions):
                 self._update(node)
             case ast.Pass() | ast.Expr(ast.Constant()):
                 pass
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name))) as source):
+                try:
+                    self.value(source)
+                except WidenedListError as error:
+                    self._widen_list(name, *error.args)
             case ast.Expr(source):
                 self.value(source)
             case ast.If(test, body, orelse):
@@ -154,6 +180,12 @@ class _Statements(Expressions):
             case _:
                 raise UnsupportedError(f"A routine cannot contain `{ast.unparse(node)}`.")
         return True
+
+    def _widen_list(self, name: str, kind: Any) -> None:
+        if name not in self._tree.assigned_once or name in self.arguments:
+            raise UnsupportedError(f"{name} is the name of several lists.")
+        self._learnt.lists[name] = kind
+        raise _RestartError
 
     def _raise(self, error: ast.expr) -> None:
         match error:
@@ -184,7 +216,7 @@ class _Statements(Expressions):
     def _assign(self, target: ast.expr, value: Value) -> None:
         match target:
             case ast.Name(name):
-                self._bind(name, self.keep(value))
+                self._bind(name, self.keep(self._as_learnt(name, value)))
             case ast.Tuple(parts):
                 self._assign_each(parts, self.unpack(value))
             case ast.Attribute(owner, name):
@@ -194,6 +226,13 @@ class _Statements(Expressions):
                 self.operate(operator.setitem, items, self.index(items, place), value)
             case _:
                 raise UnsupportedError(f"A routine cannot assign to `{ast.unparse(target)}`.")
+
+    def _as_learnt(self, name: str, value: Value) -> Value:
+        if (kind := self._learnt.lists.get(name)) is None:
+            return value
+        wide = self.cast(value, self.common_type([value.type, kind], name))
+        # An empty list that was made for items of another size is replaced by a new one.
+        return wide if wide.llvm is value.llvm else self.temporary(wide)
 
     def _update(self, node: ast.AugAssign) -> None:
         function = getattr(operator, f"i{function_of(node.op).__name__.rstrip('_')}")
@@ -274,7 +313,7 @@ class _Statements(Expressions):
         begin: Callable[[], None] = lambda: None,
         *counters: str,
     ) -> bool:
-        builder, kinds = self.builder, self._loop_types.setdefault(node, {})
+        builder, kinds = self.builder, self._learnt.loops.setdefault(node, {})
         carried = [*self._tree.carried[node], *counters]
         self._widen(kinds, carried, self.locals)
         # A local that the body assigns, and that is not carried, is never read as it is now.

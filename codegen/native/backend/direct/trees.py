@@ -3,6 +3,7 @@
 import ast
 import functools
 import linecache
+from collections import Counter
 from collections.abc import Iterable
 from types import CodeType
 from typing import NamedTuple
@@ -18,6 +19,8 @@ class Tree:
         self.live_after: dict[ast.stmt, set[str]] = {}  # Each branch and loop.
         self.assigned: dict[ast.stmt, set[str]] = {}  # In each loop.
         self.carried: dict[ast.stmt, list[str]] = {}  # From one turn of a loop to the next.
+        stores = [n.id for node in self.body for n in _name_nodes(node) if type(n.ctx) is ast.Store]
+        self.assigned_once = {name for name, count in Counter(stores).items() if count == 1}
         self._live_before(self.body, set(), _Exits(set(), set()))
 
     def _live_before(self, body: list[ast.stmt], live: set[str], exits: "_Exits") -> set[str]:

@@ -4,10 +4,20 @@ import inspect
 
 import numpy as np
 from numba import types
+from numpy.linalg import LinAlgError
 
 from codegen.native.python.arrays.elementwise import returning
 from codegen.native.python.arrays.nests import arrayed, dtype_of, for_indices, ndim_of
-from codegen.native.python.arrays.tables import Kind, lines, packed, refusal, require, stand_in
+from codegen.native.python.arrays.tables import (
+    Kind,
+    helper,
+    lines,
+    packed,
+    refusal,
+    require,
+    stand_in,
+)
+from codegen.native.routine import compiled
 
 
 @stand_in("np.matmul")
@@ -131,13 +141,74 @@ def matrix_power(a: Kind, n: Kind) -> str:
     )
 
 
+@helper
+def eliminate(a: np.ndarray, b: np.ndarray) -> None:
+    """Turns the matrix `b` into the solution, by Gauss's method with partial pivoting."""
+    n, columns = b.shape
+    if a.shape[0] != a.shape[1]:
+        raise LinAlgError("Last 2 dimensions of the array must be square")
+    if len(a) != n:
+        raise ValueError("The matrix and the right-hand side must have equally many rows.")
+    for k in range(n):
+        best = k
+        for i in range(k + 1, n):
+            best = i if abs(a[i, k]) > abs(a[best, k]) else best
+        if a[best, k] == 0:
+            raise LinAlgError("Singular matrix")
+        for j in range(k, n):
+            a[k, j], a[best, j] = a[best, j], a[k, j]
+        for j in range(columns):
+            b[k, j], b[best, j] = b[best, j], b[k, j]
+        for i in range(k + 1, n):
+            factor = a[i, k] / a[k, k]
+            _subtract(a[i, k:], factor, a[k, k:])
+            _subtract(b[i], factor, b[k])
+    for k in range(n - 1, -1, -1):
+        for j in range(columns):
+            b[k, j] /= a[k, k]
+        for i in range(k):
+            _subtract(b[i], a[i, k], b[k])
+
+
+@compiled
+def _subtract(row: np.ndarray, factor: float, other: np.ndarray) -> None:
+    for j in range(len(row)):
+        row[j] -= factor * other[j]
+
+
+def _inexact(*kinds: Kind) -> np.dtype:
+    return np.result_type(*(own if own.kind in "fc" else float for own in map(dtype_of, kinds)))
+
+
+@stand_in("np.linalg.solve")
+def linalg_solve(a: Kind, b: Kind) -> str:
+    """By plain loops, as for products. Importing LAPACK alone would take a fifth of a second."""
+    if ndim_of(a) != 2 or ndim_of(b) not in (1, 2):
+        raise refusal("np.linalg.solve takes a matrix, and a vector or a matrix.")
+    return lines(
+        f"result = array(b, np.{_inexact(a, b)})",
+        f"eliminate(array(a, result.dtype), {'result' if ndim_of(b) == 2 else 'result[:, None]'})",
+        "return result",
+    )
+
+
+@stand_in("np.linalg.inv")
+def linalg_inv(a: Kind) -> str:
+    if ndim_of(a) != 2:
+        raise refusal("np.linalg.inv takes a matrix.")
+    return lines(
+        f"result = identity(len(a), np.{_inexact(a)})",
+        "eliminate(array(a, result.dtype), result)",
+        "return result",
+    )
+
+
 def _on_floats(name: str, matrices: str, options: str = "") -> None:
     """numba's own function, on contiguous arrays of one inexact dtype, which is all it takes."""
     required, optional = matrices.split(), options.split()
 
     def write(*kinds: Kind) -> str:
-        dtypes = [dtype_of(kind) for kind in kinds[: len(required)]]
-        dtype = np.result_type(*(own if own.kind in "fc" else float for own in dtypes))
+        dtype = _inexact(*kinds[: len(required)])
         given = zip(optional, kinds[len(required) :], strict=True)
         args = [f"array({matrix}, np.{dtype})" for matrix in required]
         args += [option for option, kind in given if kind != types.none]
@@ -151,11 +222,10 @@ def _on_floats(name: str, matrices: str, options: str = "") -> None:
     stand_in(f"np.linalg.{name}")(write)
 
 
-for _name in ("cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh", "inv", "qr", "slogdet"):
+for _name in ("cholesky", "det", "eig", "eigh", "eigvals", "eigvalsh", "qr", "slogdet"):
     _on_floats(_name, "a")
 _on_floats("cond", "x", "p")
 _on_floats("lstsq", "a b", "rcond")
 _on_floats("matrix_rank", "A", "tol")
 _on_floats("pinv", "a", "rcond")
-_on_floats("solve", "a b")
 _on_floats("svd", "a", "full_matrices")

@@ -7,6 +7,7 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
+from codegen.native.memory import extent
 from codegen.native.python.arrays.nests import (
     arrayed,
     converted,
@@ -102,7 +103,39 @@ def checked_set(a: Kind, index: Kind, value: Kind) -> str:
     is_item = len(parts) == a.ndim and all(isinstance(part, types.Integer) for part in parts)
     if is_item and ndim_of(value):
         raise refusal("One item of an array cannot hold an array. Take its number with .item().")
+    integers = sum(isinstance(part, types.Integer | types.IntEnumMember) for part in parts)
+    if is_number(a.dtype) and _is_basic(a, index) and integers < a.ndim and ndim_of(value):
+        return lines(
+            f"target, source = a[index], {_storable(a, value)}",
+            "if may_overlap(target, source): copy_into(target, array(source))",
+            "else: copy_into(target, source)",
+        )
     return lines(checks, f"a[{checked}] = {_storable(a, value)}")
+
+
+@stand_in()
+def copy_into(target: Kind, source: Kind) -> str:
+    """numba's own takes seconds to compile, for the words of its error."""
+    axes = list(enumerate(range(target.ndim - source.ndim, target.ndim)))
+    fits = [
+        f"(source.shape[{i}] == 1" + f" or source.shape[{i}] == target.shape[{d}]" * (d >= 0) + ")"
+        for i, d in axes
+    ]
+
+    def copy(index: list[str]) -> str:
+        own = [f"{index[d]} * (source.shape[{i}] != 1)" if d >= 0 else "0" for i, d in axes]
+        return f"target[{packed(index)}] = source[{packed(own)}]"
+
+    return lines(
+        require(" and ".join(fits), "The value does not have the shape of this part of the array."),
+        for_indices(shape_of(target, "target"), copy),
+    )
+
+
+@helper
+def may_overlap(a: np.ndarray, b: np.ndarray) -> bool:
+    (a_low, a_high), (b_low, b_high) = extent(a), extent(b)
+    return a_low < b_high and b_low < a_high
 
 
 def _call(typing: Any, function: Any, *args: Kind) -> tuple[Any, Any]:
