@@ -112,8 +112,8 @@ def run(case, *, compiled):
     [
         "np.concatenate([M, K], axis=two - 3), np.hstack([1, f, [2, 3.5]]), np.r_[1.0, f]",
         "rows = list((v, v * 2)); np.vstack(rows), np.concatenate(rows, axis=None)",
-        "np.block(list((list((v, v)), list((v * 2, v))))), np.stack([v, k], axis=1), np.c_[K, [7, 8]]",
-        "np.block([[K, M], [1, 2, v[:3]]]), np.append(M, 1)",
+        "np.block(list((list((v, v)), list((v * 2, v))))), np.c_[K, [7, 8]]",
+        "np.block([[K, M], [1, 2, v[:3]]]), np.append(M, 1), np.stack([v, k], axis=1)",
         "np.array([[1, 2.5], v[:2]]), np.array([1.7, two], dtype=int), np.ones((two, 1), bool)",
         "np.arange(1.0, 0, -0.3), np.linspace(0, 1, 4, endpoint=False), np.eye(2, 3, 1)",
         "np.clip(gaps, None, 2), f.clip(min=0.5), np.clip(u, -1, 150), np.clip(two, 0, 1.5)",

@@ -38,8 +38,8 @@ def refusal(sentence: str) -> Exception:
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Let the written bodies call an ordinary function."""
-    NAMES[function.__name__] = general(function)
-    return function
+    NAMES[function.__name__] = routine = general(function)
+    return routine
 
 
 @intrinsic
