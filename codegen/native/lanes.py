@@ -129,8 +129,3 @@ cosh = _from_numpy("cosh", np.cosh)
 asinh = _from_numpy("asinh", np.arcsinh)
 acosh = _from_numpy("acosh", np.arccosh)
 atanh = _from_numpy("atanh", np.arctanh)
-
-# These call the C library once for each lane; all the others are vector instructions.
-LANE_BY_LANE = frozenset(
-    {"asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"} | {"erf", "erfc"}
-)

@@ -9,7 +9,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from codegen.native.lanes import EPSILON, LANE_BY_LANE, nan
+from codegen.native.lanes import EPSILON, nan
 from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence, Differentiation, Uncertainty
 from codegen.symbolic.emit import FunctionWriter, indented
@@ -57,7 +57,6 @@ class Program:
     indices: np.ndarray
     work_rows: int
     parameter_rows: int
-    lane_by_lane: list[str]
 
 
 def write_program(plan: Plan) -> Program:
@@ -337,5 +336,4 @@ class _Writer:
             indices=np.array(self.data.indices, np.int64),
             work_rows=self.work_rows,
             parameter_rows=len(self.graph.parameters) + len(self.derived),
-            lane_by_lane=sorted(words & LANE_BY_LANE),
         )

@@ -67,10 +67,7 @@ class Job:
             return 1, "the model is too large for several runs of it to share a CPU's cache"
         if self.values_per_run > MOST_VALUES_ON_LANES:
             return 1, "each run records too much for many to be held at once"
-        reason = "every run has a lane, with its own time and step size"
-        if build.program.lane_by_lane:
-            reason += f"; {', '.join(build.program.lane_by_lane)} must be computed lane by lane"
-        return this_machine().sweep_width, reason
+        return this_machine().sweep_width, "every run has a lane, with its own time and step size"
 
     def blank(self, count: int) -> Outcome:
         return Outcome(

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from codegen.native import lanes, memory, target
-from codegen.native.backend import elementary
+from codegen.native.backend import angles, approximation, elementary, gaussian
 from codegen.native.backend.kinds import (
     POINTER,
     SPAN,
@@ -97,12 +97,14 @@ _formula(lanes.sign, "l", "l", lambda x: (x > 0.0).select(1.0, (x < 0.0).select(
 _formula(lanes.sqrt, "l", "l", lambda x: x.intrinsic("sqrt"))
 _formula(lanes.floor, "l", "l", lambda x: x.intrinsic("floor"))
 _ARGUMENTS = {"power": "ll", "rough_power": "ll", "atan2": "ll", "uniform": "lll"}
-for _name in ("sin", "cos", "tan", "exp", "log", "tanh", "power", "rough_power", "uniform"):
-    _body = functools.partial(elementary.outlined, _name, getattr(elementary, _name))
-    _formula(getattr(lanes, _name), "l", _ARGUMENTS.get(_name, "l"), _body)
-for _name in lanes.LANE_BY_LANE:
-    _body = functools.partial(elementary.c_library, _name)
-    _formula(getattr(lanes, _name), "l", _ARGUMENTS.get(_name, "l"), _body)
+for _module, _names in {
+    elementary: "sin cos tan exp log sinh cosh tanh asinh acosh atanh power rough_power uniform",
+    angles: "asin acos atan atan2",
+    gaussian: "erf erfc",
+}.items():
+    for _name in _names.split():
+        _body = functools.partial(approximation.outlined, _name, getattr(_module, _name))
+        _formula(getattr(lanes, _name), "l", _ARGUMENTS.get(_name, "l"), _body)
 
 
 @rule(lanes.any_lane)
