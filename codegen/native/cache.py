@@ -6,8 +6,8 @@ import hashlib
 import importlib.metadata
 import os
 import sys
-import time
 from pathlib import Path
+from typing import BinaryIO
 
 import platformdirs
 
@@ -16,9 +16,9 @@ from codegen.native.target import checks_bounds, this_machine
 
 SIZE_LIMIT = 500 * 2**20
 DIGEST_SIZE = hashlib.sha256().digest_size
-CLAIM_SECONDS = 5.0  # After that, its owner may have been killed, and nobody waits for it.
 
 _unweighed: dict[Path, int] = {}  # The bytes written to a folder since its size was checked.
+_claims: dict[str, BinaryIO] = {}
 
 
 @functools.cache
@@ -73,20 +73,35 @@ def has(key: str) -> bool:
 
 
 def claim(key: str) -> bool:
-    """Tell other processes that this one makes the entry. False if another has just said so."""
-    path = folder() / f"{key}.claim"
-    with contextlib.suppress(OSError):
-        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        try:
-            path.touch(exist_ok=False)
-        except FileExistsError:
-            return abs(time.time() - path.stat().st_mtime) > CLAIM_SECONDS
+    """Tell other processes that this one makes the entry. False if another is at it.
+
+    The claim is a lock, which ends with its process. Where there are none, everybody makes it.
+    """
+    if sys.platform != "win32":
+        import fcntl
+
+        with contextlib.suppress(OSError), contextlib.ExitStack() as closing:
+            folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            file = closing.enter_context(open(folder() / f"{key}.claim", "ab"))
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+            _claims[key] = file
+            closing.pop_all()
     return True
 
 
 def release(key: str) -> None:
-    with contextlib.suppress(OSError):
-        (folder() / f"{key}.claim").unlink()
+    if file := _claims.pop(key, None):
+        with file, contextlib.suppress(OSError):
+            os.unlink(file.name)
+
+
+def forget_claims() -> None:
+    """For a forked process, which would otherwise keep its parent's claims alive."""
+    while _claims:
+        _claims.popitem()[1].close()
 
 
 def _seal(key: str, code: bytes) -> bytes:

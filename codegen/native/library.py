@@ -6,6 +6,7 @@ import hashlib
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,8 @@ from codegen.native.cache import folder_digest
 from codegen.native.target import this_machine
 from codegen.native.workers import Job, Pool
 
+LONGEST_WAIT = 30.0  # Seconds, for another process, which may have been suspended.
+
 _lock, _pool = threading.RLock(), Pool()
 _begun: dict[str, Job] = {}
 _shared_engines: list[llvm.ExecutionEngine] = []
@@ -28,6 +31,7 @@ def _forget_workers() -> None:
     global _pool
     _pool = Pool()
     _begun.clear()
+    cache.forget_claims()
 
 
 if hasattr(os, "register_at_fork"):
@@ -110,9 +114,10 @@ def _stored(key: str, lowered: Callable[[], Job]) -> bytes:
         while job.result is None:
             _pool.help_out(job)
         return job.result
-    while (stored := cache.read(key)) is None and not cache.claim(key):
+    deadline = time.monotonic() + LONGEST_WAIT
+    while not (stored := cache.read(key)) and not cache.claim(key) and time.monotonic() < deadline:
         _pool.help_out()
-    if stored is not None:
+    if stored:
         return stored
     try:
         # Another process may have finished between the reading and the claim.

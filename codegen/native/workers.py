@@ -22,7 +22,8 @@ from codegen.native import assembler, worker
 MOST_WORKERS = 3  # One process lowers no faster than these compile.
 IDLE_SECONDS = 3.0
 _START = """
-import json, sys
+import json, signal, sys
+signal.signal(signal.SIGINT, signal.SIG_IGN)
 sys.path += json.loads(sys.argv[1])
 from codegen.native.worker import serve
 serve()

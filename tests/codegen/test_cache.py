@@ -1,8 +1,11 @@
 import os
+import random
 import subprocess
 import sys
 
-from codegen.native import cache
+import pytest
+
+from codegen.native import assembler, cache
 from tests import ROOT
 
 # Prints the result, and whether anything had to be compiled.
@@ -34,6 +37,32 @@ y = m.add("y", ss.blocks.Function(shape))
 m.connect(m.param("a", 1), y)
 print(m.compile().run(1, params={"a": float(sys.argv[1])})["y"][-1], "numba" in sys.modules)
 """
+# Prints the result, and the functions that were lowered, by us or by numba.
+EDITED = """
+import sys
+import numpy as np
+import symsim as ss
+from numba.core import compiler
+from codegen.native.backend import frontend
+lowered = set()
+def watch(module, name, place):
+    original = getattr(module, name)
+    def watched(*args, **options):
+        lowered.add(args[place].__name__)
+        return original(*args, **options)
+    setattr(module, name, watched)
+watch(compiler, "compile_extra", 2), watch(frontend, "lower_directly", 1)
+m = ss.Model()
+cpu = m.add("cpu", ss.Kernel())
+out = cpu.output("out")
+@cpu.task(period=1, state={{"P": np.eye(2)}})
+def control(rt, s):
+    s.P = np.linalg.inv(s.P + {})
+    rt.write(out, np.cumsum(s.P)[1])
+sim = m.compile()
+names = sorted(lowered)
+print(round(sim.run(0.5)["cpu.out"][-1], 12), *names)
+"""
 
 
 def start(code, *args, **environment):
@@ -56,7 +85,8 @@ def output(process):
 
 def test_two_processes_at_once_then_a_hit_then_damage(tmp_path):
     racing = [start(SMALL, SYMSIM_CACHE=tmp_path) for _ in range(2)]
-    assert [output(process).split()[0] for process in racing] == ["42.0"] * 2
+    outputs = sorted(output(process) for process in racing)
+    assert outputs == [f"42.0 {os.name == 'nt'}", "42.0 True"], "only one of them compiles"
     assert output(start(SMALL, SYMSIM_CACHE=tmp_path)) == "42.0 False"
     (entry,) = tmp_path.iterdir()
     whole = entry.read_bytes()
@@ -83,6 +113,30 @@ def test_first_run_speaks_a_restart_compiles_nothing_and_an_edit_is_seen(tmp_pat
     assert start(MODEL, "2", **settings).communicate(timeout=300) == ("5.0 False\n", "")
     helper.write_text("def inner(u): return 3 * u\ndef shape(u): return inner(u) + 1")
     assert output(start(MODEL, "2", **settings)) == "7.0 True"
+
+
+def test_an_edited_task_compiles_no_function_of_arrays_again(tmp_path):
+    def run(constant):
+        (tmp_path / "script.py").write_text(EDITED.format(constant))
+        script = f"import runpy; runpy.run_path({str(tmp_path / 'script.py')!r})"
+        value, *lowered = output(start(script)).split()
+        # The rows of the inverse of I + c sum to this.
+        assert float(value) == pytest.approx(1 / (1 + 2 * constant))
+        return set(lowered)
+
+    run(1 + random.random())
+    lowered = run(2 + random.random())
+    assert "task" in lowered
+    assert not lowered & {"linalg_inv", "eliminate", "call", "array", "impl", "array_cumsum_impl"}
+
+
+def test_an_entry_carries_the_objects_that_it_imports(monkeypatch):
+    inner, outer = assembler.Object(["sin"], b"\n1"), assembler.Object(["inner"], b"22")
+    monkeypatch.setattr(assembler, "SHARED", {"inner": inner, "outer": outer, "other": inner})
+    stored = assembler.packed([7], main := assembler.Object(["outer", "cos"], b"333"))
+    assembler.SHARED.clear()
+    assert assembler.unpacked(stored) == ([7], main)
+    assert assembler.SHARED == {"inner": inner, "outer": outer}
 
 
 def test_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):

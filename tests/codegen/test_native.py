@@ -1,3 +1,4 @@
+import functools
 import platform
 import re
 
@@ -65,9 +66,9 @@ def test_elementary_functions_keep_their_error_bounds(name, bound):
     if name in ("sin", "cos", "tan"):
         x += [np.pi / 2 * rng.integers(1, 600_000, 300), 10 ** rng.uniform(5, 300, 200)]
     x = np.abs(np.concatenate(x)) if name == "log" else np.concatenate(x)
-    values = apply(f"lanes.{name}(x)", x)
+    values = function_of(name, x)
     assert ulps(values, lambda: map(getattr(mpmath, name), x)) < bound
-    assert_array_equal(values, apply(f"lanes.{name}(x)", x, width=1))
+    assert_array_equal(values, function_of(name, x, width=1))
 
 
 def test_power_keeps_its_error_bound_for_huge_results_too():
@@ -77,13 +78,72 @@ def test_power_keeps_its_error_bound_for_huge_results_too():
     assert ulps(apply("lanes.power(x, y)", x, y), lambda: map(mpmath.power, x, y)) < 3
 
 
+@functools.cache
+def all_of_one_argument(width):
+    """Compiled together, which is quicker."""
+    names = [*SIZES, "sin", "cos", "tan", "exp", "log", "tanh", "sqrt", "floor", "sign"]
+    head, apply_one = SOURCE.split("@compiled")
+    bodies = (apply_one.replace("apply", name).format(f"lanes.{name}(x)") for name in names)
+    module = import_source(source := "@compiled".join([head, *bodies]))
+    entries = library.load([getattr(module, name) for name in names], width, source)
+    return module, dict(zip(names, entries, strict=True))
+
+
+def function_of(name, x, width=None):
+    width = width or this_machine().sweep_width
+    (module, entries), rows = all_of_one_argument(width), -(-len(x) // width)
+    given = Rows(np.resize(np.array(x, float), (rows, width)))
+    entries[name](data := module.Data(width, x=given, y=given, out=Rows.zeros(rows, width)))
+    return data.out.values.ravel()[: len(x)]
+
+
+# The largest argument, and the bound in ulp.
+SIZES = {
+    **dict.fromkeys(["asin", "acos", "atanh"], (1, 2)),
+    "atan": (1e308, 1.5),
+    "asinh": (1e308, 2),
+    "acosh": (1e308, 2.5),
+    "sinh": (710.4, 2.5),
+    "cosh": (710.4, 2),
+    "erf": (7, 1.5),
+    "erfc": (27.2, 5),
+}
+
+
+@pytest.mark.parametrize("name", SIZES)
+def test_inverse_hyperbolic_and_error_functions_keep_their_error_bounds(name):
+    rng, (largest, bound) = np.random.default_rng(0), SIZES[name]
+    x = [rng.uniform(0, min(largest, 3), 400), 10 ** rng.uniform(-320, np.log10(largest), 150)]
+    x += [largest * (1 - 10 ** rng.uniform(-15, 0, 150)), 2 ** rng.uniform(-30, 30, 100)]
+    x = np.concatenate(x)
+    x = x[x < largest]
+    x = 1 + x if name == "acosh" else x * rng.choice([-1, 1], len(x))
+    values = function_of(name, x)
+    assert ulps(values, lambda: map(getattr(mpmath, name), x)) < bound
+    assert_array_equal(values, function_of(name, x, width=1))
+
+
+def test_angle_of_a_point_keeps_its_error_bound():
+    rng = np.random.default_rng(0)
+    y, x = rng.normal(size=(2, 1000)) * 10 ** rng.uniform(-300, 300, 1000)
+    values = apply("lanes.atan2(x, y)", y, x)
+    assert ulps(values, lambda: map(mpmath.atan2, y, x)) < 2
+    assert_array_equal(values, apply("lanes.atan2(x, y)", y, x, width=1))
+
+
+def assert_alike(found, expected, signs_of_zeros=True):
+    assert_allclose(found, expected, rtol=1e-15, atol=5e-324)
+    if signs_of_zeros:
+        assert_array_equal(*(np.signbit(each)[found == 0] for each in (found, expected)))
+
+
 @pytest.mark.parametrize(
-    "name", ["sin", "cos", "tan", "exp", "log", "tanh", "sqrt", "floor", "sign", "asin", "erf"]
+    "name", ["sin", "cos", "tan", "exp", "log", "tanh", "sqrt", "floor", "sign", *SIZES]
 )
 def test_awkward_arguments_give_what_numpy_gives(name):
     with np.errstate(all="ignore"):
         expected = [getattr(lanes, name)(x) for x in AWKWARD]
-    assert_allclose(apply(f"lanes.{name}(x)", AWKWARD), expected, rtol=1e-15, atol=5e-324)
+    assert_alike(function_of(name, AWKWARD), expected, name in SIZES)
 
 
 @pytest.mark.parametrize("name", ["power", "minimum", "maximum", "atan2"])
@@ -91,7 +151,7 @@ def test_awkward_pairs_give_what_numpy_gives(name):
     x, y = (grid.ravel() for grid in np.meshgrid(AWKWARD, AWKWARD))
     with np.errstate(all="ignore"):
         expected = getattr(np, name)(x, y)
-    assert_allclose(apply(f"lanes.{name}(x, y)", x, y), expected, rtol=1e-15, atol=5e-324)
+    assert_alike(apply(f"lanes.{name}(x, y)", x, y), expected, name in ("power", "atan2"))
 
 
 def test_rough_power_is_within_one_per_cent():

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from codegen.native.backend.approximation import PI, fitted, long_polynomial, split, times_sign
+from codegen.native.backend.approximation import PI, fitted, long_polynomial, signed_like, split
 from codegen.native.backend.vector import Vector
 
 
@@ -31,11 +31,11 @@ def atan2(y: Vector, x: Vector) -> Vector:
     is_level = short == long  # Two zeros or two infinities have no quotient.
     t, eighths = is_level.select(0.0, t), (is_near | (short == math.inf)).select(1.0, 0.0)
     t, eighths = is_steep.select(-t, t), is_steep.select(2.0 - eighths, eighths)
-    is_left = times_sign(x.lift(1.0), x) < 0.0
+    is_left = signed_like(x.lift(1.0), x) < 0.0
     t, eighths = is_left.select(-t, t), is_left.select(4.0 - eighths, eighths)
     square = t * t
     tail = square * long_polynomial(square, fitted(_atan_tail, 0, 0.25, 13))
-    return times_sign(_from_eighths(eighths, t, tail), y)
+    return signed_like(_from_eighths(eighths, t, tail), y)
 
 
 def atan(x: Vector) -> Vector:
@@ -55,10 +55,10 @@ def _arc(x: Vector) -> tuple[Vector, Vector, Vector]:
 
 def asin(x: Vector) -> Vector:
     is_large, t, tail = _arc(x)
-    return times_sign(_from_eighths(is_large.select(2.0, 0.0), is_large.select(-t, t), tail), x)
+    return signed_like(_from_eighths(is_large.select(2.0, 0.0), is_large.select(-t, t), tail), x)
 
 
 def acos(x: Vector) -> Vector:
     is_large, t, tail = _arc(x)
     eighths = is_large.select((x < 0.0).select(4.0, 0.0), 2.0)
-    return _from_eighths(eighths, times_sign(is_large.select(t, -t), x), tail)
+    return _from_eighths(eighths, is_large.select(signed_like(t, x), -x), tail)

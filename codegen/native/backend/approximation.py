@@ -13,7 +13,6 @@ from codegen.native.backend.vector import Vector, declare
 
 PI = Fraction("3.14159265358979323846264338327950288419716939937510582097494")
 LN2 = Fraction("0.69314718055994530941723212145817656807550013436025525412068")
-SIGN_BIT = 1 << 63
 
 
 def split(number: Fraction, count: int) -> list[float]:
@@ -81,9 +80,8 @@ def head(x: Vector, bits: int) -> Vector:
     return (x.bits() & -(1 << (53 - bits))).as_float()
 
 
-def times_sign(x: Vector, other: Vector) -> Vector:
-    """`x`, negated where the sign bit of `other` is set."""
-    return (x.bits() ^ (other.bits() & SIGN_BIT)).as_float()
+def signed_like(x: Vector, other: Vector) -> Vector:
+    return x.intrinsic("copysign", other)
 
 
 def clamp(x: Vector, low: float, high: float) -> Vector:

@@ -16,8 +16,8 @@ from codegen.native.backend.approximation import (
     head,
     outlined,
     polynomial,
+    signed_like,
     split,
-    times_sign,
     unless,
 )
 from codegen.native.backend.vector import DOUBLE, Vector, declare
@@ -96,14 +96,14 @@ def exp(x: Vector, correction: Vector | None = None) -> Vector:
 def tanh(x: Vector) -> Vector:
     k, p = _exp_parts(clamp(2.0 * abs(x), 0.0, 40.0))
     less_one = _less_one(p, k)
-    return times_sign(less_one / (less_one + 2.0), x)
+    return signed_like(less_one / (less_one + 2.0), x)
 
 
 def sinh(x: Vector) -> Vector:
     k, p = _exp_parts(clamp(abs(x), 0.0, 750.0))
     less_one = _less_one(p, k)
     small = 0.5 * (less_one + less_one / (less_one + 1.0))
-    return times_sign((abs(x) > 20.0).select(_scaled(p, k - 1.0), small), x)
+    return signed_like((abs(x) > 20.0).select(_scaled(p, k - 1.0), small), x)
 
 
 def cosh(x: Vector) -> Vector:
@@ -155,7 +155,7 @@ def _log_of_rise(a: Vector, rise: Vector) -> Vector:
 
 def asinh(x: Vector) -> Vector:
     a, square = abs(x), x * x
-    return times_sign(_log_of_rise(a, a + square / (1.0 + (square + 1.0).intrinsic("sqrt"))), x)
+    return signed_like(_log_of_rise(a, a + square / (1.0 + (square + 1.0).intrinsic("sqrt"))), x)
 
 
 def acosh(x: Vector) -> Vector:
@@ -166,7 +166,7 @@ def acosh(x: Vector) -> Vector:
 
 def atanh(x: Vector) -> Vector:
     a = abs(x)
-    return times_sign(0.5 * log(*_one_more(2.0 * a / (1.0 - a))), x)
+    return signed_like(0.5 * log(*_one_more(2.0 * a / (1.0 - a))), x)
 
 
 def _exact_sum(a: Vector, b: Vector) -> tuple[Vector, Vector]:
@@ -212,7 +212,7 @@ def _unusual_power(x: Vector, y: Vector, of_size: Vector) -> Vector:
     value = (size == 1.0).select(1.0, value)
     is_whole = y.intrinsic("floor") == y
     is_odd = is_whole & ((0.5 * y).intrinsic("floor") != 0.5 * y)
-    value = is_odd.select(times_sign(value, x), value)
+    value = is_odd.select(signed_like(value, x), value)
     is_nan = (x != x) | (y != y) | ((x < 0.0) & (x > -math.inf) & ~is_whole)
     return ((y == 0.0) | (x == 1.0)).select(1.0, is_nan.select(math.nan, value))
 

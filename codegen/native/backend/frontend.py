@@ -1,7 +1,7 @@
-"""Runs numba's type inference and lowering on routines, and stops before LLVM optimises.
+"""Turns a routine into bare LLVM IR, directly if it can and otherwise by numba's own passes.
 
 Left alone, numba optimises and assembles each function again inside each of its callers. Here
-a routine yields bare LLVM IR, and the linker does that work once.
+LLVM does that work once, after linking.
 """
 
 import functools
@@ -114,10 +114,9 @@ def _load_all_of_numba() -> None:
 def _lowered(function: Any, args: tuple[types.Type, ...], is_general: bool) -> Unit:
     try:
         (module, descriptor, _), unit = _directly(function, args, is_general)
-    except Exception as error:
+    except Exception:
         if not is_general:
             raise
-        _why(function, error)
     else:
         unit.add_ir_module(module)
         unit.descriptor = descriptor
@@ -129,14 +128,6 @@ def _lowered(function: Any, args: tuple[types.Type, ...], is_general: bool) -> U
         *contexts, function, args, None, _flags(is_general), {}, unit, _GeneralPipeline
     ).fndesc
     return unit
-
-
-def _why(function, error):
-    import os
-
-    if os.environ.get("WHY"):
-        with open(os.environ["WHY"], "a") as f:
-            print(function.__name__, repr(error)[:200], file=f)
 
 
 def _may_fail(function: ir.Function) -> bool:
@@ -162,8 +153,7 @@ def local_types(function: Any, struct: type) -> dict[str, types.Type | None]:
     args = (StructType(1, struct),)
     try:
         versions = _directly(function, args, True)[0].local_types
-    except Exception as error:
-        _why(function, error)
+    except Exception:
         versions = {}
     unify = cpu_target.typing_context.unify_types
     versions = versions or _inferred_by_numba(function, args)

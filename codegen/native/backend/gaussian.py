@@ -7,7 +7,7 @@ from codegen.native.backend.approximation import (
     fitted,
     head,
     long_polynomial,
-    times_sign,
+    signed_like,
     unless,
 )
 from codegen.native.backend.elementary import exp
@@ -35,7 +35,7 @@ def _tail(x: Vector) -> Vector:
 
 def erf(x: Vector) -> Vector:
     near = x.multiply_add(long_polynomial(x * x, fitted(_near_zero, 0, 1, 13)), x)
-    return unless(abs(x) > 1.0, near, lambda: times_sign(1.0 - _tail(x), x), is_rare=False)
+    return unless(abs(x) > 1.0, near, lambda: signed_like(1.0 - _tail(x), x), is_rare=False)
 
 
 def erfc(x: Vector) -> Vector:

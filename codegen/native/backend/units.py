@@ -1,6 +1,7 @@
 """The IR of one routine, and how it is joined with that of the routines which it calls."""
 
 import collections
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -9,16 +10,35 @@ from llvmlite import ir
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-_GUARD = """
-define linkonce_odr void @"{name}_if_any"(i8* %count) alwaysinline {{
-  %is_none = icmp eq i8* %count, null
+# numba's counts are atomic, which is slow, and no array of ours leaves the call that made it.
+_COUNTING = """
+define linkonce_odr void @"count.NRT_incref"(ptr %count) alwaysinline {
+  %is_none = icmp eq ptr %count, null
   br i1 %is_none, label %done, label %counted
 counted:
-  call void @"{name}"(i8* %count)
+  %old = load i64, ptr %count
+  %new = add i64 %old, 1
+  store i64 %new, ptr %count
   br label %done
 done:
   ret void
-}}
+}
+define linkonce_odr void @"count.NRT_decref"(ptr %count) alwaysinline {
+  %is_none = icmp eq ptr %count, null
+  br i1 %is_none, label %done, label %counted
+counted:
+  %old = load i64, ptr %count
+  %new = sub i64 %old, 1
+  store i64 %new, ptr %count
+  %is_last = icmp eq i64 %new, 0
+  br i1 %is_last, label %free, label %done
+free:
+  call void @NRT_MemInfo_call_dtor(ptr %count)
+  br label %done
+done:
+  ret void
+}
+declare void @NRT_MemInfo_call_dtor(ptr)
 """
 
 
@@ -49,11 +69,8 @@ class Unit:
 
 def _guard_counts(text: str) -> str:
     """Most arrays are views with no reference count, and this way their calls fold away."""
-    for name in ("NRT_incref", "NRT_decref"):
-        call = f'call void @"{name}"('
-        if call in text:
-            text = text.replace(call, f'call void @"{name}_if_any"(') + _GUARD.format(name=name)
-    return text
+    text, count = re.subn(r'call void @"(NRT_..cref)"', r'call void @"count.\1"', text)
+    return text + _COUNTING if count else text
 
 
 def joined(root: Unit, edit: Callable[[str], str] = str) -> llvm.ModuleRef:
