@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from codegen.symbolic.terms import Variable
 from symsim.codes import NOBODY
-from symsim.compiler.tasks.programs import Programs
+from symsim.compiler.tasks.programs import Programs, Slot
 from symsim.errors import Line
 from symsim.model.payloads import Payload
 from symsim.taskcode.code import Code
@@ -70,6 +70,7 @@ class Realtime:
     receptions: int = 0
     kernels: list[str] = field(default_factory=list)  # Those that users declared.
     tasks: list[TaskInfo] = field(default_factory=list)
+    slots: dict[int, list[Slot]] = field(default_factory=dict)  # By task.
     networks: list[NetworkInfo] = field(default_factory=list)
     policies: dict[int, Code] = field(default_factory=dict)
     logs: list[str] = field(default_factory=list)

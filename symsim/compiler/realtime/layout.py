@@ -13,7 +13,6 @@ from symsim.codes import NOBODY
 from symsim.compiler.elements import Expander
 from symsim.compiler.graph import Graph
 from symsim.compiler.hierarchy import Formula, Node, Scope
-from symsim.compiler.tasks.programs import Slot
 from symsim.compiler.world import Realtime
 from symsim.errors import Line, mistake, suggestion
 from symsim.model import expressions as ex
@@ -54,7 +53,7 @@ class Layout:
         self.places: dict[tuple[str, Any], Place] = {}
         self.channels: dict[Value, int] = {}  # The outputs that tasks can write.
         self.users: dict[int, list[int]] = collections.defaultdict(list)
-        self.slots: dict[int, list[Slot]] = {}  # By task.
+        self.slots = self.result.slots
         self._inputs: dict[tuple[Value, ...], int] = {}
 
     def add(self, array: str, name: str, **fields: Any) -> int:
