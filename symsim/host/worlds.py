@@ -37,6 +37,20 @@ def _filled(kind: Any, rows: list[dict[str, Any]]) -> Any:
     return array
 
 
+def make_records(realtime: Realtime) -> dict[str, Any]:
+    return {name: _filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()}
+
+
+def network_parts(realtime: Realtime, records: dict[str, Any], code: MachineCode) -> dict[str, Any]:
+    if not realtime.networks:
+        return {}
+    return code.part("networks", 1) | {
+        "media": Pointers(function for name in realtime.media for function in code.medium(name)),
+        "payload_words": records["networks"]["words"].max(),
+        "transit_timer": realtime.transit_timer,
+    }
+
+
 def make_link(
     plan: Plan,
     code: MachineCode,
@@ -50,9 +64,7 @@ def make_link(
         none, times = engine.Figure.zeros(0), Rows.zeros(1, width)
         return engine.Link(width, worlds=Pointers(), figures=none, times=times, bell=listener.bell)
     kernel = code.part("real-time kernel", 1)
-    records = {
-        name: _filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()
-    }
+    records = make_records(realtime)
     triggered = np.flatnonzero(records["tasks"]["trigger"] != codes.NOBODY)
     supplied = np.flatnonzero(records["kernels"]["supply"] != codes.NOBODY)
     watched = np.array(plan.watched_ports, np.int64)
@@ -74,17 +86,10 @@ def make_link(
         "allowance": ALLOWANCE + ALLOWANCE_PER_STATION * len(records["stations"]),
     }
     shared |= code.part("components", 1) if len(records["components"]) else {}
-    if realtime.networks:
-        shared |= code.part("networks", 1) | {
-            "media": Pointers(
-                function for name in realtime.media for function in code.medium(name)
-            ),
-            "payload_words": records["networks"]["words"].max(),
-            "transit_timer": realtime.transit_timer,
-        }
+    shared |= network_parts(realtime, records, code)
     may_share = width > 1 and realtime.may_share and not shared["in_step"]
     shared |= code.part("sharing of schedules", 1) if may_share else {}
-    lanes = Pointers(_world(realtime, records, shared) for _ in range(width))
+    lanes = Pointers(make_world(realtime, records, shared) for _ in range(width))
     for world in lanes if may_share else ():
         world.lanes, world.tape = lanes, state.Call.zeros(LONGEST_TAPE)
     rows = {variable: row for row, variable in enumerate(plan.held)}
@@ -117,7 +122,7 @@ def _padded(count: int, dtype: type) -> np.ndarray:
     return Rows.zeros(count, 1).values.reshape(-1).view(dtype)
 
 
-def _world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) -> state.World:
+def make_world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) -> state.World:
     own = {name: _RECORDS[name].zeros(len(array)) for name, array in records.items()}
     for name, array in records.items():
         own[name][:] = array

@@ -35,6 +35,8 @@ def lay_out(graph: Graph, tree: Hierarchy, values: Mapping[Node, Sequence[Value]
     for stage in (_add_kernel, _add_objects):
         for scope in scopes:
             stage(layout, scope)
+    for scope in scopes:
+        _add_tapped_channels(layout, tree, scope, values)
     networks.lay_out(layout, scopes)
     in_order = components.number(layout, scopes)
     for stage in (_add_tasks, _add_timers):
@@ -84,6 +86,16 @@ def _add_kernel(layout: Layout, scope: Scope) -> None:
     for task in spec.tasks:
         layout.places[path, task.name] = Place("task", len(result.tasks))
         result.tasks.append(TaskInfo(path, task.name, task.line, task.code, hidden_in))
+
+
+def _add_tapped_channels(
+    layout: Layout, tree: Hierarchy, scope: Scope, values: Mapping[Node, Sequence[Value]]
+) -> None:
+    """An analysis may have put a sum between an output and its readers. Writes go past it."""
+    for name in spec_of(scope).channels:
+        seen = values[tree.by_path[scope.prefix + name]]
+        for own, other in zip(layout.signal(scope, name), seen, strict=True):
+            layout.channels[other] = layout.channels[own]
 
 
 def _supply(layout: Layout, scope: Scope) -> int:
