@@ -125,6 +125,12 @@ def sensitivities(
     subject = Subject.of(model)
     graph = compiled_of(simulator(subject)).plain.plan.graph
     signals = list(graph.signals) if record is None else subject.names(record)
+    if record is None and graph.realtime and method == "equations":
+        # What the kernels themselves count has no equations.
+        own = {
+            f"{kernel}.{name}" for kernel in graph.realtime.kernels for name in ("misses", "power")
+        }
+        signals = [name for name in signals if name not in own]
     if not signals and not graph.metrics:
         raise refusal("There is nothing to differentiate", "Record a signal, or add a metric.")
     stop = number("The stop time", stop, may_equal=True)

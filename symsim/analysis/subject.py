@@ -1,7 +1,7 @@
 """The model that a question is about, and the names that the question uses."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from symsim.api.simulator import Simulator, compiled_of
@@ -13,11 +13,19 @@ from symsim.model.expressions import Select, Signal, element_names
 from symsim.model.handles import Handle, path_of
 
 
+class Question(NamedTuple):
+    """What decides how tasks are put into the equations."""
+
+    params: Mapping[str, Any]
+    signals: Sequence[str]  # Those that the answer is about, besides the states.
+
+
 class Subject(NamedTuple):
     definition: Definition
     resolution: float
     solver: str = "auto"
     jit: bool = True
+    question: Question | None = None  # Without one, tasks are left out.
 
     @classmethod
     def of(cls, model: Any) -> "Subject":
@@ -27,6 +35,9 @@ class Subject(NamedTuple):
         if not isinstance(model, Diagram):
             raise refusal(f"{model!r:.60} is not a model", "Give a Model, or its Simulator, first.")
         return cls(draft_of(model).snapshot(), model.resolution)
+
+    def asking(self, params: Mapping[str, Any], signals: Sequence[str]) -> "Subject":
+        return self._replace(question=Question(params, signals))
 
     def name(self, key: Any) -> str:
         """The path of a name, a handle, or an element of a handle."""
@@ -52,7 +63,7 @@ class Subject(NamedTuple):
 
 @functools.lru_cache(maxsize=8)
 def simulator(subject: Subject) -> Simulator:
-    return Simulator(*subject)
+    return Simulator(subject.definition, subject.resolution, subject.solver, subject.jit)
 
 
 def elements(table: Mapping[str, Named], name: str, kind: str) -> dict[str, Any]:

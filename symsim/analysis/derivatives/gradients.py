@@ -14,6 +14,7 @@ from symsim.api.simulator import Simulator, compiled_of
 from symsim.checks import check_memory, number, whole
 from symsim.compiler.pipeline import Extended
 from symsim.errors import SimulationError, listing, refusal, unknown
+from symsim.host.options import DEFAULT_ATOL, DEFAULT_RTOL
 
 METHODS = ("equations", "differences")
 RUN_OPTIONS = ("seed", "rtol", "atol", "step", "max_step")
@@ -23,10 +24,14 @@ RTOL_OF_DIFFERENCES = 1e-10
 
 
 @functools.lru_cache(maxsize=16)
-def _differentiated(subject: Subject, *names: tuple[str, ...]) -> tuple[Simulator, Tangents]:
-    tangents = Tangents(names[0], names[1], names[2])
-    model = Extended(**vars(subject.definition), promoted=frozenset(names[0]), extend=tangents)
-    return Simulator(model, *subject[1:]), tangents
+def _differentiated(
+    subject: Subject, fixed: tuple[tuple[str, Any], ...], *names: tuple[str, ...]
+) -> tuple[Simulator, Tangents]:
+    """`fixed` has the values of other parameters, if the model has a schedule to work out."""
+    tangents = Tangents(names[0], names[1], names[2], dict(fixed))
+    promoted = frozenset([*names[0], *tangents.fixed])
+    model = Extended(**vars(subject.definition), promoted=promoted, extend=tangents)
+    return Simulator(model, subject.resolution, subject.solver, subject.jit), tangents
 
 
 class Response:
@@ -69,11 +74,13 @@ class Response:
         check_memory(3 * self.size * (len(self.names) + 1), "Record fewer signals or times.")
         if method not in (None, *METHODS):
             raise unknown("method", method, METHODS)
-        self.method = method or METHODS[0]
+        self.method, self._is_checked = method or METHODS[0], not graph.realtime
         if self.method == "equations":
             try:
                 wanted = tuple(self.names), tuple(signals), tuple(metrics)
-                self._extended, self._tangents = _differentiated(subject, *wanted)
+                given = self._fixed.items() if graph.realtime else ()
+                fixed = tuple((name, _frozen(value)) for name, value in given)
+                self._extended, self._tangents = _differentiated(subject, fixed, *wanted)
             except NoDerivativeError:
                 if method:
                     raise
@@ -187,7 +194,23 @@ class Response:
             for *_, j in np.argwhere(np.isfinite(values)[..., None] & ~np.isfinite(jacobian)):
                 what = f"The model is not differentiable by {self.names[j]!r}: a slope is infinite"
                 raise no_derivative(what, USE_DIFFERENCES)
+        if not self._is_checked:
+            self._check_tasks(point, values)
         return values, jacobian
+
+    def _check_tasks(self, point: np.ndarray, values: np.ndarray) -> None:
+        """The equations of tasks miss an error that one raises, and an event that is set off by
+        another in the very instant of a read. One run of the tasks themselves shows both."""
+        actual = self.values(point)
+        sizes = np.empty(self.size)
+        for part in (p for group in self.split(np.arange(self.size)) for p in group.values()):
+            sizes[part] = np.abs(np.nan_to_num(actual[:, part])).max(initial=0.0)
+        share = max(1e3 * self._options.get("rtol", DEFAULT_RTOL), 1e-6)
+        slack = share * sizes + 1e3 * self._options.get("atol", DEFAULT_ATOL)
+        if np.any((np.abs(values - actual) > slack) | (np.isnan(values) != np.isnan(actual))):
+            what = "The model has tasks, and their equations give another run than their code"
+            raise no_derivative(what, USE_DIFFERENCES)
+        self._is_checked = True
 
     def differences(self, point: np.ndarray, values: np.ndarray) -> np.ndarray:
         """Central ones, or from one side where the other is out of bounds or fails."""
@@ -207,6 +230,11 @@ class Response:
                 raise failure
             columns.append((above - below) / (high - low))
         return np.stack(columns, axis=-1)
+
+
+def _frozen(value: Any) -> Any:
+    """An array as tuples, which can be part of a key."""
+    return tuple(map(_frozen, value)) if np.ndim(value) else np.asarray(value).item()
 
 
 def _padded(t: np.ndarray, values: np.ndarray, times: np.ndarray) -> np.ndarray:

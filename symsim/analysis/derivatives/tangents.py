@@ -7,8 +7,9 @@ after it. Each round does this with the rate that it finds, so the last one leav
 """
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence, Differentiation, Sensitivity
@@ -36,12 +37,14 @@ from symsim.analysis.derivatives.builder import (
 from symsim.analysis.derivatives.causes import Causes
 from symsim.analysis.derivatives.reach import Reach, sloped_variables
 from symsim.analysis.errors import no_derivative
+from symsim.analysis.schedule.folding import fold
 from symsim.analysis.subject import elements
 from symsim.compiler.delays import varying_delays
 from symsim.compiler.graph import Edge, Graph, Named
 from symsim.compiler.hybrid import Hybrid, Switch
 from symsim.compiler.simplify import delay_rates
 from symsim.compiler.switches import extract_switches
+from symsim.host.parameters import Parameters
 
 USE_DIFFERENCES = (
     'Give method="differences", which runs nearby values with the same random numbers.'
@@ -66,12 +69,12 @@ class Tangents:
     parameters: Sequence[str]
     signals: Sequence[str]
     metrics: Sequence[str]
+    fixed: Mapping[str, Any] = field(default_factory=dict)  # Values that a schedule may rest on.
     doubts: list[str] = field(default_factory=list)
 
     def __call__(self, equations: Graph) -> Hybrid:
         if equations.realtime:
-            what = "The model has tasks, whose code and timing have no derivatives"
-            raise no_derivative(what, USE_DIFFERENCES)
+            equations = self._without_tasks(equations)
         for delayed in varying_delays(equations)[:1]:
             what = f"{delayed.source} has a delay or a history that varies, or can be disabled"
             raise no_derivative(what, USE_DIFFERENCES)
@@ -91,6 +94,34 @@ class Tangents:
             shared.report(value)
         graph.signals = {TRACES: Named(tuple(traces), (len(traces),), float)} if traces else {}
         return shared.builder.hybrid
+
+    def _without_tasks(self, graph: Graph) -> Graph:
+        """The graph that runs as this one does, with clocks in the place of its kernels."""
+        wanted = [v for s in self.signals for v in elements(graph.signals, s, "signal").values()]
+        roots = [v for value in wanted for v in variables(value)]
+        roots += [*(graph.metrics[name] for name in self.metrics), *filter(None, [graph.stopped])]
+        reach = Reach(graph)
+        for fired, edge in graph.edges.items():
+            reach.link(fired, [edge.guard])
+        values = zip(graph.parameters, Parameters(graph).values(self.fixed), strict=True)
+        guards = [edge.guard for edge in graph.edges.values()]
+        folded = fold(graph, dict(values), [*roots, *graph.derivatives, *guards], from_start=True)
+        for variable, sources in folded.links.items():
+            reach.link(variable, sources)
+        needed = reach.behind(roots)
+        for variable in (v for v in graph.figures if v in needed):
+            what = f"{variable.source} is a figure of the schedule, which has no derivative"
+            raise no_derivative(what, USE_DIFFERENCES)
+        for output in (v for v in folded.foreign if v in needed):
+            what = f"The model has tasks that write {output.name!r}, and {folded.foreign[output]}"
+            raise no_derivative(what, USE_DIFFERENCES)
+        for name in (p.name for p in folded.timing if p.name in self.parameters):
+            what = f"The model has tasks, and {name!r} may move their schedule"
+            raise no_derivative(what, USE_DIFFERENCES)
+        result = folded.graph.copy()
+        result.definitions |= dict.fromkeys(result.figures, 0.0)
+        result.realtime, result.figures = None, {}
+        return result
 
 
 def _watch_summits(graph: Graph) -> dict[Variable, Variable]:

@@ -1,0 +1,22 @@
+"""Why tasks cannot be put into the equations."""
+
+from symsim.compiler.tasks.symbolic.job import Effect, Job
+
+FIX_TIMING = "For one case, such as the worst, give that timing a number or a parameter."
+COMMON_PERIOD = "Give the tasks periods with a short common multiple, and time to finish."
+
+
+class ObstacleError(Exception):
+    """`what` is a clause that goes on from "and". `task` is the number of the one to blame."""
+
+    def __init__(self, what: str, mend: str = "", task: int | None = None) -> None:
+        super().__init__(what)
+        self.what, self.mend, self.task = what, mend, task
+
+
+def irregular(job: Job, effect: Effect, cause: str) -> ObstacleError:
+    """`cause` is "data" or "chance"."""
+    reason = "is random" if cause == "chance" else "depends on data"
+    call = "step" if effect.kind == "toggle" else effect.kind
+    what = f"the timing of task {job.name!r} {reason}, at rt.{call} ({effect.line})"
+    return ObstacleError(what, FIX_TIMING, job.number)

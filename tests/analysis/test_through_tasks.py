@@ -1,0 +1,374 @@
+"""Equilibria, linearisations and sensitivities of loops that go through tasks."""
+
+import numpy as np
+import pytest
+import sympy as sp
+from scipy.linalg import expm
+
+import symsim as ss
+from symsim import blocks, networks
+from symsim.analysis import (
+    AnalysisError,
+    equilibrium,
+    fit,
+    linearise,
+    loop_gain,
+    sampled_loop,
+    sensitivities,
+)
+
+A, B = np.array([[0.0, 1.0], [-2.0, -0.7]]), np.array([0.0, 3.0])
+Z = np.exp(1j * np.array([0.1, 0.9, 2.5]))
+
+
+def plant_in(m, u):
+    y = m.add("y", blocks.TransferFunction([3], [1, 0.7, 2]))
+    m.connect(u, y)
+    return y
+
+
+def sampled_plant(z, period, delay):
+    """From a value that is applied `delay` after a sample to the samples (Åström, Wittenmark)."""
+
+    def held(time):
+        whole = expm(np.block([[A, B[:, None]], [np.zeros((1, 3))]]) * time)
+        return whole[:2, :2], whole[:2, 2]
+
+    periods, rest = divmod(delay, period)
+    carried, late = held(period - rest)
+    early = carried @ held(rest)[1]
+    state = [np.linalg.solve(x * np.eye(2) - held(period)[0], late + early / x) for x in z]
+    return np.array(state)[:, 0] / z**periods
+
+
+def response(found, z=Z):
+    states = [np.linalg.solve(x * np.eye(len(found.A)) - found.A, found.B) for x in z]
+    return np.array([(found.C @ each + found.D).item() for each in states])
+
+
+def assert_loop(found, period, delay, controller=1.0):
+    assert found.period == pytest.approx(period, rel=1e-12)
+    assert response(found) == pytest.approx(controller * sampled_plant(Z, period, delay), rel=1e-9)
+
+
+def proportional(work=0.03, **options):
+    m = ss.Model()
+    cpu = m.add("cpu", ss.Kernel(**options))
+    y, K = plant_in(m, u := cpu.output("u")), m.param("K", 0.4)
+    work = m.param("work", work)
+
+    @cpu.task(period=0.1, priority=1)
+    def control(rt):
+        error = 1 - rt.read(y)
+        yield rt.execute(work)
+        rt.write(u, K * error)
+
+    return m, cpu, u, y
+
+
+def integrating():
+    m = ss.Model("loop")
+    K = m.param("K", 2.0)
+    wanted = m.add("wanted", blocks.Constant(1.0))
+    plant = m.add("plant", blocks.Integrator())
+    cpu = m.add("cpu", ss.Kernel())
+    m.connect(u := cpu.output("u"), plant)
+
+    @cpu.task(period=0.1, state={"total": 0.0})
+    def control(rt, s):
+        error = rt.read(wanted) - rt.read(plant)
+        s.total += 0.1 * error
+        yield rt.execute(0.04)
+        rt.write(u, K * error + s.total)
+
+    return m, wanted, plant, u
+
+
+def test_loop_has_the_period_and_the_delay_of_its_task():
+    m, wanted, plant, u = integrating()
+    gain = (2 + 0.1 * Z / (Z - 1)) * (0.06 + 0.04 / Z) / (Z - 1)
+    assert response(linearise(m, wanted, plant)) == pytest.approx(gain / (1 + gain), rel=1e-10)
+    assert response(loop_gain(m, u)) == pytest.approx(gain, rel=1e-10)
+    assert response(loop_gain(m, u, opened="cpu.u")) == pytest.approx(gain, rel=1e-10)
+    assert response(loop_gain(m, plant)) == pytest.approx(gain, rel=1e-10)
+    in_symbols = linearise(m, wanted, plant, symbolic=True)
+    function = in_symbols.transfer_function().subs(sp.sympify(m["K"]), 2)
+    values = [complex(function.subs(in_symbols.variable, z)) for z in Z]
+    assert values == pytest.approx(gain / (1 + gain), rel=1e-9)
+
+
+def test_equilibrium_has_the_states_of_tasks():
+    m = ss.Model()
+    cpu, level = m.add("cpu", ss.Kernel()), m.add("level", blocks.Integrator(x0=1.0))
+    pump, shown, busy = cpu.output("pump"), cpu.output("shown"), cpu.output("busy")
+    wanted = m.param("wanted", 4.0)
+    m.connect(pump - sp.sqrt(level), level)
+
+    @cpu.task(period=0.1, state={"total": 0.0, "jobs": 0})
+    def control(rt, s):
+        rt.write(busy, 1.0)
+        s.jobs += 1
+        measured = rt.read(level)
+        s.total += 0.1 * (wanted - measured)
+        yield rt.execute(0.04)
+        rt.write(pump, s.total**3)
+        rt.write(shown, 10 * measured)
+        rt.write(busy, 0.0)
+
+    rest = equilibrium(m, {"cpu.control.total": 1.0})
+    assert [rest[level], rest[pump], rest[shown]] == pytest.approx([4, 2, 40])
+    assert rest["cpu.control.total"] == pytest.approx(2 ** (1 / 3))
+    assert np.isnan(rest[busy])
+    trimmed = equilibrium(m, {"cpu.control.total": 1.0}, where={pump: 3}, free=[wanted])
+    assert trimmed.params["wanted"] == pytest.approx(9)
+    early, late, carried = np.exp(-0.015) - np.exp(-0.025), 1 - np.exp(-0.015), np.exp(-0.025)
+    gain = 3 * 2 ** (2 / 3) * 0.1 * Z / (Z - 1) * 4 * (late + early / Z) / (Z - carried)
+    assert response(loop_gain(m, pump, at=rest)) == pytest.approx(gain, rel=1e-8)
+
+
+def test_output_that_takes_turns_has_no_equilibrium():
+    m = ss.Model()
+    cpu = m.add("cpu", ss.Kernel())
+    plant_in(m, u := cpu.output("u"))
+
+    @cpu.task(period=0.1)
+    def pulse(rt):
+        rt.write(u, 1.0)
+        yield rt.sleep(0.03)
+        rt.write(u, 0.0)
+
+    with pytest.raises(AnalysisError, match=r"'cpu.u' takes several values"):
+        equilibrium(m)
+
+
+def test_preemption_and_parameters_move_the_instants():
+    m, cpu, u, _ = proportional()
+
+    @cpu.handler()
+    def interrupt(rt):
+        yield rt.execute(0.005)
+
+    cpu.timer("clock", interrupt, at=0.0, period=0.02)
+    # It reads at 5 ms, and loses 5 ms to each interrupt.
+    assert_loop(loop_gain(m, u, params={"work": 0.025}), 0.1, 0.03, 0.4)
+    assert_loop(loop_gain(m, u, params={"work": 0.04}), 0.1, 0.05, 0.4)
+    with pytest.raises(AnalysisError, match="'work' may move the schedule"):
+        linearise(m, "work", "y")
+    with pytest.raises(AnalysisError, match="'work' may move the schedule"):
+        equilibrium(m, where={"y": 0.2}, free="work")
+
+
+def test_task_that_is_always_outranked_may_do_anything():
+    m, cpu, u, _ = proportional()
+
+    @cpu.task(period=0.0317, priority=m.param("rank", 2.0))
+    def housekeeping(rt):
+        yield rt.execute(rt.random.uniform(0.001, 0.002))
+
+    assert_loop(loop_gain(m, u), 0.1, 0.03, 0.4)
+    with pytest.raises(AnalysisError, match=r"'cpu.housekeeping' is random.*test_through.*opened="):
+        linearise(m, u, "y", params={"rank": 0})
+
+
+def nodes_on(network, period=0.1):
+    m = ss.Model()
+    bus = m.add("bus", network)
+    sensor, controller, actuator = (m.add(name, ss.Kernel()) for name in ("s", "c", "a"))
+    bus.attach(sensor, controller, actuator)
+    y = plant_in(m, u := actuator.output("u"))
+
+    @sensor.task(period=period)
+    def sample(rt):
+        rt.send(bus, controller, rt.read(y), bits=100)
+
+    @controller.task(on=bus)
+    def control(rt):
+        error = 1 - rt.receive(bus).data
+        yield rt.execute(0.007)
+        rt.send(bus, actuator, 0.4 * error, bits=100)
+
+    @actuator.task(on=bus)
+    def actuate(rt):
+        rt.write(u, rt.receive(bus).data)
+
+    return m, u
+
+
+@pytest.mark.parametrize(
+    ("network", "period", "delay"),
+    [
+        (networks.CAN(10_000), 0.1, 0.027),
+        (networks.Link(delay=0.13), 0.1, 0.267),
+        (networks.CAN(10_000), 1 / 30, 0.027),
+    ],
+)
+def test_frames_take_their_time(network, period, delay):
+    m, u = nodes_on(network, period)
+    assert_loop(loop_gain(m, u), period, delay, 0.4)
+
+
+def test_delay_margin_of_a_task_is_what_its_own_delay_leaves():
+    m = ss.Model()
+    cpu, x = m.add("cpu", ss.Kernel()), m.add("x", blocks.Integrator())
+    m.connect(u := cpu.output("u"), x)
+
+    @cpu.task(period=1)
+    def control(rt):
+        command = -1.6 * rt.read(x)
+        yield rt.execute(0.25)
+        rt.write(u, command)
+
+    assert sampled_loop(m, u).delay_margin() == pytest.approx(1 / 1.6 - 0.25)
+
+
+def test_blocks_that_a_task_steps_or_a_message_triggers_are_in_the_loop():
+    m = ss.Model()
+    cpu = m.add("cpu", ss.Kernel())
+    y = plant_in(m, u := cpu.output("u"))
+    law = cpu.controller("law", blocks.DiscreteTransferFunction([0.5, -0.2], [1, -0.3], period=0.1))
+
+    @cpu.task(period=0.1)
+    def control(rt):
+        command = yield rt.step(law, 1 - rt.read(y))
+        yield rt.execute(0.03)
+        rt.write(u, command)
+
+    assert_loop(loop_gain(m, u), 0.1, 0.03, (0.5 * Z - 0.2) / (Z - 0.3))
+
+    m = ss.Model()
+    link, arrival = m.add("link", networks.Link(delay=0.02)), m.add("arrival", networks.Receive())
+    actuator = m.add("actuator", networks.Receive())
+    sensor = m.add("sensor", networks.Send(arrival, period=0.1))
+    sender = m.add("sender", networks.Send(actuator, on=arrival.trigger))
+    link.attach(sensor, arrival, sender, actuator)
+    law = m.add(
+        "law",
+        blocks.DiscreteTransferFunction([0.5, -0.2], [1, -0.3], period=0.1),
+        trigger=arrival.trigger,
+    )
+    m.connect(y := plant_in(m, actuator), sensor)
+    m.connect(1 - arrival, law)
+    m.connect(law, sender)
+    assert_loop(loop_gain(m, actuator), 0.1, 0.04, (0.5 * Z - 0.2) / (Z - 0.3))
+    assert equilibrium(m)[y] == pytest.approx(9 / 23)
+
+
+def test_sampler_on_the_same_tick_misses_a_write_and_a_task_sees_a_sampler():
+    m = ss.Model()
+    cpu = m.add("cpu", ss.Kernel())
+    before, after = (m.add(name, blocks.SampleHold(period=0.1)) for name in ("before", "after"))
+    m.connect(plant_in(m, after), before)
+    m.connect(u := cpu.output("u"), after)
+
+    @cpu.task(period=0.1)
+    def control(rt):
+        rt.write(u, -rt.read(before))
+
+    assert_loop(loop_gain(m, after), 0.1, 0.1)
+
+
+@pytest.mark.parametrize("wraps", [True, False])
+def test_counters_flags_and_clocks_are_part_of_the_schedule(wraps):
+    m = ss.Model()
+    cpu = m.add("cpu", ss.Kernel())
+    y = plant_in(m, u := cpu.output("u"))
+
+    @cpu.task(period=0.025, state={"n": 0, "last": 0.0, "total": 0.0, "is_first": True})
+    def control(rt, s):
+        s.n = (s.n + 1) % 4 if wraps else s.n + 1
+        if s.n % 4 == 1:
+            if not s.is_first:
+                s.total -= (rt.now - s.last) * rt.read(y)
+            s.last, s.is_first = rt.now, False
+            yield rt.sleep_until(rt.release() + 0.02)
+            rt.write(u, s.total)
+
+    assert_loop(loop_gain(m, u), 0.1, 0.02, 0.1 * Z / (Z - 1))
+
+
+def test_delay_block_before_a_task_is_not_overlooked():
+    m = ss.Model()
+    cpu, late = m.add("cpu", ss.Kernel()), m.add("late", blocks.Delay(0.2))
+    m.connect(plant_in(m, u := cpu.output("u")), late)
+
+    @cpu.task(period=0.1)
+    def control(rt):
+        rt.write(u, -rt.read(late))
+
+    with pytest.raises(AnalysisError, match="'late'.* is a delay"):
+        loop_gain(m, u)
+
+
+def test_what_does_not_repeat_is_refused_by_name():
+    def refused(reason, m):
+        with pytest.raises(AnalysisError, match=reason):
+            equilibrium(m)
+
+    refused("'bus' loses frames at random", nodes_on(networks.CAN(10_000, loss=0.1))[0])
+    refused("jobs pile up", proportional(work=5.0)[0])
+    m, cpu, _, y = proportional()
+
+    @cpu.task(period=0.1)
+    def watch(rt):
+        if rt.read(y) > 1:
+            yield rt.execute(0.01)
+
+    refused(r"'cpu.watch' depends on data, at rt.execute \(.*test_through", m)
+    m, cpu, _, y = proportional()
+    cpu.task(name="alarm", on=ss.rises(y - 1))(watch.function)
+    refused("'cpu.alarm' depends on data, since a signal releases it", m)
+    m, cpu, _, _ = proportional()
+
+    @cpu.task(period=0.0314159)
+    def odd(rt):
+        yield rt.execute(0.001)
+
+    refused("does not repeat within 1,000", m)
+
+
+def with_transient():
+    m, cpu, u, y = proportional()
+
+    @cpu.task(releases=[0.01])
+    def boot(rt):
+        yield rt.execute(0.22)
+
+    m.metric("cost", ss.integral((1 - y) ** 2 + u**2))
+    return m.compile(jit=False)
+
+
+def test_sensitivities_follow_the_start_of_the_schedule():
+    sim, given = with_transient(), {"every": 0.05, "params": {"work": 0.04}}
+    found = sensitivities(sim, 0.8, "K", **given)
+    near = sensitivities(sim, 0.8, "K", method="differences", **given)
+    assert found.method == "equations"
+    # The first job has read 0, and writes only at 0.26.
+    assert found["cpu.u"]["K"][[5, 6]] == pytest.approx([0, near["cpu.u"]["K"][6]])
+    for name in ("y", "cpu.u"):
+        assert found[name]["K"] == pytest.approx(near[name]["K"], rel=1e-5, abs=1e-9)
+    assert found.metrics["cost"]["K"] == pytest.approx(near.metrics["cost"]["K"], rel=1e-5)
+
+
+def test_fit_uses_the_equations_unless_the_schedule_moves():
+    sim, times = with_transient(), np.linspace(0, 0.6, 7)
+    data = {"y": sim.run(0.6, times=times, params={"K": 0.7})["y"]}
+    found = fit(sim, "K", data, times=times)
+    assert (found.method, found.params["K"]) == ("equations", pytest.approx(0.7))
+    found = fit(sim, {"work": 0.031}, data, times=times, params={"K": 0.7})
+    assert (found.method, found.params["work"]) == ("differences", pytest.approx(0.03, rel=1e-4))
+
+
+def test_sensitivities_notice_an_event_that_the_equations_of_a_task_miss():
+    m = ss.Model()
+    cpu, x = m.add("cpu", ss.Kernel()), m.add("x", blocks.Integrator())
+    ask, u, K = cpu.output("ask", -1.0), cpu.output("u"), m.param("K", 2.0)
+    m.when("asked", ss.rises(ask), {x: K})
+    m.connect(0.0, x)
+
+    @cpu.task(period=1.0)
+    def control(rt):
+        rt.write(ask, 1.0)
+        rt.write(u, rt.read(x))
+
+    with pytest.raises(AnalysisError, match="another run than their code"):
+        sensitivities(m.compile(jit=False), 0.5, K, record=[u])
