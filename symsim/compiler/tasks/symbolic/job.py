@@ -9,7 +9,7 @@ has a condition, `when`. Each value here is a number or a `Variable`, never a `T
 
 Integers, flags and members of enumerations are floats too, and arrays are flat, row by row.
 The equations are those of real numbers: they may round otherwise than the code does, and they say
-nothing of a job that ends the run with an error.
+nothing of a job that ends the run with an error. Integers of 64 bits are taken to stay below 2**53.
 """
 
 from collections.abc import Mapping
@@ -68,6 +68,7 @@ class Effect:
     shape: Shape = ()
     arguments: Mapping[str, Value] = field(default_factory=dict)
     answers: dict[str, Variable] = field(default_factory=dict)
+    whole: Any = None  # What `values` are as an operand of a `Whole`.
 
 
 class Whole(NamedTuple):
@@ -153,7 +154,6 @@ class Job:
     written: dict[Variable, Value]
     timing: Irregularity | None
     order: Irregularity | None
-    notes: list[str]  # What the equations take for granted.
 
     @property
     def effects(self) -> list[Effect]:
