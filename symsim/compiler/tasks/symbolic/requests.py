@@ -22,6 +22,8 @@ _CLASSES = {"float64": float, "int64": int, "bool_": bool}
 _OF_MESSAGES = {"src": int, "sent": float, "bits": float, "priority": float, "strength": float}
 _WHOLE_DRAWS = ("integers", "geometric", "binomial", "poisson")
 _MOST_DRAWS = 256
+_ANSWERS: dict[str, type] = dict.fromkeys(("now", "transmit_power", *calls.ATTRIBUTES), float)
+_ANSWERS |= dict.fromkeys(("count", "pending", "node"), int)
 
 
 @dataclass(eq=False)
@@ -151,7 +153,7 @@ def request(m: Arrays, realtime: Realtime, name: str, given: Mapping[str, Any]) 
         return Message(data, effect) if name == "receive" else data
     if name == "try_post":
         return nb.unknown(effect.answers["done"], bool)
-    if (kind := calls.CALLS[name].signature.return_annotation) is None:
+    if not (kind := _ANSWERS.get(name)):
         return None
     effect.results = m.variables(name)
     return Number(effect.results[0], frozenset({kind}), 0.0 if kind is int else -math.inf)
