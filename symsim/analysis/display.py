@@ -14,6 +14,7 @@ class Table(NamedTuple):
     title: str
     head: Sequence[str]
     rows: Sequence[Sequence[Any]]
+    notes: Sequence[str] = ()
 
     def cells(self) -> list[list[str]]:
         rows = [self.head, *self.rows[:MOST_ROWS]] if self.rows else []
@@ -41,7 +42,7 @@ class Tabulated:
             "  ".join(["", row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]).rstrip()
             for row in cells
         ]
-        return "\n".join([table.title, *lines])
+        return "\n".join([table.title, *lines, *table.notes])
 
     def _repr_html_(self) -> str:
         table = self._table()
@@ -51,10 +52,11 @@ class Tabulated:
             for tag in ["td" if i else "th"]
         ]
         body = "".join(f"<tr>{row}</tr>" for row in rows)
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in table.notes)
         # The classes keep a notebook from reading a name with dollars as mathematics.
         return (
             '<div class="tex2jax_ignore mathjax_ignore">'
-            f"<p>{html.escape(table.title)}</p><table>{body}</table></div>"
+            f"<p>{html.escape(table.title)}</p><table>{body}</table>{notes}</div>"
         )
 
 

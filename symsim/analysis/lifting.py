@@ -8,7 +8,6 @@ import sympy as sp
 
 from symsim.analysis.errors import too_large
 from symsim.analysis.operating import Pieces, Tick
-from symsim.analysis.transfer import linked
 
 MOST_SYMBOLIC_STATES = 3
 MOST_SYMBOLIC_SAMPLED = 12
@@ -27,14 +26,18 @@ def over_tick(tick: Tick) -> np.ndarray:
 def over_time(pieces: Pieces, duration: Any) -> np.ndarray:
     """The states and inputs after flowing for so long, from those before."""
     from scipy.linalg import expm
+    from scipy.sparse.csgraph import shortest_path
 
     if pieces.flow.dtype == object:
         return _symbolic_flow(pieces, duration)
     rates = _square(pieces.flow, 0)
     # Rounding must not link states that the equations do not link.
-    units = np.eye(len(rates), dtype=bool)
-    pattern = np.column_stack([linked(rates != 0, unit) for unit in units])
-    return np.where(pattern, expm(rates * duration), 0.0)
+    flowing = np.flatnonzero(rates.any(axis=0) | rates.any(axis=1))
+    own, result = np.ix_(flowing, flowing), np.eye(len(rates))
+    if flowing.size and duration:
+        pattern = np.isfinite(shortest_path(rates[own] != 0, unweighted=True))
+        result[own] = np.where(pattern, expm(rates[own] * duration), 0.0)
+    return result
 
 
 def _symbolic_flow(pieces: Pieces, duration: sp.Expr) -> np.ndarray:
@@ -91,9 +94,9 @@ def from_tick(pieces: Pieces, first: int) -> list[Tick]:
     return [tick._replace(time=tick.time - start) for tick in ticks[first:] + later]
 
 
-def lifted(pieces: Pieces, first: int) -> tuple[np.ndarray, np.ndarray]:
+def lifted(pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
     """``[A, B]`` and ``[C, D]``, for the states just before a tick and the outputs just after."""
-    ticks = from_tick(pieces, first)
+    ticks = from_tick(pieces, 0)
     ends = [*(tick.time for tick in ticks[1:]), pieces.period]
     whole = np.eye(pieces.flow.shape[1], dtype=int)
     for tick, end in zip(ticks, ends, strict=True):

@@ -1,6 +1,7 @@
 """Linearisation between any signals, at a point or in symbols."""
 
 import functools
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,9 @@ import sympy as sp
 from codegen.symbolic import functions as fn
 from symsim.analysis import lifting, transfer
 from symsim.analysis.errors import no_answer
+from symsim.analysis.link import Link
+from symsim.analysis.margins import Margins
+from symsim.analysis.matrices import Matrices
 from symsim.analysis.operating import AT_A_POINT, OperatingPoint, Pieces
 from symsim.analysis.subject import Subject
 from symsim.analysis.system import System
@@ -35,6 +39,8 @@ class Linearisation:
         just before a tick, y is that just after it, and u is held for the period.
     variable : sympy.Symbol
         The ``s`` or ``z`` of its transfer function.
+    notes : list of str
+        What it leaves out, such as the steps of a quantiser.
     """
 
     def __init__(
@@ -43,7 +49,10 @@ class Linearisation:
         reading: np.ndarray,
         names: tuple[list[str], list[str], list[str]],
         period: Any,
+        notes: Sequence[str] = (),
+        link: Link | None = None,
     ) -> None:
+        self.notes, self._link = list(notes), link
         self.states, self.inputs, self.outputs = names
         self.period, self.variable = period, sp.Symbol("s" if period is None else "z")
         self._is_symbolic, n = dynamics.dtype == object, len(self.states)
@@ -60,6 +69,33 @@ class Linearisation:
             return transfer.poles(self._arrays[0], self.variable, AT_A_POINT)
         return np.sort_complex(np.linalg.eigvals(self.A))
 
+    def _matrices(self, mend: str) -> Matrices:
+        try:
+            a, b, c, d = (each.astype(float) for each in self._arrays)
+            is_sampled = bool(float(self.period or 0))
+        except TypeError:
+            raise no_answer("This linearisation has symbols", mend) from None
+        return Matrices(a - is_sampled * np.eye(len(a)), b, c, d, is_sampled)
+
+    @functools.cached_property
+    def zeros(self) -> Any:
+        """An array, or a list of expressions. Several channels have their transmission zeros."""
+        if not (self.inputs and self.outputs):
+            raise no_answer("Zeros lie between inputs and outputs", "Give both to linearise.")
+        if self._is_symbolic and len(self.inputs) == len(self.outputs) == 1:
+            return transfer.zeros(self.transfer_function(), self.variable)
+        system = self._matrices("Give one input and one output, or leave out symbolic=True.")
+        return np.sort_complex(system.connected().zeros() + system.is_sampled)
+
+    @functools.cached_property
+    def margins(self) -> Margins:
+        """Of gain, phase and delay, with this as the loop gain under negative feedback."""
+        if not len(self.inputs) == len(self.outputs) > 0:
+            raise no_answer("This is not the gain round a loop", "Use loop_gain.")
+        system = self._matrices("For margins, leave out symbolic=True.")
+        period = None if self.period is None else float(self.period)
+        return Margins(system, period, self._link, self.notes)
+
     def transfer_function(self) -> Any:
         """A sympy expression in `variable`, or a matrix of them by output and input."""
         a, b, c, d = self._arrays if self._is_symbolic else map(_in_sympy, self._arrays)
@@ -71,7 +107,7 @@ class Linearisation:
         return entries[0] if len(entries) == 1 else sp.ImmutableMatrix(*d.shape, entries)
 
     def to_control(self) -> Any:
-        """A ``control.StateSpace``, for Bode plots and margins."""
+        """A ``control.StateSpace``, for Bode and Nyquist plots."""
         try:
             import control  # type: ignore[import-untyped]
         except ImportError:
@@ -115,7 +151,7 @@ class Linearisation:
         for name, matrix in self._shown().items():
             rows = [", ".join(map(notation.text, row)) for row in matrix.tolist()]
             lines.append(f"  {name} = [[" + "],\n       [".join(rows) + "]]")
-        return "\n".join(lines)
+        return "\n".join([*lines, *(f"  {note}" for note in self.notes)])
 
     def _repr_latex_(self) -> str:
         vectors = {"x": self.states, "u": self.inputs, "y": self.outputs}
@@ -129,6 +165,7 @@ class Linearisation:
         rows += [f"{name} &= {notation.latex(matrix)}" for name, matrix in self._shown().items()]
         if self.period is not None:
             rows.append(rf"\text{{period}} &= {notation.latex(sp.S(self.period))}")
+        rows += [rf"&\text{{{re.sub(r'[^A-Za-z0-9 .,:()]', ' ', note)}}}" for note in self.notes]
         return "$$\n\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}\n$$"
 
 
@@ -164,10 +201,22 @@ def _pieces(
     return system, pieces
 
 
-def _result(system: System, pieces: Pieces, first: int, sign: int = 1) -> Linearisation:
+def _notes(system: System, pieces: Pieces) -> list[str]:
+    ends = [*pieces.states, *pieces.outputs.values()]
+    notes = system.notes([*pieces.states, *pieces.inputs.values()], ends)
+    for delayed in system.delays_among(pieces.states, pieces.inputs, pieces.outputs):
+        order = len(system.lags[delayed])
+        notes.append(f"{delayed.source} counts as its Pade approximation of order {order}.")
+    return list(dict.fromkeys([*notes, *pieces.notes]))
+
+
+def _result(system: System, pieces: Pieces, link: Link | None, sign: int) -> Linearisation:
+    inputs, outputs = list(pieces.inputs), list(pieces.outputs)
+    if link and len(link.times) > 1:
+        inputs = outputs = [f"{name}@{k}" for k in range(len(link.times)) for name in inputs]
     dynamics, reading, states = pieces.flow, pieces.reading, [v.name for v in pieces.states]
     if pieces.period is not None:
-        dynamics, reading = lifting.lifted(pieces, first)
+        dynamics, reading = link.lifted() if link else lifting.lifted(pieces)
         # A held output that its tick overwrites unread is no state.
         is_read = (np.vstack([dynamics, reading]) != 0).any(axis=0)
         is_read[: pieces.continuous] = is_read[len(states) :] = True
@@ -178,9 +227,11 @@ def _result(system: System, pieces: Pieces, first: int, sign: int = 1) -> Linear
     if pieces.flow.dtype == object:
         familiar = np.frompyfunc(Reader(system.graph).familiar, 1, 1)
         dynamics, reading = (familiar(each + sp.S.Zero) for each in (dynamics, reading))
+        link = None
     elif period is not None:
         period = float(period)
-    return Linearisation(dynamics, reading, (states, [*pieces.inputs], [*pieces.outputs]), period)
+    names = states, inputs, outputs
+    return Linearisation(dynamics, reading, names, period, _notes(system, pieces), link)
 
 
 def linearise(
@@ -235,7 +286,7 @@ def linearise(
     subject = Subject.of(model)
     names = subject.names(inputs), subject.names(outputs), subject.names(opened)
     system, pieces = _pieces(subject, names, at, params, t, pade, symbolic)
-    return _result(system, pieces, 0)
+    return _result(system, pieces, None, 1)
 
 
 def loop_gain(
@@ -252,15 +303,20 @@ def loop_gain(
     """The gain L round the loop that is opened at a signal, with the sign that margins expect.
 
     The closed loop's poles are where ``1 + L = 0``. The options are those of `linearise`.
+    A signal that has several values in the common period of the clocks, as in an inner loop,
+    gives an input and an output for each.
+
+    Examples
+    --------
+    >>> m = ss.Model()
+    >>> y = m.add("y", blocks.TransferFunction([2], [1, 3, 2, 0]))
+    >>> m.connect(-y, y)
+    >>> found = ss.analysis.loop_gain(m, y).margins
+    >>> round(found.gain, 6), round(found.phase, 1)
+    (3.0, 32.6)
     """
     subject = Subject.of(model)
     name = [subject.name(signal)]
     names = name, name, [*name, *subject.names(opened)]
     system, pieces = _pieces(subject, names, at, params, t, pade, symbolic)
-    n, moments = len(pieces.states), lifting.sending_ticks(pieces)
-    if moments is None and not np.any(pieces.flow[:, n:] != 0):
-        moments = [i for i, tick in enumerate(pieces.ticks) if np.any(tick.update[:, n:] != 0)]
-    if pieces.period is not None and (moments is None or len(moments) > 1):
-        what = f"The loop is sampled, and has no gain at {name[0]!r}, which acts between its ticks"
-        raise no_answer(what, "Open it at the input or output of its slowest sampler.")
-    return _result(system, pieces, moments[0] if moments else 0, sign=-1)
+    return _result(system, pieces, None if pieces.period is None else Link(name[0], pieces), -1)

@@ -40,6 +40,7 @@ class Pieces(NamedTuple):
     continuous: int  # The number of states with a rate. They come first.
     period: Any = None
     ticks: Sequence[Tick] = ()
+    notes: Sequence[str] = ()
 
 
 class OperatingPoint:

@@ -19,6 +19,29 @@ from symsim.runtime.solvers import newton
 LARGEST_EXPRESSION = 3000  # Nodes.
 SWITCH_SIZE = 100  # What a switch counts for: sympy's work on nested ones grows fast.
 _SWITCHES = (fn.Comparison, fn.Sign, fn.Floor, fn.Cell, fn.Smaller, fn.Larger, fn.Magnitude)
+JUST_AFTER = 1e-6  # Of a step. A point on a wire's jump, and those beside it, count as after it.
+
+
+class Rounded(fn.Operation):
+    """``Rounded(x, averaging)``: the floor of x, or its mean ``x - 1/2``, with the slope 1."""
+
+    def fdiff(self, argindex: int = 1) -> sp.Expr:
+        return sp.Integer(argindex == 1)
+
+
+class Truncated(Rounded):
+    """The same for rounding towards zero."""
+
+
+class Turns(fn.Stepwise):
+    """``Turns(x, averaging, fixed)``: the floor of x that a wrap takes off, or a fixed number."""
+
+
+_SYMBOLIC_WIRES: dict[Any, Callable[..., sp.Expr]] = {
+    Rounded: lambda x, averaging: x - sp.S.Half if averaging else fn.Floor(x),
+    Truncated: lambda x, averaging: x if averaging else fn.Sign(x) * fn.Floor(fn.Magnitude(x)),
+    Turns: lambda x, averaging, fixed: fixed if averaging else fn.Floor(x),
+}
 
 _NUMERIC: dict[Any, Callable[..., Any]] = {
     sp.Add: lambda *args: sum(args),
@@ -27,6 +50,9 @@ _NUMERIC: dict[Any, Callable[..., Any]] = {
     **{f: getattr(np, f.__name__, None) or getattr(math, f.__name__) for f in fn.SMOOTH},
     **{f: f.fold for f in (fn.Less, fn.LessEqual, fn.Equal, fn.Finite, fn.Negation, fn.Sign)},
     fn.Floor: np.floor,
+    Rounded: lambda x, averaging: x - 0.5 if averaging else np.floor(x + JUST_AFTER),
+    Truncated: lambda x, averaging: x if averaging else np.trunc(x + np.sign(x) * JUST_AFTER),
+    Turns: lambda x, averaging, fixed: fixed if averaging else np.floor(x + JUST_AFTER),
     fn.Smaller: np.minimum,
     fn.Larger: np.maximum,
     fn.Magnitude: abs,
@@ -118,6 +144,9 @@ class Point:
         self.definitions, self.leaves, self.unknowns = definitions, leaves, unknowns
         self._values, self._waiting = dict(leaves), dict(definitions)
         self._gradients = {v: {j: self._constant(1.0)} for j, v in enumerate(unknowns)}
+
+    def define(self, variable: Variable, value: Value) -> None:
+        self._waiting[variable] = value
 
     def _constant(self, number: Any) -> Any:
         return np.float64(number)
@@ -211,7 +240,8 @@ class SymbolicPoint(Point):
 
     def _filled(self, expr: sp.Expr, known: dict[sp.Expr, sp.Expr]) -> sp.Expr:
         if expr.args and expr not in known:
-            node = expr.func(*(self._filled(arg, known) for arg in expr.args))
+            make = _SYMBOLIC_WIRES.get(expr.func, expr.func)
+            node = make(*(self._filled(arg, known) for arg in expr.args))
             known[expr] = self._decided(node) if isinstance(node, _SWITCHES) else node
         return known.get(expr, expr)
 

@@ -22,6 +22,7 @@ from codegen.symbolic.terms import (
 from symsim.analysis.derivatives.reach import Reach
 from symsim.analysis.errors import no_answer
 from symsim.analysis.points import Point
+from symsim.analysis.rounding import make_wires
 from symsim.analysis.subject import Subject, elements
 from symsim.compiler import pipeline
 from symsim.compiler.flatten import flatten
@@ -52,6 +53,10 @@ class System:
         For each opened signal, what its readers get in its place.
     delays : dict
         The model's delays, each under the variable that was its output.
+    averaging : Variable
+        1 where quantisers and wraps pass their input unchanged. Their slope is 1 in any case.
+    wires : dict
+        A note for each variable that holds one of those.
     """
 
     def __init__(
@@ -90,6 +95,8 @@ class System:
             self.delays = {v: d for v, d in graph.delays.items() if graph.number(d.lag) != 0}
             self.lags = {v: _replace_delay(graph, v, pade) for v in self.delays}
             self.graph = simplify(graph)
+            self.averaging = Variable(".averaging")
+            self.wires = make_wires(self.graph, promoted, self.averaging)
         # Simplifying looks through the wires, and so forgets what lies before and after them.
         self.wiring, graph = Reach(graph), self.graph
         inputs = {v for each in self.added.values() for v in each.values()}
@@ -134,7 +141,7 @@ class System:
         """All variables with no definition, between instants. `given` has parameters and time."""
         graph, number = self.graph, np.float64 if kind is Point else fn.as_number
         quiet = [*graph.clocks, *graph.edges, *self.rates_of_inputs, graph.seed]
-        quiet += [*graph.peaks, *graph.figures]
+        quiet += [*graph.peaks, *graph.figures, self.averaging]
         leaves = dict.fromkeys(quiet, number(0.0)) | dict(given)
         start = kind(graph.definitions, leaves).values(list(graph.initial.values()))
         leaves = dict(zip(graph.initial, start, strict=True)) | leaves
@@ -168,6 +175,12 @@ class System:
         moved = self.wiring.after([*states, *inputs.values()])
         seen = self.wiring.behind([*states, *(v for x in outputs.values() for v in variables(x))])
         return [v for v, delay in self.delays.items() if delay.signal in moved and v in seen]
+
+    def notes(self, starts: Iterable[Variable], ends: Iterable[Value]) -> list[str]:
+        """On the quantisers and wraps that lie on a way between these."""
+        between = self.reach.after(starts)
+        between &= self.reach.behind(v for value in ends for v in variables(value))
+        return list(dict.fromkeys(note for v, note in self.wires.items() if v in between))
 
     def written_by_tasks(self, rows: Iterable[Value]) -> list[Variable]:
         outputs = self.graph.realtime.outputs if self.graph.realtime else []

@@ -211,7 +211,13 @@ def poles(a: np.ndarray, variable: sp.Symbol, mend: str) -> list[sp.Expr]:
     return found
 
 
-def _roots(polynomial: sp.Poly) -> list[sp.Expr]:
+def zeros(function: sp.Expr, variable: sp.Symbol) -> list[sp.Expr]:
+    factors = sp.factor_list(sp.fraction(function)[0], variable)[1]
+    found = (_roots(sp.Poly(each, variable), "zeros", "numerator") * n for each, n in factors)
+    return [root for roots in found for root in roots]
+
+
+def _roots(polynomial: sp.Poly, kind: str = "poles", part: str = "denominator") -> list[sp.Expr]:
     coefficients = polynomial.all_coeffs()
     if len(coefficients) <= 2:
         return [-c / coefficients[0] for c in coefficients[1:]]
@@ -220,6 +226,6 @@ def _roots(polynomial: sp.Poly) -> list[sp.Expr]:
         return [(-b + sign * sp.sqrt(b**2 - 4 * a * c)) / (2 * a) for sign in (-1, 1)]
     if all(c.is_number for c in coefficients):
         return [sp.sympify(root) for root in np.roots(np.array(coefficients, float)).tolist()]
-    what = f"The poles are the roots of a polynomial of degree {polynomial.degree()}, and their "
+    what = f"The {kind} are the roots of a polynomial of degree {polynomial.degree()}, and their "
     what += "formulas are too large to be of use, if they exist"
-    raise no_answer(what, "Read the denominator of transfer_function(), or linearise at a point.")
+    raise no_answer(what, f"Read the {part} of transfer_function(), or linearise at a point.")

@@ -245,7 +245,7 @@ def test_nonlinear_algebraic_loop_is_differentiated_through():
     [
         (blocks.Saturation(-1, 1), 1, "corner"),
         (blocks.DeadZone(-1, 1), -1, "corner"),
-        (blocks.Quantiser(1), 0.5, "jump"),
+        (blocks.Function(sp.sign), 0, "jump"),
     ],
 )
 def test_corner_is_named_and_the_points_beside_it_are_not(block, value, fault):
