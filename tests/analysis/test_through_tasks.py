@@ -295,7 +295,7 @@ def test_delay_block_before_a_task_is_not_overlooked():
     def control(rt):
         rt.write(u, -rt.read(late))
 
-    with pytest.raises(AnalysisError, match="'late'.* is a delay"):
+    with pytest.raises(AnalysisError, match=r"'late'.* is a delay"):
         loop_gain(m, u)
 
 

@@ -129,8 +129,11 @@ class Kernels:
                 return bool(timer.key - self.world.now >= timer.period)
         return True
 
-    def describe(self, message: Callable[[float], Hashable]) -> Hashable:
-        """All that decides what happens from now on, with times counted from now."""
+    def describe(self, message: Callable[[float], Hashable], fetched: Collection[int]) -> Hashable:
+        """All that decides what happens from now on, with times counted from now.
+
+        The items of a mailbox count only if its number is among the `fetched`.
+        """
         world = self.world
         armed = sorted(
             world.agenda[: world.agenda_size].tolist(),
@@ -145,7 +148,7 @@ class Kernels:
             tuple(map(self._cpu, world.cpus)),
             tuple(kernel.speed for kernel in world.kernels),
             tuple((s.left, self._ahead(s.deadline), s.is_paused) for s in world.servers),
-            tuple(self._gate(gate, message) for gate in world.gates),
+            tuple(self._gate(gate, k in fetched, message) for k, gate in enumerate(world.gates)),
             tuple(self._station(station, message) for station in world.stations),
             tuple(map(self._phase, self._networks)),
             tuple(
@@ -174,7 +177,7 @@ class Kernels:
         queued = [jobs[k] for k in chain(jobs, task.first_job, "next")]
         return (
             *(task.state, task.priority, task.period, task.deadline, task.budget, task.cpu),
-            queued and (round(task.remaining), task.executed, task.rank, task.overran) or (),
+            (round(task.remaining), task.executed, task.rank, task.overran) if queued else (),
             tuple((self._from_now(job.release), self._from_now(job.deadline)) for job in queued),
             tuple(self._from_now(jobs[k].release) for k in chain(jobs, task.first_future, "next")),
         )
@@ -183,8 +186,8 @@ class Kernels:
         since = None if cpu.running == NOBODY else self._from_now(cpu.since)
         return cpu.running, cpu.context, since, self._ahead(cpu.switching_until)
 
-    def _gate(self, gate: Any, message: Callable[[float], Hashable]) -> Hashable:
-        world, count = self.world, gate.count if gate.kind == codes.MAILBOX else 0
+    def _gate(self, gate: Any, is_fetched: bool, message: Callable[[float], Hashable]) -> Hashable:
+        world, count = self.world, gate.count if is_fetched else 0
         places = [(gate.head + k) % gate.limit * gate.item_size for k in range(count)]
         items = tuple(message(world.memory[gate.storage + place]) for place in places)
         return gate.count, gate.holder, *chain(world.tasks, gate.first_waiter, "next_waiter"), items

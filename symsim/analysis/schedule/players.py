@@ -1,4 +1,4 @@
-"""Stands for the code of tasks: it makes their requests of the real kernel, with symbols as data."""
+"""Stands for a task's code: it makes its requests of the real kernel, with symbols as data."""
 
 import math
 from collections.abc import Collection, Generator, Hashable, Iterable, Mapping
@@ -23,6 +23,8 @@ from symsim.compiler.tasks.symbolic.job import Assignment, Effect, Job, Segment
 from symsim.model.expressions import element_names
 from symsim.runtime.kernel import api, basics
 from symsim.taskcode.calls import REQUESTS
+from symsim.taskcode.effects import Effects
+from symsim.taskcode.syntax import has_yield
 
 _IGNORED = {"log", "raise", "print", "show", "set_power"}
 _GIVE_TIMES = {"release", "absolute_deadline"}
@@ -46,6 +48,9 @@ class Player:
         self._clock = stage.clock(self._kernel)
         assert self._values.graph.realtime
         self._source = Source(job.name, "task", self._values.graph.realtime.tasks[job.number].line)
+        functions = self._values.graph.realtime.tasks[job.number].code.functions
+        helpers = [Effects([each], functions) for each in functions[:-1] if not has_yield(each)]
+        self._may_miss_writes = any(each.reads and each.writes for each in helpers)
         self._sites: dict[Hashable, Site] = {}
         self._state: dict[Variable, Kept] = {}
         self._locals: dict[Variable, Kept] = {}
@@ -203,6 +208,10 @@ class Player:
 
     def _do_read(self, effect: Effect) -> None:
         for result, signal in zip(effect.results, effect.signals, strict=True):
+            if self._may_miss_writes and self._stage.signals.was_written(signal):
+                what = f"task {self._job.name!r} may read ({effect.line}) what it has just written "
+                mend = "Read it outside the helper that writes it."
+                raise ObstacleError(f"{what}inside one plain function", mend, self._job.number)
             self._set(result, self._stage.signals.read(signal, self._task.cpu))
 
     def _do_write(self, effect: Effect) -> None:

@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from codegen.symbolic.terms import Variable
+from symsim import codes
 from symsim.analysis.schedule.counters import Counters, find_counters
 from symsim.analysis.schedule.kernels import Kernels
 from symsim.analysis.schedule.obstacles import COMMON_PERIOD, ObstacleError
@@ -50,13 +51,15 @@ class Rehearsal:
         self.stage.world = self._kernels.world
         self._triggers = {parties.trigger(k): k for k in range(len(graph.realtime.tasks))}
         self._players: dict[int, Player] = {}
-        self._names = []
+        self._names, self._fetched = list[str](), set[int]()
         for task in sorted(tasks):
             job = parties.job(task)
             assert isinstance(job, Job)
             counters = find_counters(job, values) if counts else Counters({}, set())
             self._players[task] = Player(job, self.stage, counters)
             self._names.append(job.name)
+            takers = (each for each in job.effects if each.kind in ("fetch", "try_fetch"))
+            self._fetched.update((each.reference or 0) % codes.KIND for each in takers)
         self.endless = [site for player in self._players.values() for site in player.endless]
         self.instants: list[Instant] = []
         self.settled, self.period = self._repeat()
@@ -75,7 +78,7 @@ class Rehearsal:
 
     def _describe(self) -> Hashable:
         return (
-            self._kernels.describe(self.stage.describe),
+            self._kernels.describe(self.stage.describe, self._fetched),
             *(player.describe() for player in self._players.values()),
             frozenset((key, made.site) for key, made in self.stage.arrays.items()),
         )

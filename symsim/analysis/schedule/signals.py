@@ -122,6 +122,10 @@ class Signals:
             self.reads[read] = signal
         return self._known[key]
 
+    def was_written(self, signal: Variable) -> bool:
+        """Whether a task has changed it in this instant."""
+        return not self._written.keys().isdisjoint(leaves(signal, self._graph.definitions))
+
     def write(self, output: Variable, value: Value, cpu: int) -> None:
         self._writers.append((output, cpu))
         self._written[output] = self._values.named(value, f"{output.name} written", output.source)

@@ -147,7 +147,7 @@ class Values:
 
     def register(self, site: Site, age: int) -> Variable:
         for k in range(len(site.registers), age + 1):
-            name = f"{plain_name(site.name)}, {k} before" if k else site.name
+            name = f"{plain_name(site.name)}: {k} before" if k else site.name
             site.registers.append(site.source.variable(name))
             self.registers[site.registers[k]] = site, k
         return site.registers[age]

@@ -1,0 +1,67 @@
+"""What equilibria and linearisations need of the tasks that are put into their equations."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from codegen.symbolic.terms import Variable, variables
+from symsim.analysis.errors import AnalysisError, no_answer
+from symsim.analysis.points import Point
+from symsim.analysis.schedule.folding import Folded, fold, unfolded
+from symsim.analysis.subject import Question, elements
+from symsim.compiler.graph import Graph
+from symsim.errors import listing
+from symsim.host.parameters import Parameters
+
+
+def with_tasks(graph: Graph, question: Question | None) -> Folded:
+    """With those that the states of blocks, or the signals in question, depend on."""
+    if not (graph.realtime and question):
+        return unfolded(graph)
+    known = [name for name in question.signals if name.partition("[")[0] in graph.signals]
+    asked = [x for name in known for x in elements(graph.signals, name, "signal").values()]
+    roots = [v for value in asked for v in variables(value)]
+    roots += [v for v in graph.derivatives if v not in graph.integrals]
+    roots += [v for v in graph.updates if v.source.kind != "event"]
+    values = zip(graph.parameters, Parameters(graph).values(question.params), strict=True)
+    return fold(graph, dict(values), roots, from_start=False)
+
+
+def foreign_error(tasks: Folded, outputs: Sequence[Variable], mend: str) -> AnalysisError:
+    """`mend` has a place for the name of an output."""
+    obstacle = tasks.foreign[outputs[0]]
+    what = f"Tasks write {listing(v.name for v in outputs)}, and {obstacle.what}"
+    mend = mend.format(repr(outputs[0].name.partition("[")[0]))
+    return no_answer(what, f"{obstacle.mend} {mend}".strip())
+
+
+def refuse_timing(tasks: Folded, varied: Iterable[Any]) -> None:
+    for parameter in (v for v in varied if v in tasks.timing):
+        what = f"{parameter.name!r} may move the schedule, which the equations take as it is"
+        raise no_answer(what, "Ask for one value at a time, with params=.")
+
+
+def passed_on(
+    tasks: Folded,
+    leaves: dict[Variable, Any],
+    given: Mapping[Variable, Any],
+    at_tick: Callable[[Mapping[Variable, Any]], Point],
+) -> dict[Variable, Any]:
+    """The leaves, with each value on its way through a task as the other leaves make it."""
+    waiting = [v for v in tasks.passing if v not in given]
+    for _ in waiting:
+        following = at_tick(leaves).values([tasks.graph.successors.get(v, v) for v in waiting])
+        if all(leaves[v] == x for v, x in zip(waiting, following, strict=True)):
+            break
+        leaves = leaves | dict(zip(waiting, following, strict=True))
+    return leaves
+
+
+def refuse_turns(tasks: Folded, point: Point) -> None:
+    """An equilibrium takes the last of a variable's updates, so the others must agree with it."""
+    for variable in tasks.held:
+        values = point.values([update.value for update in tasks.graph.updates[variable]])
+        if np.ptp(values) > 1e-9 * (np.abs(values).max() + 1e-6):
+            what = f"{variable.name!r} takes several values in turn, so the model never rests"
+            raise no_answer(what, "Let the task write it once a period, as with its mean value.")
