@@ -15,7 +15,7 @@ from symsim.errors import listing
 from symsim.host.parameters import Parameters
 
 
-def with_tasks(graph: Graph, question: Question | None) -> Folded:
+def with_tasks(graph: Graph, question: Question | None, taps: Mapping[Any, Any]) -> Folded:
     """With those that the states of blocks, or the signals in question, depend on."""
     if not (graph.realtime and question):
         return unfolded(graph)
@@ -25,7 +25,7 @@ def with_tasks(graph: Graph, question: Question | None) -> Folded:
     roots += [v for v in graph.derivatives if v not in graph.integrals]
     roots += [v for v in graph.updates if v.source.kind != "event"]
     values = zip(graph.parameters, Parameters(graph).values(question.params), strict=True)
-    return fold(graph, dict(values), roots, from_start=False)
+    return fold(graph, dict(values), roots, from_start=False, taps=taps)
 
 
 def foreign_error(tasks: Folded, outputs: Sequence[Variable], mend: str) -> AnalysisError:

@@ -372,3 +372,22 @@ def test_sensitivities_notice_an_event_that_the_equations_of_a_task_miss():
 
     with pytest.raises(AnalysisError, match="another run than their code"):
         sensitivities(m.compile(jit=False), 0.5, K, record=[u])
+
+
+def test_other_tasks_see_an_output_opened_and_its_writer_does_not():
+    m = ss.Model()
+    cpu = m.add("cpu", ss.Kernel())
+    y, total = plant_in(m, u := cpu.output("u")), cpu.output("total")
+
+    @cpu.task(period=0.1)
+    def integrate(rt):
+        rt.write(total, rt.read(total) - 0.1 * rt.read(y))
+
+    @cpu.task(period=0.1, offset=0.02)
+    def apply(rt):
+        rt.write(u, rt.read(total))
+
+    gain = 0.1 * Z / (Z - 1) * sampled_plant(Z, 0.1, 0.02)
+    assert response(loop_gain(m, total)) == pytest.approx(gain, rel=1e-9)
+    closed = sampled_plant(Z, 0.1, 0.02) / (1 + gain)
+    assert response(linearise(m, total, y)) == pytest.approx(closed, rel=1e-9)

@@ -105,7 +105,9 @@ class Tangents:
             reach.link(fired, [edge.guard])
         values = zip(graph.parameters, Parameters(graph).values(self.fixed), strict=True)
         guards = [edge.guard for edge in graph.edges.values()]
-        folded = fold(graph, dict(values), [*roots, *graph.derivatives, *guards], from_start=True)
+        folded = fold(
+            graph, dict(values), [*roots, *graph.derivatives, *guards], from_start=True, taps={}
+        )
         for variable, sources in folded.links.items():
             reach.link(variable, sources)
         needed = reach.behind(roots)

@@ -36,11 +36,13 @@ def fold(
     parameters: Mapping[Variable, float],
     roots: Collection[Variable],
     from_start: bool,
+    taps: Mapping[Variable, Variable],
 ) -> Folded:
     """Put in the tasks that `roots` need, as far as they can be put in.
 
     With `from_start` the result runs as the model does. Without it the schedule repeats from the
-    start, counters and flags are part of it, and noise is taken at its centre.
+    start, counters and flags are part of it, and noise is taken at its centre. `taps` are as in
+    `Signals`.
     """
     if not graph.realtime:
         return unfolded(graph)
@@ -53,7 +55,7 @@ def fold(
         if not tasks:
             return Folded(graph, foreign)
         try:
-            rehearsal = _rehearse(graph, parameters, parties, tasks, settings, from_start)
+            rehearsal = _rehearse(graph, parameters, parties, tasks, settings, taps, from_start)
             if rehearsal.signals.has_race and not parties.keeps_all:
                 parties.keeps_all = True
                 continue
@@ -79,18 +81,19 @@ def _rehearse(
     parties: Parties,
     tasks: Collection[int],
     settings: Mapping[int, float],
+    taps: Mapping[Variable, Variable],
     from_start: bool,
 ) -> Rehearsal:
     """A run can keep its counters as data, unless its timing needs them."""
     if from_start:
         try:
             values = Values(graph.copy(), parameters)
-            return Rehearsal(values, parties, tasks, settings, False, False)
+            return Rehearsal(values, parties, tasks, settings, taps, False, False)
         except ObstacleError as obstacle:
             if obstacle.task is None:
                 raise
     values = Values(graph.copy(), parameters)
-    return Rehearsal(values, parties, tasks, settings, True, not from_start)
+    return Rehearsal(values, parties, tasks, settings, taps, True, not from_start)
 
 
 def _choose(

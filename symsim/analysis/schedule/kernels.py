@@ -18,7 +18,7 @@ from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.kernel import lifetime, requests, scheduler
 from symsim.runtime.network import flexray, frames, profinet, slots
 
-LONGEST_BACKLOG = 500  # Jobs or frames.
+LONGEST_BACKLOG = 200  # Jobs or frames.
 
 
 class Kernels:

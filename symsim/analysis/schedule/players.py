@@ -51,6 +51,7 @@ class Player:
         functions = self._values.graph.realtime.tasks[job.number].code.functions
         helpers = [Effects([each], functions) for each in functions[:-1] if not has_yield(each)]
         self._may_miss_writes = any(each.reads and each.writes for each in helpers)
+        self._writes = {v for e in job.effects if e.kind == "write" for v in e.signals}
         self._sites: dict[Hashable, Site] = {}
         self._state: dict[Variable, Kept] = {}
         self._locals: dict[Variable, Kept] = {}
@@ -81,7 +82,7 @@ class Player:
                 for name, v in zip(element_names(step.name, step.shape), step.values, strict=True):
                     names.setdefault(v, name)
         results = [v for e in job.effects for v in (*e.results, *e.answers.values())]
-        for variable in [*results, *job.definitions]:
+        for variable in reversed([*results, *job.definitions]):
             name = plain_name(f"{job.name}: {names.get(variable, variable.name)}")
             self._sites[variable] = Site(self._stage.unique(name), self._source)
         for effect in (each for each in job.effects if each.kind == "store"):
@@ -95,6 +96,7 @@ class Player:
         if not world.resume or self._steps is None:
             if self._at:  # The job before was killed.
                 self._commit(self._at[0].state)
+                self._at = None
             self._steps = self._run()
         try:
             next(self._steps)
@@ -120,6 +122,7 @@ class Player:
 
     def _run(self) -> Generator[None, None, None]:
         self._locals, world = dict(self._state), self._world
+        following = {o: n for s in self._job.states for o, n in zip(s.old, s.new, strict=True)}
         for segment in self._job.segments:
             for step in segment.steps:
                 if isinstance(step, Assignment):
@@ -131,6 +134,10 @@ class Player:
                 if step.kind not in _IGNORED:
                     self._do(step)
             self._work_out(segment.state.values())
+            # A state takes only its last value of the job, so that it can rest.
+            is_last = segment is self._job.segments[-1]
+            final = [o for o, n in following.items() if is_last or segment.state.get(o, o) == n]
+            self._commit({old: following.pop(old) for old in final})
             if (wait := segment.wait) and self._happens(wait):
                 self._at = segment, wait
                 if wait.kind == "post":
@@ -138,20 +145,21 @@ class Player:
                 request = REQUESTS[f"_{wait.kind.lstrip('_').upper()}"]
                 api.prepare(world, request, wait.reference or 0, [*self._numbers(wait), 0.0][0])
                 yield
-        self._commit({o: n for s in self._job.states for o, n in zip(s.old, s.new, strict=True)})
+        self._locals, self._at = {}, None
 
     def _commit(self, following: Mapping[Variable, Value]) -> None:
         self._work_out(following.values())
         now = self._now
-        for old in self._state:
-            value = self._use(following.get(old, old))
+        for old, new in following.items():
+            value = self._use(new)
             if old in self._known:
                 self._state[old] = self._counted(old, value)
             elif stamp := self._values.stamp(value, now):
                 self._state[old] = Stamp(stamp.seconds + (self._values.number(stamp.rest) or 0.0))
             else:
                 self._state[old] = self._values.make(self._sites[old], value)
-        self._locals, self._at = {}, None
+                if isinstance(new, Variable) and isinstance(self._locals.get(new), Made):
+                    self._locals[new] = self._state[old]  # One register serves both.
 
     def _counted(self, old: Variable, value: Value) -> float:
         number = self._values.number(value)
@@ -212,7 +220,7 @@ class Player:
                 what = f"task {self._job.name!r} may read ({effect.line}) what it has just written "
                 mend = "Read it outside the helper that writes it."
                 raise ObstacleError(f"{what}inside one plain function", mend, self._job.number)
-            self._set(result, self._stage.signals.read(signal, self._task.cpu))
+            self._set(result, self._stage.signals.read(signal, self._task.cpu, self._writes))
 
     def _do_write(self, effect: Effect) -> None:
         signals = self._stage.signals

@@ -40,12 +40,13 @@ class Rehearsal:
         parties: Parties,
         tasks: Collection[int],
         settings: Mapping[int, float],
+        taps: Mapping[Variable, Variable],
         counts: bool,
         centres_noise: bool,
     ) -> None:
         graph = values.graph
         assert graph.realtime
-        self.values, self.signals = values, Signals(values, self._release)
+        self.values, self.signals = values, Signals(values, self._release, taps)
         self.stage = Stage(values, self.signals, centres_noise)
         self._kernels = Kernels(graph.realtime, settings, graph.resolution, tasks, self._play)
         self.stage.world = self._kernels.world

@@ -5,7 +5,7 @@ tick misses, and a task reads each signal as it is once the blocks' own states h
 """
 
 import collections
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 
 from codegen.symbolic.calculus import Propagation
 from codegen.symbolic.terms import Value, Variable, in_order, resolved, variables
@@ -72,6 +72,9 @@ class _Rewriting(Propagation):
 class Signals:
     """`release` is called with the count of a task's triggers, when its trigger fires.
 
+    `taps` has what the readers of an output get, where a question adds to it or opens it. The tasks
+    that write an output read it as it is, as a block does its own.
+
     Attributes
     ----------
     reads
@@ -83,17 +86,20 @@ class Signals:
         which comes first.
     """
 
-    def __init__(self, values: Values, release: Callable[[Variable], bool]) -> None:
+    def __init__(
+        self, values: Values, release: Callable[[Variable], bool], taps: Mapping[Variable, Variable]
+    ) -> None:
         self._values, self._graph, self._release = values, values.graph, release
         self._edges = toggled_edges(self._graph)
         self._set_by = set_by(self._graph, self._edges)
         self._helds = {sample.old: held for held, sample in self._graph.samples.items()}
         self._leaves: dict[Variable, set[Variable]] = {}
-        self._known: dict[tuple[Variable, frozenset[tuple[Variable, Value]]], Value] = {}
+        self._known: dict[Hashable, Value] = {}
         self._written: dict[Variable, Value] = {}
         self._toggled: list[Variable] = []
         self.reads: dict[Variable, Variable] = {}
         self._outputs = set(self._graph.realtime.outputs if self._graph.realtime else ())
+        self._taps = {v: seen for v, seen in taps.items() if v in self._outputs}
         self._readers: list[tuple[Variable, int]] = []
         self._writers: list[tuple[Variable, int]] = []
         self.has_race = False
@@ -107,7 +113,7 @@ class Signals:
             return 0.0
         return self._written.get(variable, graph.successors.get(variable, variable))
 
-    def read(self, signal: Variable, cpu: int) -> Value:
+    def read(self, signal: Variable, cpu: int, writes: Collection[Variable]) -> Value:
         values, definitions = self._values, self._graph.definitions
         if values.is_fixed(signal):
             return resolved(signal, definitions)
@@ -115,9 +121,14 @@ class Signals:
             self._leaves[signal] = leaves(signal, definitions)
         own = self._leaves[signal]
         self._readers += [(v, cpu) for v in own & self._outputs]
-        key = signal, frozenset(item for item in self._written.items() if item[0] in own)
+        tapped = frozenset(v for v in own if v in self._taps and v not in writes)
+        key = signal, tapped, frozenset(item for item in self._written.items() if item[0] in own)
         if key not in self._known:
-            value = _Rewriting(values, definitions, self.present)(signal)
+            rewriting = _Rewriting(values, definitions, self.present)
+            seen = {v: rewriting(self._taps[v]) for v in tapped}
+            rewriting = _Rewriting(values, definitions, self.present)
+            rewriting.known |= seen | {self._taps[v]: value for v, value in seen.items()}
+            value = rewriting(signal)
             read = self._known[key] = self._graph.define(signal.derived("read"), value)
             self.reads[read] = signal
         return self._known[key]
