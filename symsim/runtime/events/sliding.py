@@ -1,6 +1,6 @@
 """Decides at each instant along which surfaces a run slides, and keeps it on them."""
 
-from codegen.native.lanes import Lanes, Mask, any_lane, inf, sign, spread, where
+from codegen.native.lanes import Lanes, Mask, any_lane, inf, minimum, sign, spread, where
 from codegen.native.memory import Rows, block
 from codegen.native.routine import compiled
 from symsim.runtime import status
@@ -11,6 +11,8 @@ from symsim.runtime.state import SLIDING, Run
 VALUE, VALUE_NOISE, RATE, RATE_NOISE, MARGIN, MARGIN_NOISE, PUSH, SHARE = range(8)
 READING = 8
 MOST_PROJECTIONS = 6
+# What has been chosen for a surface: anything in this instant, or to leave in this round.
+REVISED, LEFT = 1.0, 2.0
 
 
 @compiled
@@ -47,6 +49,8 @@ def _wish(run: Run, k: int, reading: Rows) -> tuple[Lanes, Lanes]:
     least = where(run.surfaces.overshoot[k] > 0.0, 0.0, reading[RATE_NOISE])
     least = where(run.surfaces.revised[k] > 0.0, reading[RATE_NOISE], least)
     enters = ~slides & is_on & (side * reading[RATE] < -least)
+    if run.surfaces.waits[k]:
+        enters &= run.surfaces.revised[k] < LEFT
     # A side of -2 is the word of the last step that the margin is used up.
     leaves = slides & ((side < 0.0) | ~(reading[MARGIN] >= -reading[MARGIN_NOISE]))
     urgency = where(leaves, 1.0 + where(abs(reading[SHARE]) < inf, abs(reading[SHARE]), 0.0), 0.0)
@@ -63,12 +67,13 @@ def _change_one(run: Run, acting: Mask, first: int, end: int, takes_first: bool)
     for k in range(first, end):
         side, urgency = _wish(run, k, block(surfaces.readings, k, READING))
         wins = acting & (urgency > most)
-        most = where(wins, inf if takes_first else 0.0, most) + where(wins, urgency, 0.0)
+        most = where(wins, urgency + (inf if takes_first else 0.0), most)
         chosen, new = where(wins, k, chosen), where(wins, side, new)
     for k in range(first, end):
         i = surfaces.rows[k]
         arrived[i] = where(chosen == k, new, arrived[i])
-        surfaces.revised[k] = where(chosen == k, 1.0, surfaces.revised[k])
+        revised = where(new == SLIDING, REVISED, LEFT)
+        surfaces.revised[k] = where(chosen == k, revised, surfaces.revised[k])
         surfaces.culprit = where(chosen == k, i, surfaces.culprit)
     return chosen >= 0.0
 
@@ -77,6 +82,8 @@ def _change_one(run: Run, acting: Mask, first: int, end: int, takes_first: bool)
 def _choose(run: Run, acting: Mask) -> None:
     """Change one side at a time until all agree. Taking the first always ends: Murty's rule."""
     surfaces, frame, count = run.surfaces, run.frame, len(run.surfaces.rows)
+    for k in range(count):
+        surfaces.revised[k] = minimum(surfaces.revised[k], REVISED)
     unsettled, rounds = acting, 0
     while any_lane(unsettled):
         run.model.read_surfaces(frame, run.x, surfaces.readings)
@@ -100,11 +107,12 @@ def _choose(run: Run, acting: Mask) -> None:
         _project(run, acting & entered)
         run.model.read_surfaces(frame, run.x, surfaces.readings)
     for k in range(count):
-        # The model then finds the guard unmoved, and takes the side that was chosen.
+        # The model then finds the guard unmoved from zero, and takes the side that was chosen.
         i, reading = surfaces.rows[k], block(surfaces.readings, k, READING)
         is_ours = acting & ((surfaces.revised[k] > 0.0) | (frame.arrived[i] == SLIDING))
-        frame.before[3 * i] = where(is_ours, reading[VALUE], frame.before[3 * i])
-        frame.before[3 * i + 2] = where(is_ours, reading[VALUE_NOISE], frame.before[3 * i + 2])
+        frame.before[3 * i] = where(is_ours, 0.0, frame.before[3 * i])
+        noise = reading[VALUE_NOISE] + surfaces.overshoot[k]
+        frame.before[3 * i + 2] = where(is_ours, noise, frame.before[3 * i + 2])
         frame.shares[k] = where(acting, reading[SHARE], frame.shares[k])
 
 
