@@ -7,7 +7,6 @@ from symsim.api.file.reading import load_model
 from symsim.api.file.writing import save_model
 from symsim.api.simulator import Simulator
 from symsim.blocks.foreign import as_block
-from symsim.compiler import pipeline
 from symsim.compiler.display.equations import Equations
 from symsim.errors import unknown
 from symsim.model.definition import Definition
@@ -60,9 +59,8 @@ class Model(Diagram):
         return draw(shown, ax, plt.figure)
 
     def equations(self) -> Equations:
-        """The simplified equations."""
-        with pipeline.running():
-            return Equations(pipeline.derive(self._draft.snapshot(), self.resolution))
+        """The equations, to read and as sympy objects. Inputs that are left open are symbols."""
+        return Equations(self._draft.snapshot(), self.resolution)
 
     def compile(self, solver: str = "auto", *, jit: bool = True) -> Simulator:
         """Check the model and generate its code. Machine code is made when it is first used.

@@ -8,12 +8,21 @@ from typing import Any, NamedTuple
 import sympy as sp
 
 from codegen.symbolic.terms import Value, Variable, resolved
-from symsim.compiler.display import notation
+from symsim.compiler import pipeline
+from symsim.compiler.display import folding, forms, page, symbols
+from symsim.compiler.display.families import with_indices
+from symsim.compiler.display.inputs import with_symbolic_inputs
+from symsim.compiler.display.reading import Reading
+from symsim.compiler.display.sheet import Sheet
+from symsim.compiler.hierarchy import unfold
+from symsim.model.definition import Definition, Port
+from symsim.model.objects import Task
+from symsim.model.plain import with_plain_forms
 from symsim.compiler.display.readable import Reader, condition
-from symsim.compiler.graph import Graph, Source
-from symsim.errors import unknown
+from symsim.compiler.graph import Source
+from symsim.errors import refusal, unknown, users_line
 from symsim.model.expressions import element_names
-from symsim.model.handles import Operand
+from symsim.model.handles import Handle, Operand, locate, path_of
 
 MOST_LINES_SHOWN = 60
 LARGEST_DENSE_JACOBIAN = 200
@@ -71,16 +80,29 @@ class Equations:
         Each output of a block or of the model, in states, parameters and time.
     """
 
-    def __init__(self, graph: Graph, rewrite: Callable[[sp.Expr], sp.Expr] = lambda e: e) -> None:
-        self._graph, self._reader, self._rewrite = graph, Reader(graph), functools.cache(rewrite)
-        self._continuous = [state for state in graph.derivatives if state not in graph.integrals]
-        hidden = {*graph.derivatives, *graph.memories, graph.stopped}
+    def __init__(self, model: Definition, resolution: float, simplified: bool = False) -> None:
+        self._given, self._is_simplified = model, simplified
+        self._model, self._open = with_symbolic_inputs(with_plain_forms(model, ()))
+        with pipeline.running():
+            graph = pipeline.derive(self._model, resolution)
+        self._graph, self._reader = graph, Reader(graph)
+        self._rewrite = functools.cache(sp.simplify) if simplified else lambda expr: expr
+        declared = (*graph.initial, *graph.parameters) if self._open else ()
+        inputs = {v for v in declared if v.name.partition("[")[0] in self._open}
+        self._continuous = [
+            state
+            for state in graph.derivatives
+            if state not in graph.integrals and state not in inputs
+        ]
+        hidden = {*graph.derivatives, *graph.memories, graph.stopped, *inputs}
         devices = {v.source.block for v in graph.realtime.anchors} if graph.realtime else ()
         held = [v for v in graph.initial if v not in hidden and v.source.kind != "event"]
         held = [v for v in held if v.source.block not in devices]
         states = [*self._continuous, *held]
         self.states = {state.name: self._reader.symbol(state) for state in states}
-        self.parameters = {parameter.name: value for parameter, value in graph.parameters.items()}
+        self.parameters = {
+            p.name: value for p, value in graph.parameters.items() if p not in inputs
+        }
         self.initial = _Table("state", {v.name: graph.initial[v] for v in states}, self._read)
         rates = {state.name: graph.derivatives[state] for state in self._continuous}
         self.derivatives = _Table("continuous state", rates, self._read)
@@ -105,6 +127,7 @@ class Equations:
             (i, columns[state]): self._rewrite(reader.familiar(reader.without_solutions(slope)))
             for i, row in enumerate(self._continuous)
             for state, slope in reader.gradient(self._graph.derivatives[row]).items()
+            if state in columns
         }
         matrix = sp.ImmutableSparseMatrix(n, n, entries)
         return sp.ImmutableMatrix(matrix) if n <= LARGEST_DENSE_JACOBIAN else matrix
@@ -123,20 +146,37 @@ class Equations:
 
     def simplify(self) -> "Equations":
         """The same equations after ``sympy.simplify``, which can take very long."""
-        return Equations(self._graph, sp.simplify)
+        return Equations(self._given, self._graph.resolution, simplified=True)
 
-    def latex(self) -> str:
-        """All equations, as an ``aligned`` environment."""
-        return self._latex(None)
+    def text(self, of: Any = None, names: Mapping[Any, str] | None = None) -> str:
+        """What ``print`` shows. The arguments are those of `latex`."""
+        return page.as_text(self._shown(of), self._symbols(names))
+
+    def latex(self, of: Any = None, names: Mapping[Any, str] | None = None) -> str:
+        r"""The equations as an ``aligned`` environment, in lines that fit a page.
+
+        Parameters
+        ----------
+        of
+            Show only this block, subsystem, kernel, task, output or event: a handle or a path, or
+            a list of them.
+        names
+            Your own symbols, such as ``{"K": "K_p", "speed": r"\hat\omega"}``. A key is a name,
+            or a part of names between dots. A symbol with a backslash, a brace, ``^`` or ``'`` is
+            taken as LaTeX, and any other is set as a name is.
+        """
+        paths = self._paths(of)
+        inside = paths[0] if len(paths) == 1 else ""
+        return page.as_latex(self._shown(of), self._symbols(names), inside)
 
     def __str__(self) -> str:
-        return self._text(None)
+        return self.text()
 
     def __repr__(self) -> str:
-        return self._text(MOST_LINES_SHOWN)
+        return page.as_text(self._shown(), {}, MOST_LINES_SHOWN)
 
     def _repr_latex_(self) -> str:
-        return f"$$\n{self._latex(MOST_LINES_SHOWN)}\n$$"
+        return f"$$\n{page.as_latex(self._shown(), {}, most=MOST_LINES_SHOWN)}\n$$"
 
     def __eq__(self, other: object) -> bool:
         """Equal in names and numbers, whichever models they come from."""
@@ -210,28 +250,62 @@ class Equations:
                 done.add(output)
                 yield from with_its_names(_Line(reader.symbol(output), "", self._rewrite(meaning)))
 
-    def _shown(self, most: int | None) -> tuple[list[_Line], bool]:
-        lines = list(itertools.islice(self._lines(), most and most + 1))
-        return lines[:most], most is not None and len(lines) > most
+    @functools.cached_property
+    def _reading(self) -> Reading:
+        return Reading(unfold(self._model, users_line()), self._graph)
 
-    def _text(self, most: int | None) -> str:
-        lines, is_cut = self._shown(most)
-        rows = [
-            f"{left.name}{mark} = {notation.text(right)}"
-            + (f"   at {notation.text(trigger)}" if trigger != 0 else "")
-            for left, mark, right, trigger in lines
-        ]
-        return "\n".join(rows + ["... (print() shows them all)"] * is_cut)
+    @functools.cached_property
+    def _sheet(self) -> list[forms.Line]:
+        """What is shown comes from the declared equations, which still have blocks and vectors."""
+        with pipeline.running():
+            lines = Sheet(self._reading, self._open).lines
+        if not self._is_simplified:
+            return lines
+        return [line._replace(right=folding.simplified(line.right)) for line in lines]
 
-    def _latex(self, most: int | None) -> str:
-        lines, is_cut = self._shown(most)
-        rows = []
-        for left, mark, right, trigger in lines:
-            sign = "^{+}" if mark == "+" else mark
-            row = f"{notation.latex(left)}{sign} &= {notation.latex(right)}"
-            rows.append(
-                row + (rf" && \text{{at }} {notation.latex(trigger)}" if trigger != 0 else "")
-            )
-        return (
-            "\\begin{aligned}\n" + " \\\\\n".join(rows + [r"&\vdots"] * is_cut) + "\n\\end{aligned}"
-        )
+    def _paths(self, of: Any) -> list[str]:
+        parts = [] if of is None else of if isinstance(of, list | tuple) else [of]
+        return [self._path(part) for part in parts]
+
+    def _path(self, part: Any) -> str:
+        if isinstance(part, Handle):
+            return path_of(part, self._graph.owner)
+        if isinstance(part, Task):
+            return f"{part.kernel}.{part.name}"
+        if not isinstance(part, str):
+            raise refusal(f"{part!r:.60} is no part of a model", "Give a handle or a path.")
+        return part
+
+    def _shown(self, of: Any = None) -> list[forms.Line]:
+        lines, scopes = self._sheet, self._reading.tree.scopes
+        if paths := self._paths(of):
+            known = {line.part for line in lines} | {scope.prefix[:-1] for scope in scopes[1:]}
+            for path in paths:
+                if path not in known:
+                    raise unknown("part", path, sorted(known), f" in {self._graph.name!r}")
+            inner = tuple(f"{path}." for path in paths)
+            lines = [
+                line
+                for line in lines
+                if line.part.startswith(inner) or (line.part in paths and not line.is_wire)
+            ]
+        models = {s.prefix[:-1]: s.definition.kind for s in scopes if s.definition.owner}
+        with pipeline.running():
+            return with_indices(lines, models)
+
+    def _symbols(self, names: Mapping[Any, str] | None) -> dict[str, str]:
+        if not isinstance(names, Mapping | None):
+            raise refusal(f"names= is {names!r:.60}", 'Give a dictionary, as in {"K": "K_p"}.')
+        given = {}
+        for key, symbol in (names or {}).items():
+            is_signal = isinstance(key, Handle) and isinstance(locate(key).item, Port)
+            name = str(key._sympy_()) if is_signal else self._path(key)
+            symbols.check_symbol(name, symbol)
+            given[name] = symbol
+        if given:
+            shown = page.names_in([*self._sheet, *self._shown()])
+            every = {*shown, *self._graph.signals, *self._graph.settings, *self.states}
+            known = {key for name in every for key in symbols.keys_for(name)}
+            for name in sorted(given.keys() - known):
+                raise unknown("signal or parameter", name, sorted(every))
+        return given

@@ -6,6 +6,7 @@ no effect is dropped, such as a gain of 1, a limit at infinity or a case that ca
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
 from typing import Any
 
 import sympy as sp
@@ -18,7 +19,7 @@ MOST_GIVEN_DIGITS = 10  # A number with more was computed, and not typed.
 
 
 def is_short(value: float, digits: int = MOST_GIVEN_DIGITS) -> bool:
-    return math.isclose(float(f"{value:.{digits}g}"), value, rel_tol=4e-15)
+    return value != value or math.isclose(float(f"{value:.{digits}g}"), value, rel_tol=4e-15)
 
 
 def number(value: float) -> sp.Expr:
@@ -84,12 +85,23 @@ def product(parts: Iterable[sp.Expr]) -> sp.Expr:
         above, below = -above, -below
     if below != 1 and (abs(above) != 1 or not rest) and is_short(above / below, 6):
         above, below = above / below, 1.0
-    elif below == 1 and rest and not is_short(above) and is_short(1 / above, 6):
-        above, below = math.copysign(1, above), float(f"{1 / abs(above):.6g}")
+    elif below == 1 and rest and not is_short(above, 6):
+        above, below = _as_quotient(above)
     factors = [number(above)] * (above != 1) + rest
     if below != 1:
         factors.append(sp.Pow(number(below), -1, evaluate=False))
     return sp.Mul(*factors, evaluate=False)
+
+
+def _as_quotient(value: float) -> tuple[float, float]:
+    """Sympy divides numbers as they are written. This finds a short pair that gives the same."""
+    if is_short(1 / value, 4):
+        return math.copysign(1, value), float(f"{1 / abs(value):.4g}")
+    ratio = Fraction(value).limit_denominator(10**6)
+    below = int(str(ratio.denominator).rstrip("0"))
+    above = ratio.numerator / (ratio.denominator // below)
+    is_same = math.isclose(above / below, value, rel_tol=1e-15)
+    return (above, below) if is_same and below < 1000 and is_short(above, 4) else (value, 1.0)
 
 
 def _under_one_root(coefficient: float, factors: list[sp.Expr]) -> tuple[float, list[sp.Expr]]:
@@ -131,8 +143,10 @@ def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
         return base.base
     if base == 0 and exponent.is_Number and exponent > 0:
         return base
-    result = sp.Pow(base, sp.S.Half if exponent == 0.5 else exponent, evaluate=False)
-    return product([result]) if base.is_Number and exponent == -1 else result
+    if base is sp.oo and exponent == -1:
+        return sp.S.Zero
+    is_root = exponent.is_Number and float(exponent) == 0.5
+    return sp.Pow(base, sp.S.Half if is_root else exponent, evaluate=False)
 
 
 def sat(value: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> sp.Expr:
@@ -248,6 +262,13 @@ def tidied(expr: sp.Basic) -> sp.Basic:
     if isinstance(expr, sp.MatrixBase):
         return expr.applyfunc(tidied)
     return folded(expr, [tidied(arg) for arg in expr.args])
+
+
+def simplified(expr: sp.Basic) -> sp.Basic:
+    """After `sympy.simplify`. Sentences, tables and transfer functions stay as they are."""
+    if not isinstance(expr, sp.Expr) or expr.has(forms.Transfer, forms.Described, ex.Numbers):
+        return expr
+    return tidied(sp.simplify(expr.replace(forms.Series, sp.Add)))
 
 
 def sampled(expr: sp.Basic, shift: int = 0) -> sp.Basic:

@@ -167,3 +167,9 @@ def nodes_in(expr: sp.Basic) -> list[sp.Basic]:
 
 def symbols_in(expr: sp.Basic) -> set[sp.Symbol]:
     return {node for node in nodes_in(expr) if node.is_Symbol}
+
+
+def index_of(selection: sp.Expr) -> str:
+    """What stands in the brackets of a `Select`."""
+    places = ["" if arg is sp.nan else str(arg) for arg in selection.args[1:]]
+    return ":".join(places).removesuffix(":") if places[1:] else places[0]
