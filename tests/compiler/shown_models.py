@@ -7,13 +7,13 @@ import symsim as ss
 from symsim import blocks
 
 
-def mixed():
+def mixed(period=0.02, lag=0.05):
     m = ss.Model("mixed")
     kp = m.param("kp", 2.0)
     ref = m.add("ref", blocks.Table([0, 1, 2], [0, 1, 0.5]))
     rl, w = m.add("rl", blocks.RateLimiter(2)), m.add("w", blocks.Integrator())
-    pid = m.add("pid", blocks.DiscretePID(kp, 1.0, 0.1, lower=-2, upper=2, period=0.02))
-    d = m.add("d", blocks.Delay(0.05))
+    pid = m.add("pid", blocks.DiscretePID(kp, 1.0, 0.1, lower=-2, upper=2, period=period))
+    d = m.add("d", blocks.Delay(lag))
     table = m.add("map", blocks.Lookup([-2, 0, 1, 2], [-1.5, 0, 1.2, 1.6]))
     fr, tri = m.add("fr", blocks.Friction(0.1, 0.01)), m.add("tri", blocks.Triangle(0.1))
     a = [[0, 1, 0, 0], [-4, -0.4, 2, 0], [0, 0, 0, 1], [2, 0, -9, -0.6]]

@@ -25,8 +25,8 @@ def test_first_example_reads_as_its_equation():
     assert (list(eqs.states), eqs.parameters, dict(eqs.initial)) == (["y"], {"a": -0.1}, {"y": 0})
     assert dict(eqs.outputs) == {"f": sp.sin(ss.t)}
     assert eqs.jacobian == sp.Matrix([[a]])
-    assert str(eqs) == "y' = a*y + sin(t)\nf = sin(t)"
-    assert r"y' &= a y + \sin{\left(t \right)}" in eqs.latex()
+    assert str(eqs) == "y' = a*y + f\nf = sin(t)"
+    assert r"y' &= a\,y + f" in eqs.latex()
     assert eqs.latex() in eqs._repr_latex_()
     block, kind, line = eqs.origin("y")
     assert (block, kind, line.file) == ("y", "Integrator", __file__)
@@ -62,8 +62,10 @@ def test_updates_and_events_are_shown_with_their_triggers():
     m.connect(1 + late / 2, late)
     eqs = m.equations()
     assert dict(eqs.updates) == {"late": late.x + 0, "late.x": 1 + late / 2}
-    assert "late.x+ = late/2 + 1   at every(h)" in str(eqs)
-    assert "ball.speed+ = -ball.speed*e   at falls(ball.height)" in str(bouncing_ball().equations())
+    assert str(eqs) == "every h:\n    late[k] = late[k - 1]/2 + 1,  starting at 0"
+    assert str(bouncing_ball().equations()).endswith(
+        "bounce, when ball.height falls through 0:\n    ball.speed+ = -e*ball.speed"
+    )
 
 
 def test_switches_delays_and_loops_are_shown_in_familiar_form():
@@ -77,7 +79,8 @@ def test_switches_delays_and_loops_are_shown_in_familiar_form():
     eqs = m.equations()
     assert eqs["limit"] == sp.Min(2, sp.Max(-1, x))
     assert eqs["step"] == sp.Piecewise((0, ss.t < 1), (1, True))
-    assert "late = delay(2*x, 0.5)" in str(eqs)
+    assert "late = late.u(t - 0.5)\nlate.u = 2*x" in str(eqs)
+    assert str(eqs.intermediates["late"]) == "delay(2*x, 0.500000000000000)"
     (slope,) = eqs.jacobian
     assert slope.subs(*slope.free_symbols, 2) == sp.Rational(1, 13)
     assert eqs.intermediates["root"] == x - root**3
@@ -240,4 +243,4 @@ def test_an_infinite_limit_has_no_event():
         return str(m.equations())
 
     assert lines(np.inf).count("rises") == 1
-    assert lines(200).count("rises") == 3
+    assert lines(200).count("rises") == 2

@@ -82,13 +82,13 @@ class Equations:
 
     def __init__(self, model: Definition, resolution: float, simplified: bool = False) -> None:
         self._given, self._is_simplified = model, simplified
-        self._model, self._open = with_symbolic_inputs(with_plain_forms(model, ()))
+        self._model, stand_ins = with_symbolic_inputs(with_plain_forms(model, ()))
         with pipeline.running():
             graph = pipeline.derive(self._model, resolution)
         self._graph, self._reader = graph, Reader(graph)
         self._rewrite = functools.cache(sp.simplify) if simplified else lambda expr: expr
-        declared = (*graph.initial, *graph.parameters) if self._open else ()
-        inputs = {v for v in declared if v.name.partition("[")[0] in self._open}
+        declared = (*graph.initial, *graph.parameters) if stand_ins else ()
+        inputs = {v for v in declared if v.name.partition("[")[0] in stand_ins}
         self._continuous = [
             state
             for state in graph.derivatives
@@ -258,7 +258,7 @@ class Equations:
     def _sheet(self) -> list[forms.Line]:
         """What is shown comes from the declared equations, which still have blocks and vectors."""
         with pipeline.running():
-            lines = Sheet(self._reading, self._open).lines
+            lines = Sheet(self._reading).lines
         if not self._is_simplified:
             return lines
         return [line._replace(right=folding.simplified(line.right)) for line in lines]

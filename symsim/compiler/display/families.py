@@ -88,7 +88,7 @@ class _Family:
             offset = int(other[2]) - int(mine[2])
             parts[depth] = f"{other[1]}[{self._letter}{f'{offset:+}' if offset else ''}]"
         elif is_own:
-            parts[depth] = f"[{self._letter}]"
+            parts[depth] = self._letter
         return ".".join(parts)
 
     def _general(self, line: Line, member: str) -> Line:

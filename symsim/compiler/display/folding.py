@@ -16,6 +16,7 @@ from symsim.compiler.display import forms
 from symsim.model import expressions as ex
 
 MOST_GIVEN_DIGITS = 10  # A number with more was computed, and not typed.
+_MIRRORED = {sp.Lt: sp.Gt, sp.Le: sp.Ge, sp.Gt: sp.Lt, sp.Ge: sp.Le}
 
 
 def is_short(value: float, digits: int = MOST_GIVEN_DIGITS) -> bool:
@@ -25,6 +26,18 @@ def is_short(value: float, digits: int = MOST_GIVEN_DIGITS) -> bool:
 def number(value: float) -> sp.Expr:
     is_whole = abs(value) < 1e15 and value == int(value)
     return sp.Integer(int(value)) if is_whole else sp.Float(value)
+
+
+def value_of(expr: sp.Basic) -> float | None:
+    """None unless it is a real number. A case that is never taken may divide by zero."""
+    try:
+        return float(expr) if expr.is_number else None
+    except (TypeError, ZeroDivisionError):
+        return None
+
+
+def _are_numbers(*exprs: sp.Basic) -> bool:
+    return all(value_of(expr) is not None for expr in exprs)
 
 
 def rebuilt(expr: sp.Basic, args: Sequence[sp.Basic]) -> sp.Basic:
@@ -64,22 +77,47 @@ def total(parts: Iterable[sp.Expr], ordered: bool = False) -> sp.Expr:
         terms = [term for term in terms if not term.is_Number] + [whole] * (whole != 0)
     if len(terms) < 2:
         return terms[0] if terms else sp.S.Zero
-    return (forms.Series if ordered else sp.Add)(*terms, evaluate=False)
+    if ordered:
+        return forms.Series(*terms)
+    # Sympy has multiplied out a sum that was divided by a number.
+    divisor = terms[0].args[-1] if terms[0].is_Mul else sp.S.One
+    if _is_divisor(divisor) and all(term.is_Mul and term.args[-1] == divisor for term in terms):
+        return product([total(product(term.args[:-1]) for term in terms), divisor])
+    return sp.Add(*terms, evaluate=False)
+
+
+def _is_divisor(factor: sp.Expr) -> bool:
+    return bool(factor.is_Pow and factor.exp == -1 and factor.base.is_Number and factor.base != 0)
+
+
+def _common_factor(factor: sp.Expr) -> Sequence[sp.Expr]:
+    """The factors of a product, or of a sum whose terms all have the same number in them."""
+    if not factor.is_Add:
+        return sp.Mul.make_args(factor)
+    terms = [sp.Mul.make_args(term) for term in factor.args]
+    sizes = {abs(first) if first.is_Number else sp.S.One for first, *_ in terms}
+    if len(sizes) > 1 or 1 in sizes:
+        return [factor]
+    return [*sizes, total(product([sp.sign(first), *rest]) for first, *rest in terms)]
 
 
 def product(parts: Iterable[sp.Expr]) -> sp.Expr:
     above, below, rest = 1.0, 1.0, []
-    for factor in (factor for part in parts for factor in sp.Mul.make_args(part)):
+    parts = [part for part in parts if part != 1]
+    split = _common_factor if len(parts) > 1 else sp.Mul.make_args
+    for factor in (factor for part in parts for factor in split(part)):
         if factor.is_Rational:
             above, below = above * factor.p, below * factor.q
         elif factor.is_Number:
             above *= float(factor)
-        elif factor.is_Pow and factor.exp == -1 and factor.base.is_Number and factor.base != 0:
+        elif _is_divisor(factor):
             below *= float(factor.base)
         else:
             rest.append(factor)
     if above == 0 or math.isinf(below):
         return sp.S.Zero
+    if len(set(rest)) < len(rest):
+        rest = [power(factor, sp.Integer(rest.count(factor))) for factor in dict.fromkeys(rest)]
     above, rest = _under_one_root(above, rest)
     if below < 0:
         above, below = -above, -below
@@ -139,8 +177,8 @@ def power(base: sp.Expr, exponent: sp.Expr) -> sp.Expr:
         return sp.S.One
     if exponent == -1 and base.is_Mul:
         return product(power(factor, exponent) for factor in base.args)
-    if exponent == -1 and base.is_Pow and base.exp == -1:
-        return base.base
+    if exponent.is_Integer and base.is_Pow and base.exp.is_Integer:
+        return power(base.base, base.exp * exponent)
     if base == 0 and exponent.is_Number and exponent > 0:
         return base
     if base is sp.oo and exponent == -1:
@@ -159,7 +197,7 @@ def _extreme(kind: Any, args: Sequence[sp.Expr]) -> sp.Expr:
     args = [arg for arg in args if arg is not kind.identity] or [kind.identity]
     if len(args) == 1:
         return args[0]
-    if all(arg.is_number for arg in args):
+    if _are_numbers(*args):
         return (min if kind is sp.Min else max)(args, key=float)
     other = sp.Max if kind is sp.Min else sp.Min
     for inner, limit in (args, args[::-1]) if len(args) == 2 else ():
@@ -168,7 +206,7 @@ def _extreme(kind: Any, args: Sequence[sp.Expr]) -> sp.Expr:
             if kind is sp.Min and (first == negated(limit) or not moves(first)):
                 return forms.Sat(value, first, limit)
             # This order of the two gives the same only if the limits do not cross.
-            if kind is sp.Max and first.is_number and limit.is_number and limit <= first:
+            if kind is sp.Max and _are_numbers(first, limit) and float(limit) <= float(first):
                 return forms.Sat(value, limit, first)
     return kind(*args, evaluate=False)
 
@@ -189,7 +227,7 @@ def _truth(expr: sp.Basic) -> sp.Basic:
 
 
 def _relation(kind: Any, left: sp.Expr, right: sp.Expr) -> sp.Basic:
-    if left.is_number and right.is_number:
+    if _are_numbers(left, right):
         return kind(float(left), float(right))
     if left.is_Number and left.is_infinite:
         return kind(left, 0)
@@ -199,9 +237,12 @@ def _relation(kind: Any, left: sp.Expr, right: sp.Expr) -> sp.Basic:
         if kind is sp.Ne and (inner := condition_of(left)) is not None:
             return inner
         if left.is_Mul:
-            left = product(factor for factor in left.args if not factor.is_number)
-    relation = kind(left, right, evaluate=False)
-    return relation.reversed if left.is_number else relation
+            left = product(factor for factor in left.args if not _are_numbers(factor))
+    if left.is_number or (moves(right) and not moves(left)):
+        kind, left, right = _MIRRORED.get(kind, kind), right, left
+    if is_negative(left) and is_negative(right):
+        kind, left, right = _MIRRORED.get(kind, kind), negated(left), negated(right)
+    return kind(left, right, evaluate=False)
 
 
 def _junction(kind: Any, args: Iterable[sp.Basic]) -> sp.Basic:
@@ -252,8 +293,15 @@ def folded(expr: sp.Basic, args: Sequence[Any]) -> sp.Basic:
         return sp.Not(_truth(args[0]))
     if kind in (sp.re, sp.conjugate, sp.UnevaluatedExpr, sp.im):
         return sp.S.Zero if kind is sp.im else args[0]
-    if kind in (sp.Abs, sp.sign, sp.floor, sp.ceiling) and args[0].is_number:
+    if kind in (sp.Abs, sp.sign, sp.floor, sp.ceiling) and _are_numbers(*args):
         return number(float(kind(float(args[0]))))
+    if kind is sp.Abs and args[0].is_Mul:
+        factors = args[0].args
+        numbers = [number(abs(float(factor))) for factor in factors if _are_numbers(factor)]
+        rest = product(factor for factor in factors if not _are_numbers(factor))
+        return product([*numbers, folded(expr, [rest]) if numbers else rebuilt(expr, args)])
+    if kind is sp.Abs and args[0].is_Pow and args[0].exp == -1:
+        return power(rebuilt(expr, [args[0].base]), sp.S.NegativeOne)
     return rebuilt(expr, args)
 
 

@@ -83,11 +83,18 @@ def _rows(rows: Iterable[str]) -> str:
     return r" \\ ".join("{}" * row.startswith("[") + row for row in rows)
 
 
+def continued(line: Run) -> str:
+    """A product that is broken needs its dot."""
+    first, *rest = line
+    code = r" \cdot " if first.code == r"\," else first.code
+    return ("{}" if code.startswith(" ") else "") + code + code_of(rest)
+
+
 def stacked(lines: Sequence[Run]) -> Piece:
     """Lines as one piece, each after the first set in."""
     if len(lines) == 1:
         return Piece(code_of(lines[0]), width_of(lines[0]), height=height_of(lines[0]))
-    rows = r" \\ &\quad {}".join(map(code_of, lines))
+    rows = r" \\ &\quad ".join([code_of(lines[0]), *map(continued, lines[1:])])
     width = max(width_of(line) + bool(i) for i, line in enumerate(lines))
     return Piece(rf"\begin{{aligned}} &{rows} \end{{aligned}}", width, height=2)
 
@@ -116,6 +123,13 @@ class Latex(Printer):
             return Piece(r"\ldots ", 1.2)
         is_plain = _PLAIN_WORDS.fullmatch(text)
         return _piece(rf"\text{{{text}}}" if is_plain else upright(text))
+
+    def printed(self, expr: sp.Basic) -> Printed:
+        run, binding = super().printed(expr)
+        if isinstance(expr, forms.Words):
+            # After a word, LaTeX would space a minus as in a difference.
+            run = [piece._replace(code="{-}") if piece.code == "-" else piece for piece in run]
+        return run, binding
 
     def number(self, value: float) -> Printed:
         if not math.isfinite(value):

@@ -7,7 +7,7 @@ import sympy as sp
 
 from symsim.compiler.display import forms, symbols
 from symsim.compiler.display.forms import Line, Words
-from symsim.compiler.display.latex import Latex
+from symsim.compiler.display.latex import Latex, continued
 from symsim.compiler.display.pieces import Piece, Run, code_of, gap, width_of, wrapped
 from symsim.compiler.display.printing import Printer
 from symsim.compiler.display.text import Text
@@ -72,7 +72,7 @@ def _right(line: Line, printer: Printer, before_note: Piece) -> Run:
         right = forms.words(right.sentence.removeprefix("{}"), *right.args)
     run = printer.run(right)
     for note in line.notes:
-        run += [before_note, gap(-1.5), *printer.run(note)]
+        run += [before_note, gap(-3), *printer.run(note)]
     printer.part = ""
     return run
 
@@ -80,7 +80,7 @@ def _right(line: Line, printer: Printer, before_note: Piece) -> Run:
 def as_text(lines: Sequence[Line], given: Mapping[str, str], most: int | None = None) -> str:
     shown = list(itertools.islice(outline(lines), most))
     names = {name: symbols.renamed(name, given) if given else name for name in names_in(lines)}
-    taken = set(names.values())
+    taken = {name.partition(".")[0] for name in names.values()}
     printer = Text(names, _letters(taken) | ({"pi": "π"} if "pi" in taken else {}))
     rows: list[str] = []
     for depth, item in shown:
@@ -135,7 +135,11 @@ def as_latex(
 
 
 def _environment(rows: Sequence[str]) -> str:
-    return "\\begin{aligned}\n" + " \\\\\n".join(rows) + "\n\\end{aligned}"
+    """Rows with fractions or matrices in them get a little more space."""
+    is_tall = [r"\frac" in row or r"\begin" in row for row in rows]
+    ends = [r" \\[0.6ex]" if a or b else r" \\" for a, b in itertools.pairwise(is_tall)]
+    body = "\n".join(row + end for row, end in zip(rows, [*ends, ""], strict=False))
+    return f"\\begin{{aligned}}\n{body}\n\\end{{aligned}}"
 
 
 _BEFORE_NOTE = Piece(r",\quad ", 1.5)
@@ -147,8 +151,8 @@ def _unaligned(item: Line | Words, printer: Latex, room: float) -> list[str]:
         run = _right(item, printer, _BEFORE_NOTE)
     else:
         run = [*printer.run(item), Piece(r"\text{:}", 0.3)]
-    parts = wrapped(run, room, 2)
-    return [r"\qquad {}" * bool(i) + code_of(part) for i, part in enumerate(parts)]
+    parts = wrapped(run, room, 2.5)
+    return [code_of(parts[0]), *(r"\qquad " + continued(part) for part in parts[1:])]
 
 
 def _aligned(lines: Sequence[Line], printer: Latex, room: float) -> list[str]:
@@ -157,7 +161,7 @@ def _aligned(lines: Sequence[Line], printer: Latex, room: float) -> list[str]:
     rows = []
     for line, (left, sign) in zip(lines, lefts, strict=True):
         printer.room = room - 1
-        first, *rest = wrapped(_right(line, printer, _BEFORE_NOTE), room, 1)
+        first, *rest = wrapped(_right(line, printer, _BEFORE_NOTE), room, 1.2)
         rows.append(f"{code_of(left)} &{sign.code.lstrip() if sign else ''}{code_of(first)}")
-        rows += [r"&\qquad {}" + code_of(part) for part in rest]
+        rows += [r"&\qquad " + continued(part) for part in rest]
     return rows

@@ -71,8 +71,8 @@ class Reading:
         if expr is None or (node.port.role is Role.PARAMETER and ex.constant(expr) is not None):
             return None
         value = self.cast(self.expr(expr, where), node)
-        is_derived = value.is_number and not expr.is_number
-        return folding.number(float(value)) if is_derived else value
+        derived = None if expr.is_number else folding.value_of(value)
+        return value if derived is None else folding.number(derived)
 
     def cast(self, value: sp.Expr, node: Node) -> sp.Expr:
         kind = node.port.dtype
@@ -89,13 +89,13 @@ class Reading:
         if role in (Role.STATE, Role.OUTPUT) or (role is Role.INPUT and is_users):
             return self.symbol(node)
         value = self.value(node)
-        if value is None:
+        if value is None or (role is Role.INPUT and self.symbol(node) in self.named):
             return self.name(node)
         if value == 0 or node.path.removeprefix(node.scope.prefix).startswith(" "):
             return value
         if isinstance(value, ex.Numbers | ex.Stack | ex.Join) and role is not Role.INPUT:
-            is_small = len(node.shape) < 2 and math.prod(node.shape) <= LONGEST_INLINE_VECTOR
-            return value if is_small else self.name(node)
+            is_small = is_single or math.prod(node.shape) <= LONGEST_INLINE_VECTOR
+            return value if is_small and len(node.shape) < 2 else self.name(node)
         parts = forms.nodes_in(value)
         if role is not Role.INPUT and any(isinstance(part, sp.Piecewise) for part in parts):
             return self.name(node)
@@ -128,6 +128,8 @@ class Reading:
                 count = 1 + len(table.args) // 5
                 return table.func(*table.args[:-count], *map(convert, table.args[-count:]))
             args = [convert(arg) for arg in node.args]
+            if isinstance(node, forms.Transfer) and not folding.moves(args[1]):
+                args[1] = self._as_symbol(node.args[1], scope)  # Or it would look like a factor.
             if isinstance(node, _WHOLE):
                 return self._whole(node, args, scope)
             if isinstance(node, forms.Sample):
@@ -173,10 +175,10 @@ class Reading:
         return self._shapes[expr]
 
     def _product(self, factors: Sequence[sp.Expr]) -> sp.Expr:
-        arrays = [factor for factor in factors if self.shape(factor)]
+        arrays = [f for f in factors if self.shape(f) and not (f.is_Pow and f.exp.is_negative)]
         if len(arrays) < 2 or 0 in factors:
             return folding.product(factors)
-        scalars = [factor for factor in factors if not self.shape(factor)]
+        scalars = [factor for factor in factors if factor not in arrays]
         return folding.product([*scalars, forms.Elementwise(*arrays)])
 
     def _filled(self, value: sp.Expr, shape: Shape) -> sp.Expr:
@@ -210,12 +212,17 @@ class Reading:
             if 0 in args or not any(sizes) or not shapes.is_matrix_product(node, sizes):
                 return self._product(args)
             left, right = map(self._filled, args, sizes)
+            if right.is_Number:
+                return folding.product([left, right])
             return ex.Dot(ex.Transposed(left) if len(sizes[0]) == 1 else left, right)
         if isinstance(node, ex.Reduce) and not sizes[1]:
             return args[1]
         if isinstance(node, ex.Join) and len(args) == 1:
             return args[0]
-        return node.func(*map(self._filled, args, sizes))
+        args = list(map(self._filled, args, sizes))
+        if isinstance(node, ex.Join):
+            return ex.Join(*(element for arg in args for element in _elements(arg)))
+        return node.func(*args)
 
     def heading(self, trigger: Trigger, scope: Scope) -> Words | None:
         """When a trigger fires, or None if it never does."""
@@ -227,15 +234,25 @@ class Reading:
             return None
         if (condition := folding.condition_of(args[0])) is not None:
             return words(truth, condition)
-        terms = sp.Add.make_args(args[0])
-        moving = [term for term in terms if folding.moves(term)]
-        if all(map(folding.is_negative, moving)):
-            opposite = {"rises": "falls", "falls": "rises"}.get(trigger.kind, trigger.kind)
-            level, terms = _EDGES[opposite][0], tuple(map(folding.negated, terms))
-        rest = [term for term in terms if not folding.moves(term)]
-        rest = rest or [term for term in terms if folding.is_negative(term)]
-        signal = folding.total(term for term in terms if term not in rest)
-        return words(level, signal, folding.total(map(folding.negated, rest)))
+        test = positive(args[0])
+        if isinstance(test, sp.Lt):
+            level = _EDGES[{"rises": "falls", "falls": "rises"}.get(trigger.kind, trigger.kind)][0]
+        return words(level, *test.args)
+
+
+def positive(signal: sp.Expr) -> sp.Basic:
+    """That a signal is above 0, with what it is compared with on the right."""
+    if (condition := folding.condition_of(signal)) is not None:
+        return condition
+    terms, kind = sp.Add.make_args(signal), sp.Gt
+    if not (moving := [term for term in terms if folding.moves(term)]):
+        return kind(signal, 0, evaluate=False)
+    if all(map(folding.is_negative, moving)):
+        terms, kind = tuple(map(folding.negated, terms)), sp.Lt
+    rest = [term for term in terms if not folding.moves(term)]
+    rest = rest or [term for term in terms if folding.is_negative(term)]
+    left = folding.total(term for term in terms if term not in rest)
+    return kind(left, folding.total(map(folding.negated, rest)), evaluate=False)
 
 
 def clock(period: sp.Expr, offset: sp.Expr = sp.S.Zero) -> Words:
@@ -245,6 +262,12 @@ def clock(period: sp.Expr, offset: sp.Expr = sp.S.Zero) -> Words:
     if offset == 0:
         return words(template, period)
     return words(template + ", from {}", period, sp.Eq(ex.t, offset, evaluate=False))
+
+
+def _elements(part: sp.Expr) -> Sequence[sp.Expr]:
+    if isinstance(part, ex.Numbers) and part.values.size <= LONGEST_INLINE_VECTOR:
+        return [folding.number(value) for value in part.values.flat]
+    return part.args if isinstance(part, ex.Join) else [part]
 
 
 def _declared_shape(expr: sp.Basic, scope: Scope) -> Shape:

@@ -11,7 +11,7 @@ from sympy.utilities.iterables import strongly_connected_components
 from symsim.compiler.display import folding, forms
 from symsim.compiler.display.forms import Line, Words, words
 from symsim.compiler.display.library import TEXTBOOK, Noted, View
-from symsim.compiler.display.reading import Reading
+from symsim.compiler.display.reading import Reading, positive
 from symsim.compiler.display.tables import note_on
 from symsim.compiler.display.tasks import device_lines
 from symsim.compiler.hierarchy import Node, Scope
@@ -39,8 +39,8 @@ class _Context(NamedTuple):
 class Sheet:
     """`lines` has them all, in the order of the diagram's names, with states first."""
 
-    def __init__(self, reading: Reading, open_inputs: Sequence[str] = ()) -> None:
-        self._reading, self._open, tree = reading, open_inputs, reading.tree
+    def __init__(self, reading: Reading) -> None:
+        self._reading, tree = reading, reading.tree
         self._contexts: dict[Scope | None, _Context] = {None: _Context()}
         self._inside: dict[Scope | None, list[Scope]] = collections.defaultdict(list)
         self._nodes: dict[Scope, list[Node]] = collections.defaultdict(list)
@@ -56,9 +56,7 @@ class Sheet:
     def _context(self, scope: Scope) -> _Context:
         (under, is_triggered), child = self._contexts[scope.parent], scope.child
         if child and scope.parent and child.enable is not None:
-            signal = self._reading.expr(child.enable, scope.parent)
-            test = folding.condition_of(signal)
-            test = sp.Gt(signal, 0, evaluate=False) if test is None else test
+            test = positive(self._reading.expr(child.enable, scope.parent))
             ending = "starting afresh each time" if child.reset else "and held otherwise"
             under += (words(f"while {{}}, {ending}", test),)
         if child and scope.parent and child.trigger:
@@ -119,7 +117,7 @@ class Sheet:
     def _port_line(self, node: Node) -> Line | None:
         """What drives an input, or what a constant is."""
         scope, value = node.scope, self._reading.value(node)
-        if value is None or node.path in self._open:
+        if value is None:
             return None
         symbol, is_subsystem = self._reading.symbol(node), scope.definition.owner is not None
         is_border = is_subsystem and scope.child and scope.child.trigger

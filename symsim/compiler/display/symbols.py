@@ -91,8 +91,9 @@ def _base(stem: str) -> tuple[str, list[str]]:
 def _owner(segment: str) -> str:
     stem, indices = _split(segment)
     numbered = _NUMBERED.fullmatch(stem)
-    parts = [numbered[1], numbered[2]] if numbered else [stem]
-    return r"\,".join([_word(part) for part in parts if part] + _indices(indices))
+    words = [_word(part) for part in (numbered.groups() if numbered else [stem]) if part]
+    space = "" if numbered and len(words[0]) == 1 else r"\,"
+    return space.join(words + _indices(indices))
 
 
 def _subscripted(base: str, subscripts: list[str]) -> str:
