@@ -76,7 +76,7 @@ def library_blocks(gain):
         "compare": blocks.Compare("<"),
         "constant": blocks.Constant([1, 2]),
         "counter": blocks.Counter(0.25, modulus=3),
-        "dead": blocks.DeadZone(-0.2, 0.3),
+        "dead": blocks.DeadZone(-0.2, 0.35),
         "delay": blocks.Delay(0.25),
         "delay_varying": blocks.Delay(0.3 + 0.1 * sp.sin(ss.t), history=ss.t),
         "derivative": blocks.Derivative(0.3),

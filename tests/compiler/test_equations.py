@@ -80,7 +80,7 @@ def test_switches_delays_and_loops_are_shown_in_familiar_form():
     assert eqs["limit"] == sp.Min(2, sp.Max(-1, x))
     assert eqs["step"] == sp.Piecewise((0, ss.t < 1), (1, True))
     assert "late = late.u(t - 0.5)\nlate.u = 2*x" in str(eqs)
-    assert str(eqs.intermediates["late"]) == "delay(2*x, 0.500000000000000)"
+    assert str(eqs.intermediates["late"]) == "delay(2*x, 0.5)"
     (slope,) = eqs.jacobian
     assert slope.subs(*slope.free_symbols, 2) == sp.Rational(1, 13)
     assert eqs.intermediates["root"] == x - root**3

@@ -12,17 +12,17 @@ from symsim.compiler import pipeline
 from symsim.compiler.display import folding, forms, page, symbols
 from symsim.compiler.display.families import with_indices
 from symsim.compiler.display.inputs import with_symbolic_inputs
+from symsim.compiler.display.readable import Reader, condition
 from symsim.compiler.display.reading import Reading
 from symsim.compiler.display.sheet import Sheet
-from symsim.compiler.hierarchy import unfold
-from symsim.model.definition import Definition, Port
-from symsim.model.objects import Task
-from symsim.model.plain import with_plain_forms
-from symsim.compiler.display.readable import Reader, condition
 from symsim.compiler.graph import Source
+from symsim.compiler.hierarchy import unfold
 from symsim.errors import refusal, unknown, users_line
+from symsim.model.definition import Definition, Port
 from symsim.model.expressions import element_names
 from symsim.model.handles import Handle, Operand, locate, path_of
+from symsim.model.objects import Task
+from symsim.model.plain import with_plain_forms
 
 MOST_LINES_SHOWN = 60
 LARGEST_DENSE_JACOBIAN = 200

@@ -29,7 +29,8 @@ def with_indices(lines: Sequence[Line], subsystems: Mapping[str, str]) -> list[L
     letters = (letter for letter in itertools.chain("ijl", spare) if letter not in taken)
     for depth in reversed(range(max((line.part.count(".") + 1 for line in lines), default=0))):
         if families := _families(lines, depth, subsystems):
-            letter, merged = next(letters), {}
+            letter = next(letters)
+            merged: dict[int, Line | None] = {}
             for members in families:
                 merged |= _Family(lines, members, depth, letter, subsystems).merged()
             lines = [new for i, old in enumerate(lines) if (new := merged.get(i, old))]
@@ -69,14 +70,11 @@ class _Family:
         self._lines, self._members, self._depth, self._letter = lines, members, depth, letter
         self._fewest = 2 if next(iter(members)) in subsystems else FEWEST_BLOCKS
         users: collections.Counter[str] = collections.Counter()
-        for places in members.values():
-            users.update({symbol.name for place in places for symbol in lines[place].symbols()})
-        # What most members use is one thing to all of them, whatever number it has.
-        self._common = {
-            name
-            for name, count in users.items()
-            if count > max(len(members) / 2, 3 * (len(members) > 3), 1)
-        }
+        for member, places in members.items():
+            names = {symbol.name for place in places for symbol in lines[place].symbols()}
+            users.update(name for name in names if not f"{name}.".startswith(f"{member}."))
+        # What all the members use is one thing to them, whatever number it has.
+        self._common = {name for name, count in users.items() if count >= max(len(members) - 1, 2)}
 
     def _relative(self, name: str, member: str) -> str:
         parts, own, depth = name.split("."), member.split("."), self._depth
