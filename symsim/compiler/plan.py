@@ -88,6 +88,8 @@ class Plan:
         for table in (graph.derivatives, graph.successors, graph.memories, delayed, samples, olds):
             for variable, source in table.items():
                 needs.setdefault(variable, []).append(source)
+        for mode, guard in self.hybrid.detectors:
+            needs[mode].append(guard if isinstance(guard, Variable) else guard.value)
         circling = {
             v for group, is_loop in groups(needs, needs.__getitem__) if is_loop for v in group
         }
@@ -164,6 +166,7 @@ class Plan:
         roots += [*(sample.new for sample in graph.samples.values()), *graph.memories.values()]
         roots += [*graph.metrics.values(), *(clock.period for clock in self.clocks)]
         roots += [value for value in self.signal_rows if isinstance(value, Variable)]
+        roots += [v for value in self.sliding.instead.values() for v in variables(value)]
         if realtime := graph.realtime:
             roots += [v for word, v in realtime.bound.items() if word not in realtime.initial_words]
             roots += realtime.inputs
