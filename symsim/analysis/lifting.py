@@ -102,3 +102,23 @@ def lifted(pieces: Pieces) -> tuple[np.ndarray, np.ndarray]:
     for tick, end in zip(ticks, ends, strict=True):
         whole = over_time(pieces, end - tick.time) @ over_tick(tick) @ whole
     return whole[: len(pieces.states)], pieces.reading @ over_tick(ticks[0])
+
+
+def are_alike(first: Pieces, second: Pieces) -> bool:
+    """Whether they give the same system. Held values that nothing reads may differ."""
+    tables = []
+    for pieces in (first, second):
+        if pieces.period is None:
+            tables.append(np.vstack([pieces.flow, pieces.reading]))
+            continue
+        ticks, outputs = from_tick(pieces, 0), []
+        now = np.eye(pieces.flow.shape[1])
+        for tick, end in zip(ticks, [*(t.time for t in ticks[1:]), pieces.period], strict=True):
+            now = over_tick(tick) @ now
+            outputs.append(pieces.reading @ now)
+            now = over_time(pieces, end - tick.time) @ now
+        tables.append(np.vstack([now[now.any(axis=0)], *outputs]))
+    if tables[0].shape != tables[1].shape:
+        return False
+    sizes = np.abs(tables).max(axis=(0, 2), initial=0.0)[:, None]
+    return bool(np.all(np.abs(tables[0] - tables[1]) <= 1e-8 * sizes + 1e-13 * sizes.max()))

@@ -198,6 +198,14 @@ def _pieces(
         for delayed in system.delays_among(pieces.states, pieces.inputs, pieces.outputs)[:1]:
             what = f"{delayed.source} is a delay, which no finite number of states can stand for"
             raise no_answer(what, "Give the order of a Padé approximation, as in pade=3.")
+    if point.course and symbolic:
+        _pieces(subject, names, at, params, t, pade, False)
+    elif point.course:
+        for wait in point.course.waits()[:1]:
+            if not lifting.are_alike(pieces, point.pieces(system, inputs, outputs, wait)):
+                what = f"The linear system changes as {listing(point.course.drifting)} drifts"
+                mend = "Choose signals in a frame that moves along, such as a motor's dq frame."
+                raise no_answer(what, mend)
     return system, pieces
 
 

@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,16 +10,17 @@ import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.terms import Value, Variable, variables
+from symsim.analysis.drift import Course
 from symsim.analysis.errors import no_answer, no_derivative, too_large
 from symsim.analysis.points import Point, SymbolicPoint, TooLarge
-from symsim.analysis.rest import Equilibrium, numbers, time_of_sources
+from symsim.analysis.rest import Equilibrium, motion_of, numbers, time_of_sources
 from symsim.analysis.subject import Subject, elements
 from symsim.analysis.system import System
+from symsim.analysis.ticks import schedule
 from symsim.errors import listing
 from symsim.model import expressions as ex
 from symsim.model.definition import Role
 
-MOST_TICKS = 1000
 AT_A_POINT = "Give numbers to more states in at=, or to more parameters in params=."
 
 
@@ -50,7 +50,11 @@ class OperatingPoint:
         self, subject: Subject, at: Any, params: Any, t: Any, symbolic: bool, inputs: Sequence[str]
     ) -> None:
         self.given, found = subject.by_name(params, "params="), {}
+        self.course: Course | None = None
+        is_averaged, self._notes = False, list[str]()
         if isinstance(at, Equilibrium):
+            is_averaged, self.course = motion_of(at)
+            self._notes = at.notes
             at, found, t = at.states, at.params, at.t if t is None else t
         self._at = subject.by_name(at, "at=")
         for name in subject.definition.names(Role.INPUT):
@@ -60,7 +64,10 @@ class OperatingPoint:
         self.system = system = System(subject, self.promoted)
         self._numbers = system.parameters(found | self.given)
         self._numbers[system.graph.time] = time_of_sources(0.0 if t is None else t)
+        self._numbers[system.averaging] = np.float64(is_averaged)
         self.kind: Callable[..., Point] = Point
+        if symbolic and self.course and self.course.ticks:
+            raise too_large("A sampled system that drifts", "Leave out symbolic=True.")
         if symbolic:
             values = {v: fn.as_number(float(self._numbers[v])) for v in system.graph.parameters}
             usual = {ex.Signal(v.name, system.graph.owner): value for v, value in values.items()}
@@ -86,6 +93,7 @@ class OperatingPoint:
         leaves = {v: ex.Signal(v.name, graph.owner) for v in named}
         fixed = [v for name in self.given for v in elements(graph.settings, name, "").values()]
         leaves |= {v: fn.as_number(float(self._numbers[v])) for v in fixed}
+        leaves[system.averaging] = fn.as_number(float(self._numbers[system.averaging]))
         leaves[graph.time] = ex.t if t is None else fn.as_number(float(t))
         for name, value in self._at.items():
             states, expr = system.state(name), ex.expression(value, f"The value of {name!r}")
@@ -105,13 +113,37 @@ class OperatingPoint:
         by_name = {v.name: self.leaves[v] for v in own if v not in closed.graph.memories}
         same = [*graph.parameters, *graph.initial, graph.time]
         leaves = {v: by_name[v.name] for v in same if v.name in by_name and v not in graph.memories}
-        for name, held in opened.held.items():
-            signal = closed.signal(name)
-            for key, value in zip(signal, point.values([*signal.values()]), strict=True):
-                leaves[held[key]] = value if self.kind is Point else self._by_name(key, value)
+        leaves |= self._held(opened, point) | {opened.averaging: self.leaves[closed.averaging]}
         for states, delay in zip(opened.lags.values(), closed.delays.values(), strict=True):
             leaves |= zip(states, point.values([delay.signal]), strict=False)
         return opened.leaves(self.kind, leaves)
+
+    def _held(self, opened: System, point: Point) -> dict[Variable, Any]:
+        """What the readers of the opened signals get."""
+        values = {}
+        for name, held in opened.held.items():
+            signal = self.system.signal(name)
+            for key, value in zip(signal, point.values([*signal.values()]), strict=True):
+                values[held[key]] = value if self.kind is Point else self._by_name(key, value)
+        return values
+
+    def _on_course(
+        self,
+        opened: System,
+        leaves: Mapping[Variable, Any],
+        states: Mapping[str, float],
+        clocks: Sequence[int] = (),
+    ) -> dict[Variable, Any]:
+        """The leaves at a moment of a steady motion, in which these clocks tick."""
+
+        def moved(system: System, before: Mapping[Variable, Any]) -> dict[Variable, Any]:
+            own = (v for v in system.graph.initial if v.name in states)
+            now = {**before, **{v: np.float64(states[v.name]) for v in own}}
+            return now | {sample.old: now[held] for held, sample in system.graph.samples.items()}
+
+        closed, ticks = self.system, list(self.system.graph.clocks)
+        point = closed.at_tick(Point, moved(closed, self.leaves), [ticks[k] for k in clocks])
+        return moved(opened, leaves) | self._held(opened, point)
 
     def _by_name(self, name: str, value: sp.Expr) -> sp.Expr:
         """An opened signal whose value the point leaves open is a symbol of its own."""
@@ -119,7 +151,11 @@ class OperatingPoint:
         parameters = {ex.Signal(v.name, graph.owner) for v in graph.parameters}
         return value if value.free_symbols <= parameters else ex.Signal(name, graph.owner)
 
-    def pieces(self, system: System, inputs: Sequence[str], outputs: Sequence[str]) -> Pieces:
+    def pieces(
+        self, system: System, inputs: Sequence[str], outputs: Sequence[str], wait: float = 0.0
+    ) -> Pieces:
+        """A steady motion is taken over the period that starts after `wait`."""
+        course = self.course.later(wait) if self.course and self.kind is Point else None
         graph, leaves = system.graph, self.leaves_of(system)
         columns: dict[str, Any] = {}
         for name in inputs:
@@ -143,8 +179,8 @@ class OperatingPoint:
         unknowns = [*states, *columns.values(), *system.rates_of_inputs]
         width = len(states) + len(columns)
 
-        def slopes(values: Sequence[Value], make: Callable[[Any], Point]) -> np.ndarray:
-            jacobian = self._jacobian(values, make, leaves, unknowns)
+        def slopes(values: Sequence[Value], make: Callable[[Any], Point], at: Any) -> np.ndarray:
+            jacobian = self._jacobian(values, make, at, unknowns)
             if np.any(jacobian[:, width:] != 0):
                 what = f"The model differentiates {listing(columns)}, which A, B, C and D cannot do"
                 raise no_answer(what, "Use blocks.Derivative, which has a filter.")
@@ -155,20 +191,36 @@ class OperatingPoint:
             *[0.0] * len(clocked),
             *rows.values(),
         ]
-        smooth = slopes(values, lambda at: self.kind(graph.definitions, at, unknowns))
+
+        def between_ticks(at: Any) -> np.ndarray:
+            return slopes(values, lambda at: self.kind(graph.definitions, at, unknowns), at)
+
+        if course:
+            points = [(share, self._on_course(system, leaves, x)) for share, x in course.stretches]
+            smooth = np.sum([share * between_ticks(at) for share, at in points], axis=0)
+        else:
+            smooth = between_ticks(leaves)
         flow, reading = np.split(smooth, [len(states)])
-        pieces = Pieces(states, columns, rows, flow, reading, len(continuous))
-        behind = system.reach.behind(u.fired for v in states for u in graph.updates.get(v, ()))
+        pieces = Pieces(states, columns, rows, flow, reading, len(continuous), notes=self._notes)
         if not (set(states) & set(system.clocked)):
             return pieces
-        period, times = self._schedule(system, [t for t in graph.clocks if t in behind], leaves)
+        period, times = schedule(system, self.kind(graph.definitions, leaves), states)
 
         @functools.cache
-        def update(fired: tuple[Variable, ...]) -> np.ndarray:
-            following = system.following(states)
-            return slopes(following, lambda at: system.at_tick(self.kind, at, fired, unknowns))
+        def update(fired: tuple[Variable, ...], time: float | None) -> np.ndarray:
+            at, is_set = leaves, set(system.set_by(fired))
+            if course:
+                _, clocks, before = min(course.ticks, key=lambda tick: abs(tick[0] - (time or 0)))
+                at = self._on_course(system, leaves, before, clocks)
+            changed = [i for i, v in enumerate(states) if v in is_set]
+            following = system.following(states[i] for i in changed)
+            matrix = np.eye(len(states), width, dtype=int) + 0 * flow
+            matrix[changed] = slopes(
+                following, lambda at: system.at_tick(self.kind, at, fired, unknowns), at
+            )
+            return matrix
 
-        ticks = [Tick(time, update(tuple(fired))) for time, fired in times]
+        ticks = [Tick(time, update(tuple(each), time if course else None)) for time, each in times]
         return pieces._replace(period=period, ticks=ticks)
 
     def _jacobian(
@@ -210,36 +262,6 @@ class OperatingPoint:
 
         plain = {v: fn.as_float(sp.S(x.xreplace(defaults))) for v, x in leaves.items()}
         _checked_jacobian(rows, in_numbers, plain, unknowns)
-
-    def _schedule(
-        self, system: System, ticks: Sequence[Variable], leaves: Mapping[Variable, Any]
-    ) -> tuple[Any, list[tuple[Any, list[Variable]]]]:
-        """The period after which the clocks repeat, and which of them fire when within it."""
-        point = self.kind(system.graph.definitions, leaves)
-        timing = {tick: tuple(point.values(system.graph.clocks[tick])) for tick in ticks}
-        if len(set(timing.values())) == 1:
-            return timing[ticks[0]][0], [(0, list(ticks))]
-        if self.kind is not Point:
-            raise too_large("A system with several clocks", "Linearise at a point.")
-        exact = {tick: [_simplest(Fraction(x)) for x in pair] for tick, pair in timing.items()}
-        periods = [period for period, _ in exact.values()]
-        common = Fraction(
-            math.lcm(*(p.numerator for p in periods)), math.gcd(*(p.denominator for p in periods))
-        )
-        if common / min(periods) > MOST_TICKS:
-            what = f"The clocks of {listing({t.source.block: 0 for t in ticks})} do not repeat "
-            raise no_answer(f"{what}within {MOST_TICKS:,} ticks", "Give them a common period.")
-        times: dict[Fraction, list[Variable]] = {}
-        for tick, (period, offset) in exact.items():
-            for k in range(int(common / period)):
-                times.setdefault(offset % period + k * period, []).append(tick)
-        return float(common), [(float(time), times[time]) for time in sorted(times)]
-
-
-def _simplest(value: Fraction) -> Fraction:
-    """So that 1/3 and 3 * 0.1 are what was meant."""
-    near = (value.limit_denominator(10**digits) for digits in range(13))
-    return next((each for each in near if abs(each - value) <= 1e-14 * value), value)
 
 
 @np.errstate(all="ignore")

@@ -80,7 +80,7 @@ class _Sums:
 
     def _cancels(self, floor: Hashable, total: Sum) -> bool:
         inside = {k: x for k, x in self._floors.get(floor, {}).items() if k is not None and x}
-        return bool(inside) and all(
+        return bool(inside and total[floor]) and all(
             math.isclose(total.get(term, 0.0), -total[floor] * weight, rel_tol=1e-9)
             for term, weight in inside.items()
         )
@@ -120,7 +120,9 @@ def make_wires(graph: Graph, promoted: Collection[str], averaging: Variable) -> 
             graph.definitions[variable] = compose(form_of(expr), [*term.args, averaging])
             kinds = {"rounding" if kind is Rounded else "wrap" for kind, *_ in floors.values()}
             what = " and ".join(sorted(kinds))
-            notes[variable] = f"The {what} in {variable.source} counts as a wire."
+            source = variable.source
+            place = f"{variable.name!r} ({source.line})" if source.kind == "model" else source
+            notes[variable] = f"The {what} in {place} counts as a wire."
     return notes
 
 

@@ -102,7 +102,8 @@ class System:
         inputs = {v for each in self.added.values() for v in each.values()}
         self.continuous = [v for v in graph.derivatives if v not in graph.integrals | inputs]
         self.reach = Reach(graph)
-        ticking = Reach(_definitions_only(graph)).after(graph.clocks)
+        self._at_once = Reach(_definitions_only(graph))
+        ticking = self._at_once.after(graph.clocks)
         self.clocked = [
             v
             for v, updates in graph.updates.items()
@@ -163,6 +164,11 @@ class System:
         olds = {sample.old: leaves[held] for held, sample in graph.samples.items()}
         before = [graph.samples[v].old if v in graph.samples else v for v in unknowns]
         return kind(graph.at_instants(), {**leaves, **olds, **dict.fromkeys(ticks, one)}, before)
+
+    def set_by(self, ticks: Iterable[Variable]) -> list[Variable]:
+        """The states that these ticks can change."""
+        fired, updates = self._at_once.after(ticks), self.graph.updates
+        return [v for v in self.clocked if any(update.fired in fired for update in updates[v])]
 
     def following(self, variables: Iterable[Variable]) -> list[Variable]:
         """What gives each state's value after an instant."""

@@ -11,6 +11,8 @@ from matplotlib.patches import Patch
 from symsim import codes
 from symsim.plot.signals import plain
 
+OUTLINE = 0.8  # Points.
+
 # A name, a colour and a height for each state, so that it reads in grey too.
 _TASK_STYLES = {
     codes.RUNNING: ("running", "tab:blue", 0.8),
@@ -28,16 +30,24 @@ def plot_schedule(tasks: Sequence[Any], nodes: Sequence[Any], ax: Axes | None) -
     lanes = [(lane, _TASK_STYLES) for lane in tasks]
     lanes += [(lane, _NETWORK_STYLES) for lane in nodes]
     ax = ax or plt.subplots(figsize=(8, min(1.5 + 0.4 * len(lanes), 20)), layout="constrained")[1]
+    briefest = np.inf
     for row, ((_, times, states), styles) in enumerate(lanes):
         spans = np.column_stack([times[:-1], np.diff(times)])
         ax.axhline(row + 0.4, color="0.85", linewidth=0.5, zorder=0)
         for state, (_, colour, height) in styles.items():
-            shown = spans[(states == state) & (spans[:, 1] > 0)]
-            ax.broken_barh(
-                shown.tolist(), (row + 0.4 - height, height), facecolor=colour, linewidth=0
-            )
+            # A job may take no time at all, and every job is ready for no time as it starts.
+            shown = spans[(states == state) & ((spans[:, 1] > 0) | (state == codes.RUNNING))]
+            place = row + 0.4 - height, height
+            # The outline keeps the briefest visible, at any zoom.
+            ax.broken_barh(shown.tolist(), place, color=colour, linewidth=OUTLINE, snap=False)
+            briefest = shown[:, 1].min(initial=briefest)
+    inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+    is_widened = briefest / np.ptp(ax.get_xlim()) * inches * 72 < OUTLINE
+    label = (
+        "time [s]; the briefest spans are drawn wider than they are" if is_widened else "time [s]"
+    )
     ax.set_yticks(range(len(lanes)), [plain(lane.name) for lane, _ in lanes])
-    ax.set(xlabel="time [s]", ylim=(len(lanes) - 0.4, -0.6))
+    ax.set(xlabel=label, ylim=(len(lanes) - 0.4, -0.6))
     colours = {name: colour for _, styles in lanes for name, colour, _ in styles.values()}
     keys = [Patch(facecolor=colour, label=name) for name, colour in colours.items()]
     ax.legend(

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from symsim.plot.radios import Animation, Scene
+
+STEPS_PER_TIME = 1.5  # With more, a signal has room to swing between two reported times.
 
 
 class Result:
@@ -48,10 +50,20 @@ class Result:
         Those of symsim and of what it ran on.
     """
 
-    def __init__(self, recording: Recording) -> None:
+    _repeat: Any = None
+
+    def __init__(
+        self,
+        recording: Recording,
+        repeat: "Callable[[list[str], np.ndarray], Result] | None" = None,
+    ) -> None:
+        self._repeat = repeat  # Does the run again, for these signals and times.
         self._recording, self._selection = recording, recording.selection
         self.t, self.solver, self.steps = recording.t, recording.solver, recording.steps
         self.seed, self.name = recording.seed, self._selection.catalogue.name
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_repeat": None}
 
     @functools.cached_property
     def versions(self) -> dict[str, str]:
@@ -196,15 +208,25 @@ class Result:
         return result_html(self)
 
     def plot(self, *signals: Any, ax: "Axes | None" = None) -> "Axes":
-        """Draw signals over time: those given by name or handle, or else the blocks' outputs."""
-        from symsim.plot.signals import plot_signals
+        """Draw signals over time: those given by name or handle, or else the blocks' outputs.
+
+        What a signal does between the reported times is shaded, if its line would hide that. The
+        run is done again for this, unless it took long, was paused or comes from a file.
+        """
+        from symsim.plot.signals import hidden_ranges, plot_signals
 
         if len(signals) == 1 and isinstance(signals[0], list | tuple):
             signals = tuple(signals[0])
         names = [self._selection.name_of(key) for key in signals] or self._selection.principal[:12]
         curves = {name: self[name] for name in names}
         held = {name for name in names if self._selection.find(name).is_held}
-        return plot_signals(self.t, curves, held, self.name, ax)
+        ranges, remark = {}, ""
+        if self._repeat and len(self.t) > 1:
+            repeat = self._repeat
+            ranges = hidden_ranges(self.t, curves, lambda times: dict(repeat(names, times)))
+        elif self.steps > STEPS_PER_TIME * len(self.t):
+            remark = f"{len(self.t):,} times of {self.steps:,} steps: a ripple may be hidden"
+        return plot_signals(self.t, curves, held, self.name, ax, ranges, remark)
 
 
 def recording_of(result: Result) -> Recording:

@@ -2,6 +2,9 @@
 
 import contextlib
 import dataclasses
+import functools
+import io
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -21,6 +24,7 @@ from symsim.runtime.events.clocks import LAST_TICK, NEVER
 from symsim.runtime.state import Run
 
 MOST_VALUES_KEPT = 100_000
+LONGEST_REPEATED = 10.0  # Seconds that a run may take, for a plot to do it again.
 BRIEFEST_PAUSE = 1e-13  # Of the time. Two slides that only rounding parts are one.
 
 
@@ -36,7 +40,7 @@ class Runner:
     def __init__(
         self, build: Build, settings: Settings, times: np.ndarray, options: Options
     ) -> None:
-        self._build, self._settings, self._times = build, settings, times
+        self.build, self._settings, self._times = build, settings, times
         self._selection = selection = Selection(build.catalogue, options.record)
         self.parameters, self._jumps, logs = build.parameters, options.jumps, options.logs
         self._seeds, self._statuses = np.zeros(1), np.zeros(1, np.int64)
@@ -66,7 +70,7 @@ class Runner:
             self._inferred = frozenset(f"{kernel}.misses" for kernel in realtime.kernels)
 
     def close(self) -> None:
-        self._build.give_back(self.workspace, logs=True)
+        self.build.give_back(self.workspace, logs=True)
 
     def begin(self, values: np.ndarray, options: Options) -> None:
         if options.seed is not self._seed or options.replica is not self._replica:
@@ -77,7 +81,7 @@ class Runner:
 
     def work(self, progress: bool) -> None:
         """Until the run ends or pauses."""
-        build, workspace, run = self._build, self.workspace, self.workspace.run
+        build, workspace, run = self.build, self.workspace, self.workspace.run
         bar = Progress(self._graph.name, self._settings.stop, "s", progress)
         try:
             workspace.finish(lambda: bar.reach(float(run.t)))
@@ -99,7 +103,7 @@ class Runner:
         run, (plain, stiff) = self.workspace.run, self._solvers[has_slid]
         return stiff if run.is_stiff else f"{stiff} and back" if run.was_stiff else plain
 
-    def result(self) -> Result:
+    def result(self, repeat: Any = None) -> Result:
         run, graph = self.workspace.run, self._graph
         t, traces = self._times, self.traces
         if self._jumps or run.t < self._settings.stop or self._statuses[0] or run.cases.loaded:
@@ -115,11 +119,11 @@ class Runner:
             self._solver_name(bool(slides)),
             int(run.steps),
             self._seed,
-            self._build.schedule(self.workspace) if graph.realtime else {},
+            self.build.schedule(self.workspace) if graph.realtime else {},
             self._inferred,
             slides,
         )
-        return Result(recording)
+        return Result(recording, repeat)
 
 
 class SingleRuns:
@@ -147,14 +151,34 @@ class SingleRuns:
                 runner.close()
             runner = _prepared(self._compiled.build(params), stop, options)
         try:
-            runner.begin(runner.parameters.values(params), options)
+            start, values = time.perf_counter(), runner.parameters.values(params)
+            runner.begin(values, options)
             runner.work(options.progress)
         finally:
             self.interrupted = runner.interrupted
-        result = runner.result()
+        repeat = functools.partial(_repeat, runner.build, stop, values, options)
+        result = runner.result(repeat if time.perf_counter() - start < LONGEST_REPEATED else None)
         if runner.is_reusable:
             self._kept["last"] = key, runner
         return result
+
+
+def _repeat(
+    build: Build,
+    stop: Any,
+    values: np.ndarray,
+    options: Options,
+    names: list[str],
+    times: np.ndarray,
+) -> Result:
+    """The same run with other reports, and with no warnings or printing."""
+    options = options._replace(every=None, times=times, record=names, jumps=False)
+    with contextlib.closing(_prepared(build, stop, options)) as runner:
+        runner.warns = False
+        runner.begin(values, options)
+        with contextlib.redirect_stdout(io.StringIO()):
+            runner.work(False)
+        return runner.result()
 
 
 def _prepared(build: Build, stop: Any, options: Options) -> Runner:

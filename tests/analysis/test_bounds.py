@@ -351,3 +351,41 @@ def test_a_run_that_does_more_than_was_declared_withdraws_the_bound():
 def test_wrong_arguments_are_refused(declared, words):
     with pytest.raises(ss.SymsimError, match=words):
         response_bounds(chain(networks.CAN(1)), **declared)
+
+
+def test_task_that_polls_says_what_to_add_to_a_chain():
+    m = ss.Model()
+    bus = m.add("bus", networks.CAN(125_000))
+    sensor, reader = m.add("sensor", ss.Kernel()), m.add("reader", ss.Kernel())
+    bus.attach(sensor, reader)
+    delays, box = reader.log("delays"), sensor.mailbox("box", 4)
+
+    @sensor.task(period=0.05)
+    def sample(rt):
+        taken = rt.now
+        yield rt.execute(0.001)
+        rt.send(bus, reader, taken, bits=125)
+
+    @reader.task(period=0.02)
+    def poll(rt):
+        if rt.pending(bus):
+            taken = rt.receive(bus).data
+            yield rt.execute(0.002)
+            rt.log(delays, rt.now - taken)
+
+    @sensor.task(on=bus)
+    def listen(rt):
+        rt.try_post(box, rt.receive(bus).data)
+
+    @sensor.task(period=0.3)
+    def empty(rt):
+        rt.try_fetch(box)
+
+    r = m.compile(jit=False).run(0.2)
+    found = analysis.response_bounds(m, r)
+    tasks = found.tasks.reset_index("kernel")
+    assert "polls 'bus': a message first waits up to 0.02 s" in tasks["note"]["poll"]
+    assert "polls 'box'" in tasks["note"]["empty"]
+    assert "polls" not in tasks["note"]["listen"] + tasks["note"]["sample"]
+    chain = tasks["bound"][["sample", "poll"]].sum() + found.frames["bound"].sum()
+    assert chain < r.logs["reader.delays"].max() <= chain + 0.02

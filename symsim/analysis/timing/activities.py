@@ -28,6 +28,7 @@ class Activity:
     causes: list[Cause] = field(default_factory=list)
     doubt: str = ""
     remark: str = ""
+    polling: str = ""  # On the wait of messages before its release.
     # What the analysis has found so far.
     streams: list[Stream] = field(default_factory=list)
     bound: float = 0.0

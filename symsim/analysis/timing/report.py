@@ -121,7 +121,7 @@ class ResponseBounds:
 
 
 def _note(activity: Activity) -> str:
-    return activity.reason or activity.remark
+    return "; ".join(filter(None, [activity.reason or activity.remark, activity.polling]))
 
 
 def _table(rows: dict[Any, Any], names: list[str], columns: tuple[str, ...]) -> "pd.DataFrame":

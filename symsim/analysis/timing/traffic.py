@@ -9,6 +9,7 @@ from symsim.analysis.timing.workload import Workload, located
 from symsim.codes import ABSENT, BROADCAST
 from symsim.compiler.hierarchy import Scope
 from symsim.compiler.realtime.layout import spec_of
+from symsim.errors import listing
 from symsim.model.objects import KernelObject
 from symsim.model.payloads import NUMBER
 from symsim.taskcode.code import NameOf
@@ -81,6 +82,28 @@ class Traffic:
                     media[0].listeners.append((media[0].nodes[task.kernel], task))
                 else:
                     task.release_at_will("a network other than CAN releases it: give intervals=")
+            self._note_polling(task)
+
+    def _note_polling(self, task: Task) -> None:
+        """A message that does not release its reader first waits for a job, which no bound holds."""
+        workload = self._workload
+        (scope, spec, demands), polled = workload.sources[task], []
+        is_released_by_network = spec.listens and not workload.has_mailbox(task)
+        own = self._meant(spec.listens, scope) if is_released_by_network else []
+        for request, _ in demands.each("receive"):
+            media = self._meant(demands.captured(request["network"]), scope)
+            polled += [medium.bus.name for medium in media if medium not in own]
+        for request, _ in demands.each("fetch", "try_fetch", "retrieve"):
+            place = located(demands.captured(request["mailbox"]), scope)
+            if place is None or place != located(spec.listens, scope):
+                polled.append(place[1] if place else "a mailbox")
+        if polled and task.is_shown:
+            gap = min((each.period for each in task.clocks if each.most == math.inf), default=0)
+            wait = f"up to {gap / workload.values.rate:g} s " if 0 < gap < math.inf else ""
+            task.polling = (
+                f"it polls {listing(dict.fromkeys(polled))}: a message first waits {wait}for a "
+                "release, or longer behind others; add that to a chain"
+            )
 
     def attached(self, kernel: str) -> list[str]:
         return [name for name, medium in self.media.items() if kernel in medium.nodes]
