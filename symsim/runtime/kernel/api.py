@@ -157,6 +157,21 @@ def toggle(rt: World, channel: Channel) -> None:
     _put(rt, channel.target, 0, -rt.outputs[channel.target])
 
 
+@compiled
+def _record_number(rt: World, channel: Any, value: Any) -> None:
+    """Nothing reads this output, so the plant need not be asked again, as it is after a write."""
+    is_fresh, rt.outputs[channel.target] = rt.fresh, float(value)
+    note_write(rt, channel.target)
+    rt.fresh = is_fresh
+
+
+@general
+def _record_array(rt: World, channel: VectorChannel, values: np.ndarray) -> None:
+    for i, value in enumerate(values.flat):
+        _record_number(rt, Channel(channel.source, channel.target + i), value)
+
+
+record = by_type({Channel: _record_number, VectorChannel: _record_array})
 read = by_type({Channel: _read_number, VectorChannel: _read_vector, None: _same})
 write = by_type({Channel: _write_number, VectorChannel: _write_vector})
 
