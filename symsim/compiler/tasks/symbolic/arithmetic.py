@@ -34,7 +34,7 @@ def binary(how: Operator, a: Number, b: Number) -> Number:
     if how is operator.add and any(issubclass(kind, np.bool_) for kind in kinds):
         raise NoEquationError("adds what is a flag of numpy on one path and a number on another")
     if how in (operator.truediv, operator.floordiv, operator.mod) and b.known == 0:
-        raise NoEquationError("divides by zero")
+        return _by_zero(how, kinds)
     if how is operator.pow and int in kinds and b.low < 0:
         kinds |= nb.FLOAT
     exact = _RULES[how](a, b)
@@ -56,6 +56,16 @@ def _of_constants(how: Operator, a: Number, b: Number) -> Number:
     return result
 
 
+def _by_zero(how: Operator, kinds: nb.Kinds) -> Number:
+    if kinds <= {int, float}:
+        raise nb.EndsRunError("division by zero")
+    if Number(0.0, kinds).is_whole:
+        return computed(0.0, kinds)
+    if how is operator.mod:
+        return computed(math.nan, kinds)
+    raise NoEquationError("divides by zero")
+
+
 def _of_flags(how: Operator, a: Number, b: Number) -> Number:
     if how is operator.xor:
         return nb.compare(operator.ne, a, b)
@@ -74,7 +84,7 @@ def _check_size(how: Operator, a: Number, b: Number, result: Number) -> None:
         sizes.append(_size(a, _MODEST) * _size(b, _MODEST))
     elif how is operator.lshift:
         sizes.append(_size(a, _MODEST) * 2.0 ** min(b.high, 64))
-    elif how is operator.pow and (b.high > 3 or math.isfinite(result.high)):
+    elif how is operator.pow:
         sizes.append(_size(a, _MODEST) ** min(b.high, 16))
     if max(sizes) > nb.EXACT:
         raise NoEquationError("computes with whole numbers that may be above 2**53")
