@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from codegen.symbolic.printer import comment
 from symsim.api.file.writing import fingerprints
+from symsim.compiler.realtime.recording import recorded_states
 from symsim.errors import SimulationError, refusal
 from symsim.host.build import Compiled
 from symsim.host.options import DEFAULT_ATOL, DEFAULT_RTOL, Options
@@ -86,7 +87,8 @@ class Simulator:
         params
             Values by name. A block's constant, such as ``"y.x0"``, costs one compilation.
         record
-            The signals to keep; by default all.
+            The signals to keep; by default all. The state of a task, as in
+            ``"cpu.control.total"``, is kept only if it is named, and costs one compilation.
         jumps
             Also report both sides of every jump, as two values with the same time.
         logs
@@ -261,6 +263,9 @@ class Simulator:
                 course, moment = parts_of(start)
                 result = course.branch(moment, **(given | options | {"params": params}))
             else:
+                # The solver stops where a recorded state changes, and must do so again.
+                if states := recorded_states(self._compiled.model, list(study.data_vars)):
+                    given["record"] = [*self._plain.catalogue.signals, *sorted(states)]
                 result = self.run(**(given | options | {"params": params}))
         except SimulationError as error:
             if is_same:

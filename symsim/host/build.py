@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from symsim.compiler import pipeline
+from symsim.compiler.realtime.recording import recorded_states, with_recording
 from symsim.host.catalogue import make_catalogue, make_directory
 from symsim.host.code import MachineCode
 from symsim.host.options import Settings, check_solver
@@ -99,8 +100,9 @@ class Compiled:
         self.model, self.resolution, self._identify = model, resolution, identify
         self._coefficients = coefficient_paths(model)
         self.solver, self.jit = check_solver(solver), bool(jit)
-        build = functools.partial(Build, model, resolution, solver=self.solver, jit=self.jit)
-        self._variant, self.plain = functools.lru_cache(maxsize=32)(build), build(frozenset())
+        build = functools.partial(_variant, model, resolution, self.solver, self.jit)
+        self._variant = functools.lru_cache(maxsize=32)(build)
+        self.plain = build(frozenset(), frozenset())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpacked, (self._packed, self.resolution, self.solver, self.jit, self._identify)
@@ -120,14 +122,26 @@ class Compiled:
         model = with_plain_forms(self.model, self._coefficients)
         return Compiled(model, self.resolution, self.solver, self.jit, self._identify)
 
-    def build(self, names: Collection[str]) -> Build:
-        """The variant in which all these are parameters."""
+    def build(self, names: Collection[str], record: Any = None) -> Build:
+        """The variant in which all these are parameters, and what `record` names are signals."""
         if paths := self._coefficients:
             own = frozenset(name for name in names if str(name).partition("[")[0] in paths)
             constants = own | self.plain.parameters.compiled_in(set(names) - own)
         else:
             constants = self.plain.parameters.compiled_in(names)
-        return self._variant(constants) if constants else self.plain
+        states = recorded_states(self.model, record)
+        return self._variant(constants, states) if constants or states else self.plain
+
+
+def _variant(
+    model: Definition,
+    resolution: float,
+    solver: str,
+    jit: bool,
+    constants: frozenset[str],
+    states: frozenset[str],
+) -> Build:
+    return Build(with_recording(model, states), resolution, constants, solver, jit)
 
 
 def _unpacked(model: bytes, *rest: Any) -> Compiled:

@@ -50,7 +50,7 @@ class Course:
     """What all the moments of a run and of its copies share."""
 
     def __init__(self, compiled: Compiled, named: Mapping[str, Any], options: Options) -> None:
-        self.compiled, self.build = compiled, compiled.build(named)
+        self.compiled, self.build = compiled, compiled.build(named, options.record)
         options = options.checked(self.build.catalogue)
         self.selection = Selection(self.build.catalogue, options.record)
         if options.times is not None:

@@ -138,14 +138,14 @@ class SingleRuns:
 
     def run(self, stop: Any, params: Mapping[str, Any], options: Options) -> Result:
         if stop is None:
-            stop = _last_event(self._compiled.build(params), params, options)
+            stop = _last_event(self._compiled.build(params, options.record), params, options)
         key = (stop, *_comparable(options), *params)
         # Taken out while it runs, so that threads never share it and a failure discards it.
         last_key, runner = self._kept.pop("last", (None, None))
         if runner is None or not _same(key, last_key):
             if runner:
                 runner.close()
-            runner = _prepared(self._compiled.build(params), stop, options)
+            runner = _prepared(self._compiled.build(params, options.record), stop, options)
         try:
             runner.begin(runner.parameters.values(params), options)
             runner.work(options.progress)

@@ -33,7 +33,7 @@ class Order(NamedTuple):
     """What a worker is sent once."""
 
     compiled: bytes
-    names: tuple[str, ...]  # Of the parameters that are set.
+    variant: tuple[Any, ...]  # The arguments of `Compiled.build`.
     job: Job
 
 
@@ -65,9 +65,9 @@ def _receive(version: str, order: bytes) -> Order:
 
 
 def _build(order: Order) -> Build:
-    key = order.compiled + repr(sorted(order.names)).encode()
+    key = order.compiled + repr([*map(sorted, order.variant)]).encode()
     with _building:
-        build = _builds.pop(key, None) or pickle.loads(order.compiled).build(order.names)
+        build = _builds.pop(key, None) or pickle.loads(order.compiled).build(*order.variant)
         _builds[key] = build
         if len(_builds) > BUILDS_KEPT:
             del _builds[next(iter(_builds))]

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from codegen.garbage import uncollected
+from symsim.compiler.realtime.recording import recorded_states
 from symsim.errors import refusal
 from symsim.host.build import Compiled
 from symsim.host.options import Options, report_times, stream_key
@@ -54,15 +55,16 @@ class Sweep:
         if twice := given.keys() & swept:
             raise refusal(f"{min(twice)!r} is swept and also in params=", "Remove one of them.")
         check_size(axes, table, replicas)
-        origin, usual = None, Options()
+        origin, usual, states = None, Options(), recorded_states(compiled.model, options.record)
         if start is not None:
             origin, moment = _origin(compiled, start, [*given, *swept], stop), parts_of(start)[1]
             given = {
                 name: value for name, value in moment.named.items() if name not in swept
             } | given
             usual = moment.options
-        self._compiled, self._names = compiled, (*given, *swept)
-        self._build = build = compiled.build(self._names)
+            states = _kept_states(states, recorded_states(compiled.model, usual.record))
+        self._compiled, self._variant = compiled, ((*given, *swept), sorted(states))
+        self._build = build = compiled.build(*self._variant)
         self._options = options = _completed(options, usual).checked(build.catalogue)
         settings = options.settings(build.plan, build.solver, stop)
         selection, metrics = Selection(build.catalogue, options.record), build.catalogue.metrics
@@ -126,7 +128,7 @@ class Sweep:
 
     def on_cluster(self, client: Any) -> None:
         if self._sink.missing:
-            order = cluster.Order(pickle.dumps(self._compiled), self._names, self._job)
+            order = cluster.Order(pickle.dumps(self._compiled), self._variant, self._job)
             dispatcher = cluster.Dispatcher(self._work, client, order, self._path)
             try:
                 with self._bar() as show:
@@ -189,6 +191,14 @@ def _origin(compiled: Compiled, start: Any, names: list[str], stop: Any) -> Orig
         raise refusal(f"start= is {start!r:.60}", mend)
     course, moment = parts_of(start)
     return course.origin(moment, names, stop)
+
+
+def _kept_states(wanted: frozenset[str], kept: frozenset[str]) -> frozenset[str]:
+    """A paused run goes on in the code with which it began."""
+    if missing := wanted - kept:
+        what = f"{min(missing)!r} is the state of a task, which the paused run does not record"
+        raise refusal(what, "Name it in the record= of start too.")
+    return kept
 
 
 def _completed(options: Options, usual: Options) -> Options:
