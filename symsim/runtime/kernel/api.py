@@ -160,7 +160,8 @@ def toggle(rt: World, channel: Channel) -> None:
 @compiled
 def _record_number(rt: World, channel: Any, value: Any) -> None:
     """Nothing reads this output, so the plant need not be asked again, as it is after a write."""
-    is_fresh, rt.outputs[channel.target] = rt.fresh, float(value)
+    is_fresh = rt.fresh
+    rt.outputs[channel.target] = 1.0 * value
     note_write(rt, channel.target)
     rt.fresh = is_fresh
 
