@@ -12,17 +12,18 @@ from symsim.compiler import pipeline
 from symsim.compiler.display import folding, forms, page, symbols
 from symsim.compiler.display.families import with_indices
 from symsim.compiler.display.inputs import with_symbolic_inputs
+from symsim.compiler.display.readable import Reader, condition
 from symsim.compiler.display.reading import Reading
 from symsim.compiler.display.sheet import Sheet
-from symsim.compiler.hierarchy import unfold
-from symsim.model.definition import Definition, Port
-from symsim.model.objects import Task
-from symsim.model.plain import with_plain_forms
-from symsim.compiler.display.readable import Reader, condition
+from symsim.compiler.display.task_objects import TaskEquations
 from symsim.compiler.graph import Source
+from symsim.compiler.hierarchy import unfold
 from symsim.errors import refusal, unknown, users_line
+from symsim.model.definition import Definition, Port
 from symsim.model.expressions import element_names
 from symsim.model.handles import Handle, Operand, locate, path_of
+from symsim.model.objects import Task
+from symsim.model.plain import with_plain_forms
 
 MOST_LINES_SHOWN = 60
 LARGEST_DENSE_JACOBIAN = 200
@@ -117,6 +118,13 @@ class Equations:
         values, shape, _ = self._graph.signals[name]
         exprs = [self._read(value) for value in values]
         return sp.Matrix(*(*shape, 1)[:2], exprs) if shape else exprs[0]
+
+    @functools.cached_property
+    def tasks(self) -> Mapping[str, TaskEquations]:
+        """The sympy objects of each task, by a name such as ``"cpu.control"``."""
+        tasks = enumerate(self._graph.realtime.tasks if self._graph.realtime else ())
+        numbers = {f"{each.kernel}.{each.name}": i for i, each in tasks if not each.hidden_in}
+        return _Table("task", numbers, functools.cache(lambda i: TaskEquations(self._graph, i)))
 
     @functools.cached_property
     def jacobian(self) -> sp.MatrixBase:
