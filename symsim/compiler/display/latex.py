@@ -43,15 +43,24 @@ _SIGNS = {
     **{
         f" {sign} ": Piece(f" {code} ", 1.34, 0.1)
         for sign, code in {
-            **{"<": r"<", ">": r">", "<=": r"\le", ">=": r"\ge"},
-            **{"==": "=", "!=": r"\ne", "=": "=", "~": r"\sim"},
+            "<": r"<",
+            ">": r">",
+            "<=": r"\le",
+            ">=": r"\ge",
+            "==": "=",
+            "!=": r"\ne",
+            "=": "=",
+            "~": r"\sim",
         }.items()
     },
 }
 _COMMANDS = {
     **{name: name for name in "sin cos tan cot sec csc sinh cosh tanh coth".split()},  # noqa: SIM905
     **{name: name for name in ("exp", "min", "max", "det")},
-    **{"log": "ln", "asin": "arcsin", "acos": "arccos", "atan": "arctan"},
+    "log": "ln",
+    "asin": "arcsin",
+    "acos": "arccos",
+    "atan": "arctan",
 }
 _FENCES = {
     "abs": (r"\lvert ", r"\rvert "),

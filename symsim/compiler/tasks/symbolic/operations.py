@@ -41,7 +41,7 @@ class Rounded(Shorthand):
 
 
 class Wrapped(Shorthand):
-    """``Wrapped(x, low, count)``: a whole number as a type with `count` values from `low` has it."""
+    """``Wrapped(x, low, count)``: x in an integer type with `count` values from `low`."""
 
     meaning = staticmethod(lambda x, low, count: x - count * fn.Floor((x - low) / count))
 
