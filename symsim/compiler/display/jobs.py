@@ -85,7 +85,7 @@ class Wording:
         self._job, self._graph, self._taken = job, graph, set(taken)
         self.symbols: dict[Any, sp.Expr] = {}
         self.asides: list[tuple[sp.Expr, sp.Expr]] = []
-        self.identity: sp.Symbol | None = None
+        self.identities: dict[int, sp.Symbol] = {}  # By size.
         self._repeated: dict[Any, sp.Expr] = {}
         self._exprs: dict[Variable, sp.Expr] = {}
         self._steps = [s for each in job.segments for s in each.steps if isinstance(s, Assignment)]
@@ -139,16 +139,16 @@ class Wording:
     def _kept(self) -> list[Assignment]:
         kept, sizes = [], dict[Any, int]()
         for step in filter(self._users.__contains__, self._steps):
-            users, value = self._users[step], self._job.written.get(step.values[0])  # type: ignore[arg-type]
+            users, value = self._users[step], self._job.written.get((*step.values, None)[0])  # type: ignore[arg-type]
             if step.shape or value is None:
                 kept.append(step)
                 continue
             size = len(forms.nodes_in(value.form.expr)) if isinstance(value, Term) else 1
             size += sum(sizes.get(x, 0) for x in variables(value))
             # One side of a branch goes into the choice that follows it.
-            chosen = self._job.written.get(getattr(users[0], "values", [None])[0])  # type: ignore[arg-type]
-            is_side = isinstance(users[0], Assignment) and users[0].name == step.name
-            is_side &= isinstance(chosen, Term) and isinstance(chosen.form.expr, fn.Where)
+            is_side = isinstance(user := users[0], Assignment) and user.name == step.name
+            chosen = self._job.written.get(user.values[0]) if is_side else None
+            is_side = isinstance(chosen, Term) and isinstance(chosen.form.expr, fn.Where)
             is_alias = isinstance(value, Variable) and not isinstance(users[0], State)
             is_short = size <= (LARGEST_INLINE if len(users) == 1 else LARGEST_REPEATED)
             if step.is_constant and (known := _OF_MATHS.get((step.name, value))):  # type: ignore[arg-type]
@@ -222,8 +222,9 @@ class Wording:
             case "elements" if shape[1:] == shape[:1] != (1,) and parts == [
                 *np.eye(shape[0], dtype=int).flat
             ]:
-                self.identity = self.identity or forms.Constant(self.unique("I"))
-                return self.identity
+                if shape[0] not in self.identities:
+                    self.identities[shape[0]] = forms.Constant(self.unique(f"I_{shape[0]}"))
+                return self.identities[shape[0]]
             case "elements":
                 return arranged(parts, shape)
             case "+" | "-":

@@ -141,8 +141,8 @@ class _Rows:
                 self._is_at_start = False
                 yield from self._with_asides(self._effect(segment.wait))
         yield from constants
-        if wording.identity:
-            yield None, words("{} is the identity matrix", wording.identity), ()
+        for identity in wording.identities.values():
+            yield None, words("{} is the identity matrix", identity), ()
         for state, symbol in wording.states.items():
             initial = wording.array(None, state.initial, state.shape)
             yield None, words("{} starts as {}", symbol, initial), self._members(state)
