@@ -24,14 +24,14 @@ class Course(NamedTuple):
 
     drifting: list[str]
     rates: dict[str, float]
-    # For each tick its time, the numbers of its clocks, and the states before it.
-    ticks: list[tuple[float, list[int], dict[str, float]]]
+    # For each tick its time, its clocks, and the states before it.
+    ticks: list[tuple[float, list[Variable], dict[str, float]]]
     # For each stretch between ticks its share of the period, and the states in its middle.
     stretches: list[tuple[float, dict[str, float]]]
 
     def waits(self) -> list[float]:
         """Times after which the drifting states are somewhere quite else."""
-        fastest = max(abs(self.rates.get(name, 0.0)) for name in self.drifting)
+        fastest = max((abs(self.rates.get(name, 0.0)) for name in self.drifting), default=0.0)
         return [distance / fastest for distance in DISTANCES] if fastest else []
 
     def later(self, wait: float) -> "Course":
@@ -47,7 +47,8 @@ class Course(NamedTuple):
 class Motion(Balance):
     """The equations of a steady motion, over a period that starts just before a tick.
 
-    The last unknowns are the speeds along `directions`, in which the model can be shifted.
+    The last unknowns are the speeds along `directions`, in which the model can be shifted. With no
+    state `named` nothing drifts, but a held value may still change within the period.
     """
 
     def __init__(
@@ -173,6 +174,8 @@ class Motion(Balance):
 
     @np.errstate(all="ignore")
     def solve(self, start: np.ndarray) -> tuple[np.ndarray, bool]:
+        if not self._named:
+            return search(self, start)
         z = self._aim(start).copy()
         rows = self._of_states[[self._moving.index(j) for j in self._leaders]]
         z[self._size :] = self(z)[0][rows] / self._spans[np.searchsorted(self._of_states, rows)]
@@ -207,7 +210,7 @@ class Motion(Balance):
         return {self.unknowns[j].name: float(values[j]) for j in self._moving}
 
     def course(self, z: np.ndarray) -> Course:
-        rates, clocks = self._rates(z), list(self._system.graph.clocks)
+        rates = self._rates(z)
         before, stretches = [self._by_name(z)], []
         for share, now, _ in self._walk(z):
             stretches.append((share, self._by_name(now)))
@@ -215,7 +218,7 @@ class Motion(Balance):
             end[: self._count] += share * self._period / 2 * rates[: self._count]
             before.append(self._by_name(end))
         ticks = [
-            (time, [clocks.index(tick) for tick in fired], states)
+            (time, fired, states)
             for (time, fired), states in zip(self._ticks, before, strict=False)
         ]
         moving = {name: rate for name, rate in self._by_name(rates).items() if rate}
@@ -233,6 +236,22 @@ class Motion(Balance):
             ripples |= np.abs(flow.values(rows) - rates) > allowed
         names = listing(self.unknowns[j].name for j in np.flatnonzero(ripples))
         return [f"The ripple of {names} between ticks is averaged out."] if names else []
+
+
+def course_in(system: System, leaves: dict[Variable, Any], course: Course) -> Course:
+    """The same motion in another system of the model, whose schedule or tasks may differ."""
+    states = list(dict.fromkeys([*system.continuous, *system.clocked]))
+    ticks = schedule(system, Point(system.graph.definitions, leaves), system.clocked)[1]
+    has_states = {v.name for v in states} == course.ticks[0][2].keys()
+    if has_states and [time for time, _ in ticks] == [tick[0] for tick in course.ticks]:
+        pairs = zip(ticks, course.ticks, strict=True)
+        return course._replace(ticks=[(*own, before) for own, (*_, before) in pairs])
+    motion = Motion(system, leaves, states, {}, [v for v in states if v.name in course.drifting])
+    z, is_found = motion.solve(np.array([leaves[v] for v in states], float))
+    if not is_found:
+        what = "The motion in at= belongs to another schedule, and none was found for this one"
+        raise no_answer(what, "Give equilibrium the same params=.")
+    return motion.course(z)
 
 
 def _finite(point: Point, rows: Sequence[Value]) -> np.ndarray:

@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 
 from codegen.symbolic import functions as fn
+from codegen.symbolic.terms import variables
 from symsim.analysis import lifting, transfer
 from symsim.analysis.errors import no_answer
 from symsim.analysis.link import Link
@@ -17,6 +18,7 @@ from symsim.analysis.matrices import Matrices
 from symsim.analysis.operating import AT_A_POINT, OperatingPoint, Pieces
 from symsim.analysis.subject import Subject
 from symsim.analysis.system import System
+from symsim.analysis.tasks import notes_on_start
 from symsim.checks import whole
 from symsim.compiler.display import notation
 from symsim.compiler.display.readable import Reader
@@ -187,12 +189,12 @@ def _pieces(
     inputs, outputs, opened = names
     if pade is not None and whole("pade", pade, 0) > HIGHEST_PADE_ORDER:
         raise refusal(f"pade is {pade}", f"The limit is {HIGHEST_PADE_ORDER}.")
-    point = OperatingPoint(subject, at, params, t, symbolic, inputs)
+    point = OperatingPoint(subject, at, params, t, symbolic, inputs, [*outputs, *opened])
     graph = point.system.graph
     # A state is a signal too, though its initial value is a setting of the same name.
     constants = graph.settings.keys() - graph.signals.keys()
     tapped = [name for name in inputs if name.partition("[")[0] not in constants]
-    system = System(subject, point.promoted, tapped, opened, pade or 0)
+    system = point.opened(tapped, outputs, opened, pade or 0)
     pieces = point.pieces(system, inputs, outputs)
     if pade is None:
         for delayed in system.delays_among(pieces.states, pieces.inputs, pieces.outputs)[:1]:
@@ -215,6 +217,8 @@ def _notes(system: System, pieces: Pieces) -> list[str]:
     for delayed in system.delays_among(pieces.states, pieces.inputs, pieces.outputs):
         order = len(system.lags[delayed])
         notes.append(f"{delayed.source} counts as its Pade approximation of order {order}.")
+    needed = system.reach.behind(v for value in ends for v in variables(value))
+    notes += notes_on_start(system.tasks, needed)
     return list(dict.fromkeys([*notes, *pieces.notes]))
 
 
@@ -256,7 +260,8 @@ def linearise(
 ) -> Linearisation:
     """The linear system from small changes of the inputs to those of the outputs.
 
-    A model with samplers on the way gives the exact sampled system. Events do not fire.
+    A model with samplers or tasks on the way gives the exact sampled system, with the instants at
+    which the tasks read and write once their schedule repeats. Events do not fire.
 
     Parameters
     ----------
@@ -279,7 +284,8 @@ def linearise(
     Raises
     ------
     AnalysisError
-        If the model has a corner at the point, or a symbolic result would be too large.
+        If the model has a corner at the point, a symbolic result would be too large, or the timing
+        of a task on the way is random or depends on data.
 
     Examples
     --------

@@ -253,8 +253,8 @@ def sampled_loop(
     Parameters
     ----------
     signal
-        A held signal that is sent once a period, such as a sampled controller's output, or a
-        `Delay` block that carries one.
+        A held signal that is sent once a period, such as the output of a task or of a sampled
+        controller, or a `Delay` block that carries one.
     at, params, t
         Where a nonlinear model is linearised, as in `linearise`.
 
@@ -269,12 +269,10 @@ def sampled_loop(
     """
     subject = Subject.of(model)
     name = subject.name(signal)
-    point = OperatingPoint(subject, at, params, t, False, ())
-    system = System(subject, point.promoted, opened=[name])
+    point = OperatingPoint(subject, at, params, t, False, (), [name])
+    system = point.opened((), [name], [name])
     sent = list(system.signal(name).values())
-    if written := system.written_by_tasks(sent):
-        what = f"Tasks write {written[0].name!r}, and their code is not part of the equations"
-        raise no_answer(what, "Write the controller with sampled blocks for this question.")
+    system.refuse_tasks([*sent, *system.continuous], (), "Or let a sampled block stand for {}.")
     pieces = point.pieces(system, [name], [name])
     if not system.wiring.after(system.added[name].values()).intersection(sent):
         raise no_answer(f"{name!r} is in no loop", "Name a signal between controller and plant.")

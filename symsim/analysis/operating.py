@@ -10,12 +10,13 @@ import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.terms import Value, Variable, variables
-from symsim.analysis.drift import Course
+from symsim.analysis.drift import Course, course_in
 from symsim.analysis.errors import no_answer, no_derivative, too_large
 from symsim.analysis.points import Point, SymbolicPoint, TooLarge
 from symsim.analysis.rest import Equilibrium, motion_of, numbers, time_of_sources
 from symsim.analysis.subject import Subject, elements
 from symsim.analysis.system import System
+from symsim.analysis.tasks import refuse_timing
 from symsim.analysis.ticks import schedule
 from symsim.errors import listing
 from symsim.model import expressions as ex
@@ -44,15 +45,22 @@ class Pieces(NamedTuple):
 
 
 class OperatingPoint:
-    """The values of a model with its loops closed, for states and signals by name."""
+    """The values of a model with its loops closed. `signals` are those that will be asked for."""
 
     def __init__(
-        self, subject: Subject, at: Any, params: Any, t: Any, symbolic: bool, inputs: Sequence[str]
+        self,
+        subject: Subject,
+        at: Any,
+        params: Any,
+        t: Any,
+        symbolic: bool,
+        inputs: Sequence[str],
+        signals: Sequence[str],
     ) -> None:
         self.given, found = subject.by_name(params, "params="), {}
         self.course: Course | None = None
         is_averaged, self._notes = False, list[str]()
-        if isinstance(at, Equilibrium):
+        if is_found := isinstance(at, Equilibrium):
             is_averaged, self.course = motion_of(at)
             self._notes = at.notes
             at, found, t = at.states, at.params, at.t if t is None else t
@@ -61,18 +69,34 @@ class OperatingPoint:
             # A run takes the value of an open input as a parameter.
             self.given |= {name: self._at.pop(name)} if name in self._at else {}
         self.promoted = {*found, *self.given, *inputs}
+        subject = subject.asking(found | self.given, [*signals, *self._at])
         self.system = system = System(subject, self.promoted)
+        if is_found and system.graph.realtime:
+            # With other timing, other values are on their way through the tasks.
+            own = {v.name for v in system.graph.initial}
+            self._at = {name: value for name, value in self._at.items() if name in own}
         self._numbers = system.parameters(found | self.given)
         self._numbers[system.graph.time] = time_of_sources(0.0 if t is None else t)
         self._numbers[system.averaging] = np.float64(is_averaged)
         self.kind: Callable[..., Point] = Point
         if symbolic and self.course and self.course.ticks:
-            raise too_large("A sampled system that drifts", "Leave out symbolic=True.")
+            raise too_large("A sampled system that never rests", "Leave out symbolic=True.")
         if symbolic:
             values = {v: fn.as_number(float(self._numbers[v])) for v in system.graph.parameters}
             usual = {ex.Signal(v.name, system.graph.owner): value for v, value in values.items()}
             self.kind = functools.partial(SymbolicPoint, usual)
         self.leaves = self._symbols(t) if symbolic else self._values()
+        if self.course and self.course.ticks:
+            self.course = course_in(system, self.leaves, self.course)
+
+    def opened(
+        self, tapped: Sequence[str], outputs: Sequence[str], opened: Sequence[str], pade: int = 0
+    ) -> System:
+        """The same model, with only the tasks that it still needs once its loops are opened."""
+        subject = self.system.subject
+        assert subject.question
+        subject = subject.asking(subject.question.params, outputs)
+        return System(subject, self.promoted, tapped, opened, pade)
 
     def _values(self) -> dict[Variable, Any]:
         system, graph = self.system, self.system.graph
@@ -84,12 +108,12 @@ class OperatingPoint:
         # A held output has the value that its sampler would give it.
         held = [v for v in system.clocked if v in graph.samples and v not in chosen]
         sampled = system.at_tick(Point, leaves, graph.clocks).values(held)
-        return leaves | dict(zip(held, sampled, strict=True))
+        return system.passed_on(Point, leaves | dict(zip(held, sampled, strict=True)), chosen)
 
     def _symbols(self, t: Any) -> dict[Variable, Any]:
         system, graph = self.system, self.system.graph
         named = [*graph.parameters, *system.continuous, *system.clocked]
-        named += graph.realtime.outputs if graph.realtime else []
+        named += [*system.tasks.foreign, *system.tasks.early]
         leaves = {v: ex.Signal(v.name, graph.owner) for v in named}
         fixed = [v for name in self.given for v in elements(graph.settings, name, "").values()]
         leaves |= {v: fn.as_number(float(self._numbers[v])) for v in fixed}
@@ -103,7 +127,8 @@ class OperatingPoint:
                 parts = list(expr.args) if isinstance(expr, ex.Join) else [expr] * len(states)
             numbers(name, np.zeros(len(parts)), len(states))
             leaves |= zip(states, parts, strict=False)
-        return system.leaves(self.kind, leaves)
+        chosen = {v for name in self._at for v in system.state(name)}
+        return system.passed_on(self.kind, system.leaves(self.kind, leaves), chosen)
 
     def leaves_of(self, opened: System) -> dict[Variable, Any]:
         """The same point, in another system of the same model."""
@@ -116,7 +141,17 @@ class OperatingPoint:
         leaves |= self._held(opened, point) | {opened.averaging: self.leaves[closed.averaging]}
         for states, delay in zip(opened.lags.values(), closed.delays.values(), strict=True):
             leaves |= zip(states, point.values([delay.signal]), strict=False)
-        return opened.leaves(self.kind, leaves)
+        leaves = opened.leaves(self.kind, leaves)
+        if self.kind is Point:
+            return leaves
+        # The schedule is that of these numbers, so they are no symbols anywhere else either.
+        timing = {v.name for v in opened.tasks.timing}
+        fixed = {
+            ex.Signal(v.name, graph.owner): fn.as_number(float(value))
+            for v, value in self._numbers.items()
+            if v.name in timing
+        }
+        return {v: value.xreplace(fixed) for v, value in leaves.items()}
 
     def _held(self, opened: System, point: Point) -> dict[Variable, Any]:
         """What the readers of the opened signals get."""
@@ -132,7 +167,7 @@ class OperatingPoint:
         opened: System,
         leaves: Mapping[Variable, Any],
         states: Mapping[str, float],
-        clocks: Sequence[int] = (),
+        fired: Sequence[Variable] = (),
     ) -> dict[Variable, Any]:
         """The leaves at a moment of a steady motion, in which these clocks tick."""
 
@@ -141,8 +176,8 @@ class OperatingPoint:
             now = {**before, **{v: np.float64(states[v.name]) for v in own}}
             return now | {sample.old: now[held] for held, sample in system.graph.samples.items()}
 
-        closed, ticks = self.system, list(self.system.graph.clocks)
-        point = closed.at_tick(Point, moved(closed, self.leaves), [ticks[k] for k in clocks])
+        closed = self.system
+        point = closed.at_tick(Point, moved(closed, self.leaves), fired)
         return moved(opened, leaves) | self._held(opened, point)
 
     def _by_name(self, name: str, value: sp.Expr) -> sp.Expr:
@@ -160,6 +195,7 @@ class OperatingPoint:
         columns: dict[str, Any] = {}
         for name in inputs:
             columns |= system.added.get(name) or elements(graph.settings, name, "parameter")
+        refuse_timing(system.tasks, columns.values())
         rows = {key: value for name in outputs for key, value in system.signal(name).items()}
         continuous = [
             v
@@ -167,7 +203,7 @@ class OperatingPoint:
             if graph.number(graph.derivatives[v]) != 0 or v in graph.updates
         ]
         read = [*continuous, *(v for row in rows.values() for v in variables(row))]
-        system.refuse_tasks(read, (), "Open the loop there: opened={}.")
+        system.refuse_tasks(read, (), "For the rest of the loop, give opened={}.")
         clocked = [v for v in system.clocked if v not in continuous]
         if rows and columns:
             # A sampled source, or a sampler that only logs, does not make the system sampled.

@@ -3,7 +3,7 @@
 import contextlib
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +15,24 @@ from symsim.analysis.errors import AnalysisError, no_answer
 from symsim.analysis.points import Point
 from symsim.analysis.subject import Subject, elements
 from symsim.analysis.system import System
+from symsim.analysis.tasks import notes_on_start, refuse_timing, taking_turns
 from symsim.checks import has_masked
-from symsim.errors import ByName, listing, refusal, warn
+from symsim.errors import ByName, SymsimError, listing, refusal, warn
 from symsim.model.expressions import is_real
 
 SAMPLES = 5  # Points at which a total must be conserved.
+_WITHOUT_TASKS = "The tasks do not rest here. Their outputs are those that would give where=."
+
+
+class _Asked(NamedTuple):
+    """The arguments of `equilibrium`, by name."""
+
+    params: dict[str, Any]
+    free: list[str]
+    guess: dict[str, Any]
+    where: dict[str, Any]
+    drifting: list[str]
+    t: np.float64
 
 
 class Equilibrium(Tabulated):
@@ -48,6 +61,7 @@ class Equilibrium(Tabulated):
         self._system, self._point = system, (point := balance.point(z))
         self._is_averaged, self._course = bool(point.leaves[system.averaging]), None
         self.notes = system.notes(states, states) if self._is_averaged else []
+        self.notes += notes_on_start(system.tasks, system.reach.behind(states))
         if isinstance(balance, Motion):
             self._course = balance.course(z)
             self.notes += balance.notes(z)
@@ -66,7 +80,9 @@ class Equilibrium(Tabulated):
         return values.reshape(shape) if shape else float(values[0])
 
     def _table(self) -> Table:
-        rows = [[k, v] for k, v in (self.states | self.params).items() if is_real(v)]
+        passing = {v.name for v in self._system.tasks.passing}
+        values = (self.states | self.params).items()
+        rows = [[k, v] for k, v in values if is_real(v) and k not in passing]
         head = ["name", "value"]
         if self.rates:
             head, rows = [*head, "rate"], [[k, v, self.rates.get(k, "")] for k, v in rows]
@@ -140,7 +156,7 @@ def equilibrium(
     t: float = 0.0,
     drifting: Any = (),
 ) -> Equilibrium:
-    """Find values at which all states rest, sampled ones included.
+    """Find values at which all states rest, those of samplers and tasks included.
 
     A weighted sum of states that the equations conserve keeps the value that it has at the start.
 
@@ -173,26 +189,46 @@ def equilibrium(
     """
     subject = Subject.of(model)
     given, freed = subject.by_name(params, "params="), subject.names(free)
-    system = System(subject, {*given, *freed})
+    guesses, goals = subject.by_name(guess, "guess="), subject.by_name(where, "where=")
+    drifters = subject.names(drifting)
+    asked = _Asked(given, freed, guesses, goals, drifters, time_of_sources(t))
+    system = System(subject.asking(given, [*guesses, *goals, *drifters]), {*given, *freed})
+    try:
+        return _equilibrium(system, asked)
+    except AnalysisError:
+        if system.tasks.links and len(goals) > len(freed) and not drifters:
+            # The question may be what the tasks would have to write, to give these values.
+            with contextlib.suppress(SymsimError):
+                found = _equilibrium(System(subject, {*given, *freed}), asked)
+                found.notes.append(_WITHOUT_TASKS)
+                return found
+        raise
+
+
+def _equilibrium(system: System, asked: _Asked) -> Equilibrium:
+    given, freed = dict(asked.params), asked.free
     graph, states = system.graph, [*system.continuous, *system.clocked]
-    leaves = system.leaves(Point, system.parameters(given) | {graph.time: time_of_sources(t)})
-    for name, value in subject.by_name(guess, "guess=").items():
+    leaves = system.leaves(Point, system.parameters(given) | {graph.time: asked.t})
+    guessed: dict[Variable, Any] = {}
+    for name, value in asked.guess.items():
         chosen = system.state(name)
-        leaves |= zip(chosen, numbers(name, value, len(chosen)), strict=True)
+        guessed |= zip(chosen, numbers(name, value, len(chosen)), strict=True)
+    leaves = system.passed_on(Point, leaves | guessed, guessed)
     wanted: dict[str, tuple[Value, float]] = {}
-    for name, value in subject.by_name(where, "where=").items():
+    for name, value in asked.where.items():
         parts = system.signal(name)
         goals = zip(parts.values(), numbers(name, value, len(parts)), strict=True)
         wanted |= zip(parts, goals, strict=True)
     written = system.written_by_tasks(value for value, _ in wanted.values())
-    system.refuse_tasks(states, written, "Give the value at rest, as in where={{{}: 0}}.")
+    system.refuse_tasks(states, written, "Or give its value at rest, as in where={{{}: 0}}.")
     states = list(dict.fromkeys([*states, *written]))
     varied = {
         k: v for name in freed for k, v in elements(graph.settings, name, "parameter").items()
     }
+    refuse_timing(system.tasks, varied.values())
 
     unknowns = [*states, *varied.values()]
-    named = [v for name in subject.names(drifting) for v in system.state(name)]
+    named = [v for name in asked.drifting for v in system.state(name)]
     for fixed in (v for v in named if v not in [*system.continuous, *system.clocked]):
         raise refusal(f"{fixed.name!r} cannot drift", "Name a state that has a rate or a clock.")
 
@@ -201,6 +237,8 @@ def equilibrium(
         if not named
         else _in_motion(system, leaves, unknowns, wanted, named)
     )
+    if not named and system.tasks.held:
+        balance, z, is_found = _in_turns(system, balance, z, is_found, wanted, leaves)
     given |= zip(varied, z[len(states) : len(unknowns)].tolist(), strict=True)
     result = Equilibrium(system, balance, z, states, given)
     if not is_found:
@@ -241,13 +279,34 @@ def _at_rest(
     return balance, z, False
 
 
+def _in_turns(
+    system: System,
+    balance: Balance,
+    z: np.ndarray,
+    is_found: bool,
+    wanted: Mapping[str, tuple[Value, float]],
+    leaves: dict[Variable, Any],
+) -> tuple[Balance, np.ndarray, bool]:
+    """The plant may rest while a task goes through a cycle, as in summing samples for a mean."""
+    tick = system.at_tick(Point, balance.point(z).leaves, system.graph.clocks)
+    if not (turning := taking_turns(system.tasks, tick)):
+        return balance, z, is_found
+    motion, cycle, has_cycle = _in_motion(system, leaves, balance.unknowns, wanted, ())
+    if has_cycle and not motion.notes(cycle):
+        return motion, cycle, True
+    if has_cycle or is_found:
+        what = f"{turning[0].name!r} takes several values in turn, so the model never rests"
+        raise no_answer(what, "Let the task write it once a period, as with its mean value.")
+    return balance, z, False
+
+
 def _in_motion(
     system: System,
     leaves: dict[Variable, Any],
     unknowns: list[Variable],
     wanted: Mapping[str, tuple[Value, float]],
     named: Sequence[Variable],
-) -> tuple[Balance, np.ndarray, bool]:
+) -> tuple[Motion, np.ndarray, bool]:
     motion = Motion(system, leaves | {system.averaging: np.float64(1)}, unknowns, wanted, named)
     goals = {resolved(value, system.graph.definitions): goal for value, goal in wanted.values()}
     return motion, *motion.solve(np.array([goals.get(v, leaves[v]) for v in unknowns], float))

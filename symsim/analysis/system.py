@@ -20,10 +20,10 @@ from codegen.symbolic.terms import (
     variables,
 )
 from symsim.analysis.derivatives.reach import Reach
-from symsim.analysis.errors import no_answer
 from symsim.analysis.points import Point
 from symsim.analysis.rounding import make_wires
 from symsim.analysis.subject import Subject, elements
+from symsim.analysis.tasks import foreign_error, with_tasks
 from symsim.compiler import pipeline
 from symsim.compiler.flatten import flatten
 from symsim.compiler.graph import Graph
@@ -57,6 +57,8 @@ class System:
         1 where quantisers and wraps pass their input unchanged. Their slope is 1 in any case.
     wires : dict
         A note for each variable that holds one of those.
+    tasks : Folded
+        What has become of the tasks that the subject's question needs.
     """
 
     def __init__(
@@ -86,7 +88,10 @@ class System:
                 if node in cut:
                     self.held[name] = _take(graph, _HELD + node.path, name)
             self._seen = dict(graph.signals)
+            taps: dict[Value, Value] = {}
             for node, paths in aliases.items():
+                sent, seen = graph.signals[_SENT + node.path], graph.signals[paths[0]]
+                taps |= zip(sent.values, seen.values, strict=True)
                 graph.signals |= dict.fromkeys(paths, graph.signals[_SENT + node.path])
                 self._seen |= {path: graph.signals[path] for path in paths if node in cut}
             graph.signals = {k: v for k, v in graph.signals.items() if not k.startswith(".")}
@@ -94,11 +99,15 @@ class System:
             _centre_noise(graph)
             self.delays = {v: d for v, d in graph.delays.items() if graph.number(d.lag) != 0}
             self.lags = {v: _replace_delay(graph, v, pade) for v in self.delays}
-            self.graph = simplify(graph)
+            self.tasks = with_tasks(simplify(graph), subject.question, taps)
+            self.graph = self.tasks.graph
+            self._seen = self.graph.signals | self._seen
             self.averaging = Variable(".averaging")
             self.wires = make_wires(self.graph, promoted, self.averaging)
         # Simplifying looks through the wires, and so forgets what lies before and after them.
         self.wiring, graph = Reach(graph), self.graph
+        for variable, sources in self.tasks.links.items():
+            self.wiring.link(variable, sources)
         inputs = {v for each in self.added.values() for v in each.values()}
         self.continuous = [v for v in graph.derivatives if v not in graph.integrals | inputs]
         self.reach = Reach(graph)
@@ -189,14 +198,25 @@ class System:
         return list(dict.fromkeys(note for v, note in self.wires.items() if v in between))
 
     def written_by_tasks(self, rows: Iterable[Value]) -> list[Variable]:
-        outputs = self.graph.realtime.outputs if self.graph.realtime else []
+        """The outputs behind these whose tasks are not in the equations."""
         behind = self.reach.behind(v for row in rows for v in variables(row))
-        return [v for v in outputs if v in behind]
+        return [v for v in self.tasks.foreign if v in behind]
 
     def refuse_tasks(self, rows: Iterable[Value], known: Collection[Variable], mend: str) -> None:
-        if written := [v.name for v in self.written_by_tasks(rows) if v not in known]:
-            what = f"Tasks write {listing(written)}, and their code is not part of the equations"
-            raise no_answer(what, mend.format(repr(written[0].partition("[")[0])))
+        if written := [v for v in self.written_by_tasks(rows) if v not in known]:
+            raise foreign_error(self.tasks, written, mend)
+
+    def passed_on(
+        self, kind: Callable[..., Point], leaves: dict[Variable, Any], given: Collection[Variable]
+    ) -> dict[Variable, Any]:
+        """The leaves, with each value on its way through a task as the other leaves make it."""
+        waiting = [v for v in self.tasks.passing if v not in given]
+        for _ in waiting:
+            values = self.at_tick(kind, leaves, self.graph.clocks).values(self.following(waiting))
+            if all(leaves[v] == x for v, x in zip(waiting, values, strict=True)):
+                break
+            leaves = leaves | dict(zip(waiting, values, strict=True))
+        return leaves
 
 
 def _definitions_only(graph: Graph) -> Graph:

@@ -1,6 +1,6 @@
 """What equilibria and linearisations need of the tasks that are put into their equations."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,26 +42,19 @@ def refuse_timing(tasks: Folded, varied: Iterable[Any]) -> None:
         raise no_answer(what, "Ask for one value at a time, with params=.")
 
 
-def passed_on(
-    tasks: Folded,
-    leaves: dict[Variable, Any],
-    given: Mapping[Variable, Any],
-    at_tick: Callable[[Mapping[Variable, Any]], Point],
-) -> dict[Variable, Any]:
-    """The leaves, with each value on its way through a task as the other leaves make it."""
-    waiting = [v for v in tasks.passing if v not in given]
-    for _ in waiting:
-        following = at_tick(leaves).values([tasks.graph.successors.get(v, v) for v in waiting])
-        if all(leaves[v] == x for v, x in zip(waiting, following, strict=True)):
-            break
-        leaves = leaves | dict(zip(waiting, following, strict=True))
-    return leaves
-
-
-def refuse_turns(tasks: Folded, point: Point) -> None:
-    """An equilibrium takes the last of a variable's updates, so the others must agree with it."""
+def taking_turns(tasks: Folded, point: Point) -> list[Variable]:
+    """The variables whose updates disagree, at a point where the last of them changes nothing."""
+    found = []
     for variable in tasks.held:
         values = point.values([update.value for update in tasks.graph.updates[variable]])
         if np.ptp(values) > 1e-9 * (np.abs(values).max() + 1e-6):
-            what = f"{variable.name!r} takes several values in turn, so the model never rests"
-            raise no_answer(what, "Let the task write it once a period, as with its mean value.")
+            found.append(variable)
+    return found
+
+
+def notes_on_start(tasks: Folded, needed: Collection[Variable]) -> list[str]:
+    return [
+        f"{v.name!r} changes only before the schedule repeats, and counts as a constant."
+        for v in tasks.early
+        if v in needed
+    ]

@@ -1,9 +1,11 @@
 """When a model's clocks tick, within the period after which they repeat."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any
+
+import sympy as sp
 
 from codegen.symbolic.terms import Variable
 from symsim.analysis.errors import no_answer, too_large
@@ -22,11 +24,14 @@ def schedule(
     behind = system.reach.behind(u.fired for v in states for u in graph.updates.get(v, ()))
     ticks = [tick for tick in graph.clocks if tick in behind]
     timing = {tick: tuple(point.values(graph.clocks[tick])) for tick in ticks}
+    number: Callable[[Fraction], Any] = float
     if isinstance(point, SymbolicPoint):
-        if len(set(timing.values())) > 1:
-            raise too_large("A system with several clocks", "Linearise at a point.")
-        return timing[ticks[0]][0], [(0, ticks)]
-    exact = {tick: [_simplest(Fraction(x)) for x in pair] for tick, pair in timing.items()}
+        if len(set(timing.values())) == 1:
+            return timing[ticks[0]][0], [(0, ticks)]
+        if not all(x.is_number for pair in timing.values() for x in pair):
+            raise too_large("A system with several clocks", "Give their periods in params=.")
+        number = sp.Rational
+    exact = {tick: [_simplest(Fraction(float(x))) for x in pair] for tick, pair in timing.items()}
     periods = [period for period, _ in exact.values()]
     common = Fraction(
         math.lcm(*(p.numerator for p in periods)), math.gcd(*(p.denominator for p in periods))
@@ -38,7 +43,7 @@ def schedule(
     for tick, (period, offset) in exact.items():
         for k in range(int(common / period)):
             times.setdefault(offset % period + k * period, []).append(tick)
-    return float(common), [(float(time), times[time]) for time in sorted(times)]
+    return number(common), [(number(time), times[time]) for time in sorted(times)]
 
 
 def _simplest(value: Fraction) -> Fraction:

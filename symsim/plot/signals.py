@@ -53,8 +53,8 @@ def plot_signals(
     held: Collection[str],
     title: str,
     ax: Axes | None,
-    ranges: Mapping[str, tuple[np.ndarray, np.ndarray]],
-    remark: str,
+    ranges: Mapping[str, tuple[np.ndarray, np.ndarray]] | None = None,
+    remark: str = "",
 ) -> Axes:
     ax = ax or plt.subplots(layout="constrained")[1]
     lines, labels = [], []
@@ -65,7 +65,7 @@ def plot_signals(
         ):
             lines += ax.plot(t, column, drawstyle=style, label=plain(label))
             labels.append(plain(label))
-            if label in ranges:
+            if ranges and label in ranges:
                 low, high = (np.append(each, each[-1]) for each in ranges[label])
                 colour = lines[-1].get_color()
                 ax.fill_between(t, low, high, step="post", color=colour, alpha=0.3, linewidth=0.5)

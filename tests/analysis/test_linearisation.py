@@ -272,7 +272,7 @@ def test_input_that_is_differentiated_is_refused():
         linearise(m, "u", "y")
 
 
-def test_loop_through_tasks_must_be_opened():
+def test_loop_through_tasks_can_be_opened():
     m = ss.Model()
     cpu, y = m.add("cpu", ss.Kernel()), m.add("y", blocks.TransferFunction([2], [1, 1]))
     u = cpu.output("u")
@@ -282,10 +282,11 @@ def test_loop_through_tasks_must_be_opened():
     def control(rt):
         rt.write(u, -rt.read(y))
 
-    with pytest.raises(AnalysisError, match=r"Tasks write 'cpu.u'.*opened="):
-        linearise(m, u, y)
     assert_same_response(linearise(m, u, y, opened=u), ct.tf([2], [1, 1]))
-    assert equilibrium(m, where={y: 3})[u] == pytest.approx(1.5)
+    assert linearise(m, opened=u).poles == [-1]
+    found = equilibrium(m, where={y: 3})
+    assert found[u] == pytest.approx(1.5)
+    assert "The tasks do not rest here" in repr(found)
 
 
 def test_symbolic_results_that_are_too_large_are_refused():

@@ -23,6 +23,8 @@ class Assembly:
         The variables that it has given updates.
     passing
         Those of them that only take a value to a later instant.
+    early
+        Those that tasks change only in a transient that is left out.
     links
         For each variable on the way from what tasks read to what they write, those behind it.
     """
@@ -49,6 +51,15 @@ class Assembly:
         for read, signal in rehearsal.signals.reads.items():
             self.links.get(read, []).append(signal)
         self._name_registers()
+        self.early = [] if from_start else self._only_early()
+
+    def _only_early(self) -> list[Variable]:
+        rehearsal, changed = self._rehearsal, dict[Variable, None]()
+        for instant in rehearsal.instants[: rehearsal.settled]:
+            changed |= dict.fromkeys(v for v, value in instant.written.items() if value != v)
+            for site, made in instant.made.items():
+                changed |= dict.fromkeys(v for v in site.registers[:1] if made[-1] != v)
+        return [v for v in changed if v in self.links and v not in self.held]
 
     def _take_over_blocks(self) -> None:
         """What tasks set off now follows their clocks, and like them comes after other blocks."""

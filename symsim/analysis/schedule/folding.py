@@ -22,8 +22,9 @@ class Folded(NamedTuple):
     graph: Graph
     foreign: Mapping[Variable, ObstacleError]
     timing: Collection[Variable] = ()  # The parameters whose values the schedule rests on.
-    held: Sequence[Variable] = ()  # These three are as in `Assembly`.
+    held: Sequence[Variable] = ()  # These four are as in `Assembly`.
     passing: Sequence[Variable] = ()
+    early: Sequence[Variable] = ()
     links: Mapping[Variable, Sequence[Variable]] = {}
 
 
@@ -72,7 +73,8 @@ def fold(
         behind = (new.definitions[v] for v in in_order(deciding, new.definitions))
         timing = {*deciding, *(v for each in behind for v in variables(each))}
         timing &= new.parameters.keys()
-        return Folded(new, foreign, timing, assembly.held, assembly.passing, assembly.links)
+        parts = assembly.held, assembly.passing, assembly.early, assembly.links
+        return Folded(new, foreign, timing, *parts)
 
 
 def _rehearse(
