@@ -90,8 +90,12 @@ class Balance:
     ) -> np.ndarray:
         """Each residual over what a change in the ninth digit of the unknowns would do to it."""
         residuals, jacobian = known or self(z)
-        allowed = 1e-9 * np.abs(jacobian) @ (np.abs(z) + 1e-6) + 1e-300
+        allowed = 1e-9 * np.abs(jacobian) @ (np.abs(z) + self._least_size(z)) + 1e-300
         return np.nan_to_num(np.abs(residuals) / allowed, nan=np.inf, posinf=np.inf)
+
+    def _least_size(self, z: np.ndarray) -> float:
+        """What an unknown counts as if it is zero."""
+        return 1e-6
 
     def polish(self, z: np.ndarray, most: int = MOST_NEWTON_STEPS) -> np.ndarray | None:
         """Newton's steps, which leave alone what the equations do not settle."""

@@ -77,6 +77,11 @@ class Motion(Balance):
     def _rates(self, z: np.ndarray) -> np.ndarray:
         return np.asarray(self._directions @ z[self._size :])
 
+    def _least_size(self, z: np.ndarray) -> float:
+        """Turning a vector there and back leaves rounding that grows with it and with the angle."""
+        resting = np.abs(z[: self._size][~self._directions.any(axis=1)]).max(initial=0.0)
+        return float(1e-6 + 1e-5 * resting * (1 + np.abs(z[self._named]).max(initial=0.0)))
+
     def _walk(self, z: np.ndarray) -> Iterator[tuple[float, np.ndarray, np.ndarray]]:
         """After each tick: the time to the next, the unknowns, and their slopes by those in z.
 

@@ -330,7 +330,10 @@ def _checked_jacobian(
     near, far = np.array([*map(table, sides)]), np.array([table(moved(s)) for s in (-1e-10, 1e-10)])
     gap, size = np.abs(near[1] - near[0]), np.abs(near).max(axis=0)
     is_even = gap <= 0.5 * np.abs(far[1] - far[0]) + 1e-9 * size
-    if np.all(is_even & (size <= 2 * np.abs(far).max(axis=0))) and np.isfinite(own[:, -1]).all():
+    is_even &= size <= 2 * np.abs(far).max(axis=0)
+    # A slope that cancels is left as rounding, which differs from point to point.
+    is_even[:, :-1] |= size[:, :-1] < 1e-12 * size[:, :-1].max(axis=1, keepdims=True, initial=0.0)
+    if is_even.all() and np.isfinite(own[:, -1]).all():
         return np.where(np.isfinite(own), own, near.mean(axis=0))[:, :-1]
     broken = (v for v in branches[0] if not np.isfinite(centre.jacobian([v])).all())
     culprit = next(broken, None) if not np.isfinite(own).all() else switched[0]
