@@ -199,6 +199,9 @@ class Motion(Balance):
             z = self._aim(z)
             if self.misses(z)[self._live(self(z)[1])].max() <= 1:
                 break
+        is_kept = np.abs(z[: self._size] - start) < 1e-15 * np.abs(z).max()
+        z = z.copy()
+        z[self._pinned] = np.where(is_kept, start, z[: self._size])[self._pinned]
         live, rates = self._live(self(z)[1]), self._rates(z)
         for wait in self.course(z).waits():
             misses = self.misses(z + wait * np.pad(rates, (0, len(z) - self._size)))[live]

@@ -185,11 +185,12 @@ def _pieces(
     t: Any,
     pade: Any,
     symbolic: bool,
+    is_loop: bool,
 ) -> tuple[System, Pieces]:
     inputs, outputs, opened = names
     if pade is not None and whole("pade", pade, 0) > HIGHEST_PADE_ORDER:
         raise refusal(f"pade is {pade}", f"The limit is {HIGHEST_PADE_ORDER}.")
-    point = OperatingPoint(subject, at, params, t, symbolic, inputs, [*outputs, *opened])
+    point = OperatingPoint(subject, at, params, t, symbolic, inputs, [*outputs, *opened], is_loop)
     graph = point.system.graph
     # A state is a signal too, though its initial value is a setting of the same name.
     constants = graph.settings.keys() - graph.signals.keys()
@@ -201,7 +202,7 @@ def _pieces(
             what = f"{delayed.source} is a delay, which no finite number of states can stand for"
             raise no_answer(what, "Give the order of a Padé approximation, as in pade=3.")
     if point.course and symbolic:
-        _pieces(subject, names, at, params, t, pade, False)
+        _pieces(subject, names, at, params, t, pade, False, is_loop)
     elif point.course:
         for wait in point.course.waits()[:1]:
             if not lifting.are_alike(pieces, point.pieces(system, inputs, outputs, wait)):
@@ -299,7 +300,7 @@ def linearise(
     """
     subject = Subject.of(model)
     names = subject.names(inputs), subject.names(outputs), subject.names(opened)
-    system, pieces = _pieces(subject, names, at, params, t, pade, symbolic)
+    system, pieces = _pieces(subject, names, at, params, t, pade, symbolic, is_loop=False)
     return _result(system, pieces, None, 1)
 
 
@@ -332,5 +333,5 @@ def loop_gain(
     subject = Subject.of(model)
     name = [subject.name(signal)]
     names = name, name, [*name, *subject.names(opened)]
-    system, pieces = _pieces(subject, names, at, params, t, pade, symbolic)
+    system, pieces = _pieces(subject, names, at, params, t, pade, symbolic, is_loop=True)
     return _result(system, pieces, None if pieces.period is None else Link(name[0], pieces), -1)

@@ -269,10 +269,10 @@ def sampled_loop(
     """
     subject = Subject.of(model)
     name = subject.name(signal)
-    point = OperatingPoint(subject, at, params, t, False, (), [name])
+    point = OperatingPoint(subject, at, params, t, False, (), [name], is_loop=True)
     system = point.opened((), [name], [name])
     sent = list(system.signal(name).values())
-    system.refuse_tasks([*sent, *system.continuous], (), "Or let a sampled block stand for {}.")
+    system.refuse_tasks(sent, (), "Or let a sampled block stand for {}.")
     pieces = point.pieces(system, [name], [name])
     if not system.wiring.after(system.added[name].values()).intersection(sent):
         raise no_answer(f"{name!r} is in no loop", "Name a signal between controller and plant.")

@@ -9,7 +9,7 @@ import numpy as np
 import sympy as sp
 
 from codegen.symbolic import functions as fn
-from codegen.symbolic.terms import Value, Variable, variables
+from codegen.symbolic.terms import Value, Variable
 from symsim.analysis.drift import Course, course_in
 from symsim.analysis.errors import no_answer, no_derivative, too_large
 from symsim.analysis.points import Point, SymbolicPoint, TooLarge
@@ -45,7 +45,7 @@ class Pieces(NamedTuple):
 
 
 class OperatingPoint:
-    """The values of a model with its loops closed. `signals` are those that will be asked for."""
+    """The values of a model with its loops closed. `signals` and `is_loop` are as in `Question`."""
 
     def __init__(
         self,
@@ -56,6 +56,7 @@ class OperatingPoint:
         symbolic: bool,
         inputs: Sequence[str],
         signals: Sequence[str],
+        is_loop: bool,
     ) -> None:
         self.given, found = subject.by_name(params, "params="), {}
         self.course: Course | None = None
@@ -69,10 +70,11 @@ class OperatingPoint:
             # A run takes the value of an open input as a parameter.
             self.given |= {name: self._at.pop(name)} if name in self._at else {}
         self.promoted = {*found, *self.given, *inputs}
-        subject = subject.asking(found | self.given, [*signals, *self._at])
+        self._is_loop, named = is_loop, [*signals, *([] if is_found else self._at)]
+        subject = subject.asking(found | self.given, named, is_loop and not self.course)
         self.system = system = System(subject, self.promoted)
         if is_found and system.graph.realtime:
-            # With other timing, other values are on their way through the tasks.
+            # Another question or other timing needs other parts of the tasks.
             own = {v.name for v in system.graph.initial}
             self._at = {name: value for name, value in self._at.items() if name in own}
         self._numbers = system.parameters(found | self.given)
@@ -95,7 +97,7 @@ class OperatingPoint:
         """The same model, with only the tasks that it still needs once its loops are opened."""
         subject = self.system.subject
         assert subject.question
-        subject = subject.asking(subject.question.params, outputs)
+        subject = subject.asking(subject.question.params, outputs, self._is_loop)
         return System(subject, self.promoted, tapped, opened, pade)
 
     def _values(self) -> dict[Variable, Any]:
@@ -141,7 +143,7 @@ class OperatingPoint:
         leaves |= self._held(opened, point) | {opened.averaging: self.leaves[closed.averaging]}
         for states, delay in zip(opened.lags.values(), closed.delays.values(), strict=True):
             leaves |= zip(states, point.values([delay.signal]), strict=False)
-        leaves = opened.leaves(self.kind, leaves)
+        leaves = opened.passed_on(self.kind, opened.leaves(self.kind, leaves), leaves)
         if self.kind is Point:
             return leaves
         # The schedule is that of these numbers, so they are no symbols anywhere else either.
@@ -197,20 +199,7 @@ class OperatingPoint:
             columns |= system.added.get(name) or elements(graph.settings, name, "parameter")
         refuse_timing(system.tasks, columns.values())
         rows = {key: value for name in outputs for key, value in system.signal(name).items()}
-        continuous = [
-            v
-            for v in system.continuous
-            if graph.number(graph.derivatives[v]) != 0 or v in graph.updates
-        ]
-        read = [*continuous, *(v for row in rows.values() for v in variables(row))]
-        system.refuse_tasks(read, (), "For the rest of the loop, give opened={}.")
-        clocked = [v for v in system.clocked if v not in continuous]
-        if rows and columns:
-            # A sampled source, or a sampler that only logs, does not make the system sampled.
-            between = system.reach.behind(read) & system.reach.after(
-                [*columns.values(), *continuous]
-            )
-            clocked = [v for v in clocked if v in between]
+        continuous, clocked = system.states_between(list(columns.values()), list(rows.values()))
         states = [*continuous, *clocked]
         unknowns = [*states, *columns.values(), *system.rates_of_inputs]
         width = len(states) + len(columns)

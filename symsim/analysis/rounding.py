@@ -86,8 +86,10 @@ class _Sums:
         )
 
 
-def make_wires(graph: Graph, promoted: Collection[str], averaging: Variable) -> dict[Variable, str]:
-    """Replace the floors that states or these parameters move. Returns a note for each place.
+def make_wires(
+    graph: Graph, promoted: Collection[str], averaging: Variable
+) -> dict[Variable, list[str]]:
+    """Replace the floors that states or these parameters move. Returns notes for each place.
 
     They keep their values, unless `averaging` is 1: then they do not round or wrap at all.
     """
@@ -119,10 +121,9 @@ def make_wires(graph: Graph, promoted: Collection[str], averaging: Variable) -> 
             expr = _replaced(term.form.expr, floors)
             graph.definitions[variable] = compose(form_of(expr), [*term.args, averaging])
             kinds = {"rounding" if kind is Rounded else "wrap" for kind, *_ in floors.values()}
-            what = " and ".join(sorted(kinds))
             source = variable.source
             place = f"{variable.name!r} ({source.line})" if source.kind == "model" else source
-            notes[variable] = f"The {what} in {place} counts as a wire."
+            notes[variable] = [f"The {kind} in {place} counts as a wire." for kind in sorted(kinds)]
     return notes
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from symsim.api.simulator import Simulator, compiled_of
 from symsim.compiler.graph import Named
+from symsim.compiler.realtime.recording import recorded_states, with_recording
 from symsim.errors import refusal, unknown
 from symsim.model.definition import Definition
 from symsim.model.diagram import Diagram, draft_of
@@ -18,6 +19,7 @@ class Question(NamedTuple):
 
     params: Mapping[str, Any]
     signals: Sequence[str]  # Those that the answer is about, besides the states.
+    is_loop: bool  # Whether only the states behind those signals count.
 
 
 class Subject(NamedTuple):
@@ -36,8 +38,15 @@ class Subject(NamedTuple):
             raise refusal(f"{model!r:.60} is not a model", "Give a Model, or its Simulator, first.")
         return cls(draft_of(model).snapshot(), model.resolution)
 
-    def asking(self, params: Mapping[str, Any], signals: Sequence[str]) -> "Subject":
-        return self._replace(question=Question(params, signals))
+    def asking(
+        self, params: Mapping[str, Any], signals: Sequence[str], is_loop: bool = False
+    ) -> "Subject":
+        return self._replace(question=Question(params, signals, is_loop))
+
+    def recording(self, signals: Sequence[str]) -> "Subject":
+        """With those of the signals that are states of tasks as outputs of their kernels."""
+        paths = recorded_states(self.definition, list(signals))
+        return self._replace(definition=with_recording(self.definition, paths))
 
     def name(self, key: Any) -> str:
         """The path of a name, a handle, or an element of a handle."""

@@ -56,7 +56,7 @@ class System:
     averaging : Variable
         1 where quantisers and wraps pass their input unchanged. Their slope is 1 in any case.
     wires : dict
-        A note for each variable that holds one of those.
+        The notes for each variable that holds one of those.
     tasks : Folded
         What has become of the tasks that the subject's question needs.
     """
@@ -183,6 +183,41 @@ class System:
         """What gives each state's value after an instant."""
         return [self.graph.successors.get(v, v) for v in variables]
 
+    def states_between(
+        self, inputs: Sequence[Variable], outputs: Sequence[Value]
+    ) -> tuple[list[Variable], list[Variable]]:
+        """The continuous and the clocked states of a linear system."""
+        graph, reach, question = self.graph, self.reach, self.subject.question
+        ends = [v for value in outputs for v in variables(value)]
+        continuous = [
+            v
+            for v in self.continuous
+            if graph.number(graph.derivatives[v]) != 0 or v in graph.updates
+        ]
+        clocked = [v for v in self.clocked if v not in continuous]
+        if inputs and outputs:
+            # A sampled source, or a sampler that only logs, does not make the system sampled.
+            between = reach.behind([*continuous, *ends]) & reach.after([*inputs, *continuous])
+            clocked = [v for v in clocked if v in between]
+        needed = [*continuous, *ends]
+        if question and question.is_loop:
+            # Another loop would bring its own clocks, or its tasks, for nothing.
+            own = reach.behind(ends) & reach.after(inputs)
+            others = self._periods(clocked) - self._periods(v for v in clocked if v in own)
+            if others or self.written_by_tasks(continuous):
+                continuous, clocked = (
+                    [v for v in each if v in own] for each in (continuous, clocked)
+                )
+                needed = ends
+        self.refuse_tasks(needed, (), "For the rest of the loop, give linearise opened={}.")
+        return continuous, clocked
+
+    def _periods(self, states: Iterable[Variable]) -> set[Value]:
+        graph = self.graph
+        behind = self._at_once.behind(u.fired for v in states for u in graph.updates[v])
+        periods = (clock.period for tick, clock in graph.clocks.items() if tick in behind)
+        return {resolved(period, graph.definitions) for period in periods}
+
     def delays_among(
         self, states: list[Variable], inputs: Mapping[str, Variable], outputs: Mapping[str, Value]
     ) -> list[Variable]:
@@ -195,7 +230,7 @@ class System:
         """On the quantisers and wraps that lie on a way between these."""
         between = self.reach.after(starts)
         between &= self.reach.behind(v for value in ends for v in variables(value))
-        return list(dict.fromkeys(note for v, note in self.wires.items() if v in between))
+        return list(dict.fromkeys(x for v, own in self.wires.items() if v in between for x in own))
 
     def written_by_tasks(self, rows: Iterable[Value]) -> list[Variable]:
         """The outputs behind these whose tasks are not in the equations."""

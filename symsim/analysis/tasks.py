@@ -22,18 +22,20 @@ def with_tasks(graph: Graph, question: Question | None, taps: Mapping[Any, Any])
     known = [name for name in question.signals if name.partition("[")[0] in graph.signals]
     asked = [x for name in known for x in elements(graph.signals, name, "signal").values()]
     roots = [v for value in asked for v in variables(value)]
-    roots += [v for v in graph.derivatives if v not in graph.integrals]
-    roots += [v for v in graph.updates if v.source.kind != "event"]
+    if not question.is_loop:
+        roots += [v for v in graph.derivatives if v not in graph.integrals]
+        roots += [v for v in graph.updates if v.source.kind != "event"]
     values = zip(graph.parameters, Parameters(graph).values(question.params), strict=True)
-    return fold(graph, dict(values), roots, from_start=False, taps=taps)
+    states = {name.partition("[")[0] for name in question.signals} - graph.signals.keys()
+    return fold(graph, dict(values), roots, from_start=False, taps=taps, states=states)
 
 
 def foreign_error(tasks: Folded, outputs: Sequence[Variable], mend: str) -> AnalysisError:
     """`mend` has a place for the name of an output."""
     obstacle = tasks.foreign[outputs[0]]
-    what = f"Tasks write {listing(v.name for v in outputs)}, and {obstacle.what}"
+    what = f"Tasks write {listing(v.name for v in outputs)}, and cannot be put into the equations"
     mend = mend.format(repr(outputs[0].name.partition("[")[0]))
-    return no_answer(what, f"{obstacle.mend} {mend}".strip())
+    return no_answer(what, " ".join(filter(None, [obstacle.sentence, obstacle.mend, mend])))
 
 
 def refuse_timing(tasks: Folded, varied: Iterable[Any]) -> None:
@@ -54,7 +56,7 @@ def taking_turns(tasks: Folded, point: Point) -> list[Variable]:
 
 def notes_on_start(tasks: Folded, needed: Collection[Variable]) -> list[str]:
     return [
-        f"{v.name!r} changes only before the schedule repeats, and counts as a constant."
+        f"{v.name!r} is set only as the run starts. It keeps its initial or given value here."
         for v in tasks.early
         if v in needed
     ]

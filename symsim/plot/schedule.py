@@ -40,7 +40,7 @@ def plot_schedule(tasks: Sequence[Any], nodes: Sequence[Any], ax: Axes | None) -
             place = row + 0.4 - height, height
             # The outline keeps the briefest visible, at any zoom.
             ax.broken_barh(shown.tolist(), place, color=colour, linewidth=OUTLINE, snap=False)
-            briefest = shown[:, 1].min(initial=briefest)
+            briefest = shown[shown[:, 0] < times[-1], 1].min(initial=briefest)
     inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
     is_widened = briefest / np.ptp(ax.get_xlim()) * inches * 72 < OUTLINE
     label = (

@@ -59,6 +59,7 @@ class Response:
         method: str | None,
         options: Mapping[str, Any],
     ) -> None:
+        subject = subject.recording(signals)
         self.plain, self.times, self.runs = simulator(subject), times, 0
         self._stop, graph = stop, compiled_of(self.plain).plain.plan.graph
         self._choose_parameters(subject.names(free), subject.by_name(params, "params="))

@@ -24,7 +24,7 @@ class Assembly:
     passing
         Those of them that only take a value to a later instant.
     early
-        Those that tasks change only in a transient that is left out.
+        Those that tasks change only in a transient that is left out, to values that it decides.
     links
         For each variable on the way from what tasks read to what they write, those behind it.
     """
@@ -51,15 +51,23 @@ class Assembly:
         for read, signal in rehearsal.signals.reads.items():
             self.links.get(read, []).append(signal)
         self._name_registers()
-        self.early = [] if from_start else self._only_early()
+        for variable in sorted(self.held, key=lambda v: v.name):
+            self._graph.updates[variable] = self._graph.updates.pop(variable)
+        self.early = [] if from_start else self._skip_transient()
 
-    def _only_early(self) -> list[Variable]:
-        rehearsal, changed = self._rehearsal, dict[Variable, None]()
+    def _skip_transient(self) -> list[Variable]:
+        """What only it changes keeps its last value. Returns those where that depends on data."""
+        rehearsal, last = self._rehearsal, dict[Variable, Value]()
         for instant in rehearsal.instants[: rehearsal.settled]:
-            changed |= dict.fromkeys(v for v, value in instant.written.items() if value != v)
-            for site, made in instant.made.items():
-                changed |= dict.fromkeys(v for v in site.registers[:1] if made[-1] != v)
-        return [v for v in changed if v in self.links and v not in self.held]
+            made = [
+                (v, each[-1]) for site, each in instant.made.items() for v in site.registers[:1]
+            ]
+            last |= {v: value for v, value in [*instant.written.items(), *made] if value != v}
+        last = {v: value for v, value in last.items() if v in self.links and v not in self.held}
+        for variable in [v for v in last if rehearsal.values.is_fixed(last[v])]:
+            initial = self._graph.define(variable.derived("initial"), last.pop(variable))
+            self._graph.initial[variable] = initial
+        return list(last)
 
     def _take_over_blocks(self) -> None:
         """What tasks set off now follows their clocks, and like them comes after other blocks."""

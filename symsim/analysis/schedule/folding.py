@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from codegen.symbolic.terms import Variable, in_order, variables
 from symsim.analysis.derivatives.reach import Reach
+from symsim.analysis.errors import no_answer
 from symsim.analysis.points import Point
 from symsim.analysis.schedule.assembly import Assembly
 from symsim.analysis.schedule.obstacles import ObstacleError
@@ -38,8 +39,9 @@ def fold(
     roots: Collection[Variable],
     from_start: bool,
     taps: Mapping[Variable, Variable],
+    states: Collection[str] = (),
 ) -> Folded:
-    """Put in the tasks that `roots` need, as far as they can be put in.
+    """Put in the tasks that `roots` need, or that have these `states`, as far as that can be done.
 
     With `from_start` the result runs as the model does. Without it the schedule repeats from the
     start, counters and flags are part of it, and noise is taken at its centre. `taps` are as in
@@ -52,7 +54,7 @@ def fold(
     settings = dict(zip(bound, numbers.tolist(), strict=True))
     parties = Parties(graph, settings)
     while True:
-        tasks, needed, foreign = _choose(graph, parties, roots)
+        tasks, needed, foreign = _choose(graph, parties, roots, states)
         if not tasks:
             return Folded(graph, foreign)
         try:
@@ -60,6 +62,7 @@ def fold(
             if rehearsal.signals.has_race and not parties.keeps_all:
                 parties.keeps_all = True
                 continue
+            needed += rehearsal.stage.registers_of(states)
             assembly = Assembly(rehearsal, needed, from_start)
         except ObstacleError as obstacle:
             blamed = tasks if obstacle.task is None else [obstacle.task]
@@ -99,14 +102,20 @@ def _rehearse(
 
 
 def _choose(
-    graph: Graph, parties: Parties, roots: Iterable[Variable]
+    graph: Graph, parties: Parties, roots: Iterable[Variable], states: Collection[str]
 ) -> tuple[list[int], list[Variable], dict[Variable, ObstacleError]]:
     """The tasks to play, all the variables that matter, and the outputs that stay foreign."""
     assert graph.realtime
     reach, foreign = Reach(graph), dict(unfolded(graph).foreign)
     tasks: dict[int, None] = {}
     needed: set[Variable] = set()
-    fresh = reach.behind(roots)
+    for name in sorted(states):
+        try:
+            tasks |= dict.fromkeys(parties.behind(parties.owners(name)))
+        except ObstacleError as obstacle:
+            what = f"{name!r} belongs to a task that cannot be put into the equations"
+            raise no_answer(what, f"{obstacle.sentence} {obstacle.mend}".strip()) from None
+    fresh = reach.behind([*roots, *(v for k in tasks for v in parties.reads(k))])
     while fresh:
         needed |= fresh
         toggles, count = {parties.toggles.get(v) for v in fresh}, len(tasks)

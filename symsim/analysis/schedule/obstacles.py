@@ -7,11 +7,15 @@ COMMON_PERIOD = "Give the tasks periods with a short common multiple, and time t
 
 
 class ObstacleError(Exception):
-    """`what` is a clause that goes on from "and". `task` is the number of the one to blame."""
+    """`what` is a clause. `task` is the number of the one to blame."""
 
     def __init__(self, what: str, mend: str = "", task: int | None = None) -> None:
         super().__init__(what)
         self.what, self.mend, self.task = what, mend, task
+
+    @property
+    def sentence(self) -> str:
+        return f"{self.what[0].upper()}{self.what[1:]}."
 
 
 def irregular(job: Job, effect: Effect, cause: str) -> ObstacleError:

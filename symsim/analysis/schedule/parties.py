@@ -53,6 +53,12 @@ class Parties:
             k for k in self._all if self._uses(k, "write", "toggle") and output in self._outputs(k)
         ]
 
+    def owners(self, state: str) -> list[int]:
+        """The task that has a state of this name, if there is one."""
+        task, _, field = state.rpartition(".")
+        infos = enumerate(self._realtime.tasks)
+        return [k for k, i in infos if f"{i.kernel}.{i.name}" == task and field in i.code.state]
+
     def _uses(self, task: int, *methods: str) -> bool:
         return not self._realtime.tasks[task].code.effects.methods.isdisjoint(methods)
 
@@ -97,6 +103,11 @@ class Parties:
             raise irregular(job, job.timing.effect, "chance")
         if number in self._realtime.policies:
             raise ObstacleError(f"the policy of {info.kernel!r} is a function", "Use a named one.")
+        if self._setting(KernelSettings, kernel["settings"], "drift"):
+            what = f"the clock of {info.kernel!r} drifts, so its instants do not repeat"
+            raise ObstacleError(
+                what, "Give it no drift, and try some values of the tasks' offsets."
+            )
         if kernel["supply"] != NOBODY:
             raise ObstacleError(f"{info.kernel!r} runs only while its battery lasts")
         if (count := self.trigger(task)) and count not in self.toggles:

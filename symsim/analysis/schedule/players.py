@@ -263,14 +263,10 @@ class Player:
         self._work_out(effect.values)
         kept = tuple(self._locals.get(v, v) for v in effect.values)  # type: ignore[arg-type]
         self._world.memory[self._task.parcel] = len(self._stage.letters)
-        self._stage.letters.append(Letter(kept, self._clock, self._kernel.pace))
+        self._stage.letters.append(Letter(kept, self._clock))
 
     def _unpack(self, effect: Effect) -> None:
         letter = self._stage.letters[int(self._world.memory[self._task.parcel])]
-        has_time = "sent" in effect.answers or any(isinstance(v, Stamp) for v in letter.values)
-        if has_time and letter.pace != self._kernel.pace:
-            what = f"task {self._job.name!r} takes a time from a clock that drifts ({effect.line})"
-            raise ObstacleError(what, "", self._job.number)
         self._locals |= zip(effect.results, letter.values, strict=True)
 
     def _request(self, effect: Effect) -> None:

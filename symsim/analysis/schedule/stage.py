@@ -2,12 +2,12 @@
 
 import collections
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from codegen.symbolic.terms import Variable, formula
+from codegen.symbolic.terms import Variable, total
 from symsim.analysis.schedule.signals import Signals
 from symsim.analysis.schedule.values import Kept, LocalTime, Made, Site, Values, plain_name
 from symsim.compiler.graph import Source
@@ -19,7 +19,6 @@ class Letter(NamedTuple):
 
     values: tuple[Kept, ...]
     clock: Variable
-    pace: float
 
 
 class Stage:
@@ -38,7 +37,7 @@ class Stage:
         self.world: Any = None
         self.letters: list[Letter] = []
         self.arrays: dict[tuple[str, int], Made] = {}
-        self._clocks: dict[tuple[float, float], Variable] = {}
+        self._clocks: dict[float, Variable] = {}
         self._names: collections.Counter[str] = collections.Counter()
         self.declared: dict[str, tuple[tuple[int, ...], list[Site | None]]] = {}
 
@@ -48,16 +47,20 @@ class Stage:
 
     def clock(self, kernel: Any) -> Variable:
         """The variable that is a kernel's local time."""
-        if (key := (float(kernel.pace), float(kernel.clock_offset))) not in self._clocks:
+        if (offset := float(kernel.clock_offset)) not in self._clocks:
             graph = self.values.graph
-            local = formula(lambda t, pace, offset: pace * t + offset)(graph.time, *key)
-            self._clocks[key] = graph.define(Variable("local time"), local)
-        return self._clocks[key]
+            self._clocks[offset] = graph.define(Variable("local time"), total(graph.time, offset))
+        return self._clocks[offset]
+
+    def registers_of(self, states: Iterable[str]) -> list[Variable]:
+        """Those that hold the present values. A counter that the schedule follows has none."""
+        sites = [site for name in sorted(states) for site in self.declared.get(name, ((), []))[1]]
+        return [self.values.register(site, 0) for site in sites if site and site.count]
 
     def describe(self, number: float) -> Hashable:
         letter = self.letters[int(number)]
-        pace, offset = next(key for key, clock in self._clocks.items() if clock is letter.clock)
-        now = LocalTime(letter.clock, pace * self.world.now / self.world.ticks_per_second + offset)
+        offset = next(key for key, clock in self._clocks.items() if clock is letter.clock)
+        now = LocalTime(letter.clock, self.world.now / self.world.ticks_per_second + offset)
         return tuple(self.values.describe(each, now) for each in letter.values)
 
     def initial(self, array: str, place: int) -> float:
