@@ -205,10 +205,8 @@ class System:
             own = reach.behind(ends) & reach.after(inputs)
             others = self._periods(clocked) - self._periods(v for v in clocked if v in own)
             if others or self.written_by_tasks(continuous):
-                continuous, clocked = (
-                    [v for v in each if v in own] for each in (continuous, clocked)
-                )
-                needed = ends
+                continuous = [v for v in continuous if v in own]
+                clocked, needed = [v for v in clocked if v in own], ends
         self.refuse_tasks(needed, (), "For the rest of the loop, give linearise opened={}.")
         return continuous, clocked
 

@@ -44,7 +44,7 @@ def plot_schedule(tasks: Sequence[Any], nodes: Sequence[Any], ax: Axes | None) -
     inches = ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
     is_widened = briefest / np.ptp(ax.get_xlim()) * inches * 72 < OUTLINE
     label = (
-        "time [s]; the briefest spans are drawn wider than they are" if is_widened else "time [s]"
+        "time [s]\nthe briefest spans are drawn wider than they are" if is_widened else "time [s]"
     )
     ax.set_yticks(range(len(lanes)), [plain(lane.name) for lane, _ in lanes])
     ax.set(xlabel=label, ylim=(len(lanes) - 0.4, -0.6))

@@ -32,7 +32,8 @@ def hidden_ranges(
     probed, ranges = values_at(distinct), {}
     for name, values in curves.items():
         columns = np.asarray(values, float).reshape(len(t), -1).T
-        between = np.asarray(probed[name], float).reshape(len(distinct), -1).T
+        # A run that an event stops reports its end too.
+        between = np.asarray(probed[name][: len(distinct)], float).reshape(len(distinct), -1).T
         for label, line, more in zip(
             element_names(name, values.shape[1:]), columns, between, strict=True
         ):
@@ -69,7 +70,7 @@ def plot_signals(
                 low, high = (np.append(each, each[-1]) for each in ranges[label])
                 colour = lines[-1].get_color()
                 ax.fill_between(t, low, high, step="post", color=colour, alpha=0.3, linewidth=0.5)
-                remark = "shaded: what happens between the reported times; give a smaller every="
+                remark = "shaded: the range between the reported times"
     time = f"time [s]\n{remark}" if remark else "time [s]"
     ax.set(xlabel=time, ylabel=labels[0] if len(labels) == 1 else "value", title=plain(title))
     if len(ax.lines) > 1:

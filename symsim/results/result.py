@@ -222,8 +222,7 @@ class Result:
         held = {name for name in names if self._selection.find(name).is_held}
         ranges, remark = {}, ""
         if self._repeat and len(self.t) > 1:
-            repeat = self._repeat
-            ranges = hidden_ranges(self.t, curves, lambda times: dict(repeat(names, times)))
+            ranges = hidden_ranges(self.t, curves, functools.partial(self._repeat, names))
         elif self.steps > STEPS_PER_TIME * len(self.t):
             remark = f"{len(self.t):,} times of {self.steps:,} steps: a ripple may be hidden"
         return plot_signals(self.t, curves, held, self.name, ax, ranges, remark)

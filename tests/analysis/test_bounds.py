@@ -382,7 +382,7 @@ def test_task_that_polls_says_what_to_add_to_a_chain():
         rt.try_fetch(box)
 
     r = m.compile(jit=False).run(0.2)
-    found = analysis.response_bounds(m, r)
+    found = response_bounds(m, r)
     tasks = found.tasks.reset_index("kernel")
     assert "polls 'bus': a message first waits up to 0.02 s" in tasks["note"]["poll"]
     assert "polls 'box'" in tasks["note"]["empty"]

@@ -91,6 +91,7 @@ def test_loop_has_the_period_and_the_delay_of_its_task():
     assert response(loop_gain(m, u)) == pytest.approx(gain, rel=1e-10)
     assert response(loop_gain(m, u, opened="cpu.u")) == pytest.approx(gain, rel=1e-10)
     assert response(loop_gain(m, plant)) == pytest.approx(gain, rel=1e-10)
+    assert loop_gain(m, u).zeros == pytest.approx([-2 / 3, 2 / 2.1])
     in_symbols = linearise(m, wanted, plant, symbolic=True)
     function = in_symbols.transfer_function().subs(sp.sympify(m["K"]), 2)
     values = [complex(function.subs(in_symbols.variable, z)) for z in Z]
@@ -324,6 +325,7 @@ def test_what_does_not_repeat_is_refused_by_name():
         yield rt.execute(0.001)
 
     refused("does not repeat within 1,000", m)
+    refused("The clock of 'cpu' drifts", proportional(drift=1e-4)[0])
 
 
 def with_transient():
@@ -391,3 +393,89 @@ def test_other_tasks_see_an_output_opened_and_its_writer_does_not():
     assert response(loop_gain(m, total)) == pytest.approx(gain, rel=1e-9)
     closed = sampled_plant(Z, 0.1, 0.02) / (1 + gain)
     assert response(linearise(m, total, y)) == pytest.approx(closed, rel=1e-9)
+
+
+def test_state_of_a_task_is_an_output_and_has_sensitivities():
+    m, _, plant, u = integrating()
+    found = linearise(m, plant, "cpu.control.total", opened=u)
+    assert response(found) == pytest.approx(-0.1 * Z / (Z - 1))
+    slopes = sensitivities(
+        m.compile(jit=False), 0.15, "K", record=["cpu.control.total"], every=0.05
+    )
+    # At the second job the plant has integrated K for 60 ms.
+    assert slopes["cpu.control.total"]["K"] == pytest.approx([0, 0, -0.006, -0.006])
+
+
+def test_plant_rests_while_a_task_sums_samples_for_a_mean():
+    m = ss.Model()
+    cpu, x = m.add("cpu", ss.Kernel()), m.add("x", blocks.Integrator(x0=1.0))
+    m.connect(u := cpu.output("u"), x)
+
+    @cpu.task(period=0.5, state={"n": 0, "sum": 0.0})
+    def control(rt, s):
+        s.n, s.sum = s.n + 1, s.sum + rt.read(x)
+        if s.n == 2:
+            rt.write(u, 0.1 * (9 - (s.sum / 2) ** 2))
+            s.n, s.sum = 0, 0.0
+
+    rest = equilibrium(m)
+    assert rest[x] == pytest.approx(3)
+    # The mean of x now and half a period before, times the slope of the square.
+    gain = 0.6 * 0.5 * (1 / (Z - 1) + (0.5 / (Z - 1) + 0.5 / (Z * (Z - 1))))
+    assert response(loop_gain(m, u, at=rest)) == pytest.approx(gain, rel=1e-8)
+
+
+def test_what_is_set_as_the_run_starts_keeps_that_value_or_has_a_note():
+    m = ss.Model()
+    cpu = m.add("cpu", ss.Kernel())
+    bias, zero = cpu.output("bias"), cpu.output("zero")
+    y = plant_in(m, bias + zero)
+
+    @cpu.task(releases=[0.1])
+    def boot(rt):
+        rt.write(bias, 4.0)
+        rt.write(zero, rt.read(y))
+
+    rest = equilibrium(m)
+    assert rest[y] == pytest.approx(6)
+    assert [note.split()[0] for note in rest.notes] == ["'cpu.zero'"]
+
+
+def test_other_loops_do_not_get_in_the_way_of_a_loop_gain():
+    m, cpu, u, _ = proportional()
+    x, v = m.add("x", blocks.Integrator()), cpu.output("v")
+    m.connect(v, x)
+
+    @cpu.task(period=0.0314159, priority=2)
+    def other(rt):
+        yield rt.execute(rt.random.uniform(0.001, 0.002))
+        rt.write(v, -rt.read(x))
+
+    assert_loop(loop_gain(m, u), 0.1, 0.03, 0.4)
+
+
+def test_speed_from_a_counter_that_wraps_has_its_loop_at_any_timing():
+    m = ss.Model()
+    cpu = m.add("cpu", ss.Kernel())
+    speed, angle = m.add("speed", blocks.Integrator()), m.add("angle", blocks.Integrator())
+    u, work = cpu.output("u"), m.param("work", 0.03)
+    m.connect(u, speed)
+    m.connect(speed, angle)
+
+    @cpu.task(period=0.1, state={"last": np.uint16(0)})
+    def control(rt, s):
+        count = np.uint16(round(rt.read(angle) * 1000) & 0xFFFF)
+        error, s.last = 50 - np.int16(count - s.last) / 100, count
+        yield rt.execute(work)
+        rt.write(u, 2 * error)
+
+    with pytest.raises(AnalysisError, match=r"drifting=\['angle'\]"):
+        equilibrium(m)
+    turning = equilibrium(m, drifting=angle)
+    assert turning.rates["angle"] == pytest.approx(50)
+    for late in (0.3, 0.6):
+        found = loop_gain(m, u, at=turning, params={work: late / 10})
+        weights = (1 - late) ** 2, 1 + 2 * late - 2 * late**2, late**2
+        gain = 0.1 * np.polyval(weights, Z) / (Z**2 * (Z - 1))
+        assert response(found) == pytest.approx(gain, rel=1e-8)
+    assert "The wrap in 'cpu.control'" in repr(found)

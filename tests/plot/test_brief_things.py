@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import symsim as ss
-from symsim import blocks
+from symsim import blocks, networks
 
 
 @pytest.fixture(autouse=True)
@@ -41,6 +41,15 @@ def test_every_short_job_has_a_mark():
     assert "drawn wider" in ax.get_xlabel()
 
 
+def test_every_short_frame_has_a_mark():
+    m = ss.Model()
+    bus, receive = m.add("bus", networks.CAN(1e7)), m.add("receive", networks.Receive())
+    bus.attach(send := m.add("send", networks.Send(receive, period=0.01)), receive)
+    m.connect(1.0, send)
+    ax = m.compile(jit=False).run(0.149).plot_schedule()
+    assert marks(ax, len(ax.get_yticks()) - 1) == 15
+
+
 @pytest.fixture(scope="module")
 def chopper():
     m = ss.Model("chopper")
@@ -50,13 +59,14 @@ def chopper():
     y = m.add("y", blocks.TransferFunction([1], [0.01, 1]))
     m.connect(m.add("wanted", blocks.Step(at=0.01)) - y, u)
     m.connect(u, y)
+    m.when("end", ss.rises(ss.t - 0.09995), stop=True)
     return m.compile().run(0.1)
 
 
 def test_ripple_between_the_reported_times_is_shaded(chopper):
     ax = chopper.plot("current")
     t, height = ax.collections[0].get_paths()[0].vertices.T
-    assert np.ptp(chopper["current"][500:]) < 1e-3
+    assert np.ptp(chopper["current"][500:-1]) < 1e-3
     assert np.ptp(height[t > 0.05]) == pytest.approx(48 * np.tanh(0.025), rel=0.01)
     assert "between the reported times" in ax.get_xlabel()
 

@@ -59,9 +59,9 @@ class Response:
         method: str | None,
         options: Mapping[str, Any],
     ) -> None:
-        subject = subject.recording(signals)
         self.plain, self.times, self.runs = simulator(subject), times, 0
-        self._stop, graph = stop, compiled_of(self.plain).plain.plan.graph
+        self._stop = stop
+        graph = compiled_of(simulator(subject.recording(signals))).plain.plan.graph
         self._choose_parameters(subject.names(free), subject.by_name(params, "params="))
         self._read_options(dict(options))
         for metric in set(metrics) - graph.metrics.keys():

@@ -97,7 +97,9 @@ class Tangents:
 
     def _without_tasks(self, graph: Graph) -> Graph:
         """The graph that runs as this one does, with clocks in the place of its kernels."""
-        wanted = [v for s in self.signals for v in elements(graph.signals, s, "signal").values()]
+        states = {name.partition("[")[0] for name in self.signals} - graph.signals.keys()
+        others = [name for name in self.signals if name.partition("[")[0] not in states]
+        wanted = [v for s in others for v in elements(graph.signals, s, "signal").values()]
         roots = [v for value in wanted for v in variables(value)]
         roots += [*(graph.metrics[name] for name in self.metrics), *filter(None, [graph.stopped])]
         reach = Reach(graph)
@@ -105,9 +107,13 @@ class Tangents:
             reach.link(fired, [edge.guard])
         values = zip(graph.parameters, Parameters(graph).values(self.fixed), strict=True)
         guards = [edge.guard for edge in graph.edges.values()]
-        folded = fold(
-            graph, dict(values), [*roots, *graph.derivatives, *guards], from_start=True, taps={}
-        )
+        needs = [*roots, *graph.derivatives, *guards]
+        folded = fold(graph, dict(values), needs, from_start=True, taps={}, states=states)
+        for name in sorted(states):
+            if name not in folded.graph.signals:
+                what = f"{name!r} is part of the schedule of its task, and has no derivative"
+                raise no_derivative(what, USE_DIFFERENCES)
+            roots += [v for value in folded.graph.signals[name].values for v in variables(value)]
         for variable, sources in folded.links.items():
             reach.link(variable, sources)
         needed = reach.behind(roots)

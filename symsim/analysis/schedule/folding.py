@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from codegen.symbolic.terms import Variable, in_order, variables
 from symsim.analysis.derivatives.reach import Reach
-from symsim.analysis.errors import no_answer
+from symsim.analysis.errors import no_derivative
 from symsim.analysis.points import Point
 from symsim.analysis.schedule.assembly import Assembly
 from symsim.analysis.schedule.obstacles import ObstacleError
@@ -114,7 +114,7 @@ def _choose(
             tasks |= dict.fromkeys(parties.behind(parties.owners(name)))
         except ObstacleError as obstacle:
             what = f"{name!r} belongs to a task that cannot be put into the equations"
-            raise no_answer(what, f"{obstacle.sentence} {obstacle.mend}".strip()) from None
+            raise no_derivative(what, f"{obstacle.sentence} {obstacle.mend}".strip()) from None
     fresh = reach.behind([*roots, *(v for k in tasks for v in parties.reads(k))])
     while fresh:
         needed |= fresh

@@ -85,7 +85,7 @@ class Traffic:
             self._note_polling(task)
 
     def _note_polling(self, task: Task) -> None:
-        """A message that does not release its reader first waits for a job, which no bound holds."""
+        """A message that does not release its reader waits for a job, and no bound has that."""
         workload = self._workload
         (scope, spec, demands), polled = workload.sources[task], []
         is_released_by_network = spec.listens and not workload.has_mailbox(task)
