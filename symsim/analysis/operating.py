@@ -115,7 +115,7 @@ class OperatingPoint:
     def _symbols(self, t: Any) -> dict[Variable, Any]:
         system, graph = self.system, self.system.graph
         named = [*graph.parameters, *system.continuous, *system.clocked]
-        named += [*system.tasks.foreign, *system.tasks.early]
+        named += [*graph.realtime.outputs, *system.tasks.early] if graph.realtime else []
         leaves = {v: ex.Signal(v.name, graph.owner) for v in named}
         fixed = [v for name in self.given for v in elements(graph.settings, name, "").values()]
         leaves |= {v: fn.as_number(float(self._numbers[v])) for v in fixed}

@@ -196,7 +196,8 @@ def equilibrium(
     try:
         return _equilibrium(system, asked)
     except AnalysisError:
-        if system.tasks.links and len(goals) > len(freed) and not drifters:
+        outputs = system.graph.realtime.outputs if system.graph.realtime else []
+        if len(outputs) > len(system.tasks.foreign) and len(goals) > len(freed) and not drifters:
             # The question may be what the tasks would have to write, to give these values.
             with contextlib.suppress(SymsimError):
                 found = _equilibrium(System(subject, {*given, *freed}), asked)

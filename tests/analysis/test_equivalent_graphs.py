@@ -113,9 +113,7 @@ def random_model(seed):
 def without_kernels(graph):
     roots = [v for v in graph.initial if not v.name.endswith(("misses", "power"))]
     folded = fold(graph, graph.parameters, roots, from_start=True, taps={})
-    assert {str(folded.foreign[v]) for v in roots if v in folded.foreign} <= {
-        "no task's equations give its value"
-    }
+    assert folded.foreign.keys().isdisjoint(roots)
     result = folded.graph.copy()
     result.realtime = None
     return extract_switches(result)

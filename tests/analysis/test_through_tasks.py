@@ -429,7 +429,7 @@ def test_what_is_set_as_the_run_starts_keeps_that_value_or_has_a_note():
     m = ss.Model()
     cpu = m.add("cpu", ss.Kernel())
     bias, zero = cpu.output("bias"), cpu.output("zero")
-    y = plant_in(m, bias + zero)
+    y = plant_in(m, bias + zero + cpu.output("never_written", 2.0))
 
     @cpu.task(releases=[0.1])
     def boot(rt):
@@ -437,7 +437,7 @@ def test_what_is_set_as_the_run_starts_keeps_that_value_or_has_a_note():
         rt.write(zero, rt.read(y))
 
     rest = equilibrium(m)
-    assert rest[y] == pytest.approx(6)
+    assert rest[y] == pytest.approx(9)
     assert [note.split()[0] for note in rest.notes] == ["'cpu.zero'"]
 
 

@@ -14,7 +14,7 @@ from symsim.analysis.schedule.rehearsal import Rehearsal
 from symsim.analysis.schedule.values import Values
 from symsim.compiler.graph import Graph
 
-_NO_CODE = ObstacleError("no task's equations give its value")
+_NO_CODE = ObstacleError("its value comes from a component or from a kernel's own count")
 
 
 class Folded(NamedTuple):
@@ -121,7 +121,7 @@ def _choose(
         toggles, count = {parties.toggles.get(v) for v in fresh}, len(tasks)
         for output in (v for v in graph.realtime.outputs if v in fresh or v in toggles):
             try:
-                if writers := parties.writers(output):
+                if (writers := parties.writers(output)) or parties.is_channel(output):
                     tasks |= dict.fromkeys(parties.behind(writers))
                     foreign.pop(output, None)
             except ObstacleError as obstacle:

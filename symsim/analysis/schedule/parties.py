@@ -53,6 +53,12 @@ class Parties:
             k for k in self._all if self._uses(k, "write", "toggle") and output in self._outputs(k)
         ]
 
+    def is_channel(self, output: Variable) -> bool:
+        """Whether a user has declared it, so that only tasks can change it."""
+        outputs, kernels = self._realtime.outputs, self._records["kernels"]
+        counted = (outputs[k[key]] for k in kernels for key in ("misses_output", "power_output"))
+        return output.source.block in self._realtime.kernels and output not in counted
+
     def owners(self, state: str) -> list[int]:
         """The task that has a state of this name, if there is one."""
         task, _, field = state.rpartition(".")
