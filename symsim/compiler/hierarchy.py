@@ -163,6 +163,15 @@ def _add_scope(tree: Hierarchy, scope: Scope) -> None:
         _add_scope(tree, Scope(child.definition, f"{path}.", source, scope, child, tree.by_path))
 
 
+def loads_of(model: Definition) -> dict[str, sp.Expr]:
+    """The power that kernels draw from each battery."""
+    powers = collections.defaultdict(list)
+    for name, child in model.children.items():
+        if (spec := kernel_spec(child.definition)) and spec.battery:
+            powers[spec.battery].append(ex.Signal(f"{name}.{spec.counters[1]}", model.owner or 0))
+    return {battery: sp.Add(*each) for battery, each in powers.items()}
+
+
 def _add_equations(tree: Hierarchy, scope: Scope) -> None:
     definition = scope.definition
     for target, value, line in definition.equations.values():
@@ -171,15 +180,9 @@ def _add_equations(tree: Hierarchy, scope: Scope) -> None:
         node.value = None if node.port.role is Role.INPUT else node.value
     for target, value, line in definition.derivatives.values():
         tree.by_path[scope.prefix + target].derivative = Formula.of(value, scope, line)
-    loads = collections.defaultdict(list)
-    for name, child in definition.children.items():
-        if (spec := kernel_spec(child.definition)) and spec.battery:
-            loads[spec.battery].append(
-                ex.Signal(f"{name}.{spec.counters[1]}", definition.owner or 0)
-            )
-    for battery, powers in loads.items():
+    for battery, load in loads_of(definition).items():
         node = tree.by_path[f"{scope.prefix}{battery}.{LOAD}"]
-        node.equation, node.value = Formula.of(sp.Add(*powers), scope, node.port.line), None
+        node.equation, node.value = Formula.of(load, scope, node.port.line), None
     for rule in sorted(definition.rules, key=lambda rule: natural(rule.event or "")):
         source = Source(scope.prefix + rule.event, "event", rule.line) if rule.event else None
         action = Action.of(rule.trigger, scope, source or scope.source, rule)

@@ -78,7 +78,7 @@ def test_a_controller_with_its_period_and_its_delay():
         "total[k + 1] = total[k] + 0.1*error[k]",
         "executes for 0.04 s",
         "cpu.u[k] = K*error[k] + total[k + 1]",
-        "total starts as 0",
+        "total starts at 0",
     ]
     assert "K_p" in equations.latex(of="cpu", names={"K": "K_p"})
     task = equations.tasks["cpu.control"]
@@ -93,8 +93,8 @@ def test_an_extended_kalman_filter_keeps_its_matrices():
     signals = {"distance": lambda t: 19 + t, "bearing": lambda t: 2.9 + 0.5 * t}
     state = {"x": np.array([-18.0, 5.0, 0.0, 0.0]), "P": 10 * np.eye(4)}
     text = check_against_python(controllers.tracker, state, signals)
-    assert "P_1[k] = F @ P[k] @ F.T + PROCESS_NOISE" in text
-    assert "x[k + 1] = x_1[k] + K[k] @ innovation[k]" in text
+    assert "P_a[k] = F @ P[k] @ F.T + PROCESS_NOISE" in text
+    assert "x[k + 1] = x_a[k] + K[k] @ innovation[k]" in text
 
 
 def test_field_oriented_control_with_an_encoder_that_wraps():
@@ -210,7 +210,7 @@ def test_messages_mailboxes_shared_arrays_and_controllers():
         *("listen", "receive", "fetch", "retrieve", "write")
     ]
     text = str(m.equations())
-    for words in ("handler far.arrive, when something arrives in bus", "steps pi", "2 is RUN"):
+    for words in ("handler far.arrive, when a message arrives on bus", "steps pi", "2 is RUN"):
         assert words in text
     assert m.equations().latex()
 

@@ -1,8 +1,9 @@
-"""Compares the equations of random tasks, evaluated without the engine, with what CPython does.
+"""Compares the equations of random tasks, evaluated without the engine, with CPython and a run.
 
     python -m tests.taskcode.random_equations FIRST COUNT
 
 prints each task whose equations are wrong, and then the counts and the reasons for giving up.
+The runs have `jit=False`.
 """
 
 import argparse
@@ -136,14 +137,17 @@ def trial(seed, folder):
             job = first_job(m)
         if isinstance(job, Opaque):
             return GIVEN_UP, job.reason
-        found = logged(job, JOBS, PERIOD), logged_as_shown(m, JOBS, PERIOD)
+        found = {"terms": logged(job, JOBS, PERIOD), "lines": logged_as_shown(m, JOBS, PERIOD)}
+        with warnings.catch_warnings(action="ignore"):
+            run = m.compile(jit=False).run(JOBS * PERIOD - 1 / 16, times=[0.0])
+        found["runs"] = list(run.logs["cpu.out"].items())
         if not seed % 4:
             assert str(m.equations()) and m.equations().latex()
     except ss.ModelError as error:
         return REFUSED, str(error)
     except Exception:
         return WRONG, f"{source}\n{traceback.format_exc(limit=-5)}"
-    for what, log in zip(("terms", "lines"), found, strict=True):
+    for what, log in found.items():
         if len(log) != len(expected):
             return WRONG, f"{source}\nThe {what} give {len(log)} entries, not {len(expected)}."
         for number, pair in enumerate(zip(log, expected, strict=True)):

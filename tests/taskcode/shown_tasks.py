@@ -7,8 +7,8 @@ import numpy as np
 import sympy as sp
 
 from symsim.compiler.display import forms
+from symsim.compiler.display.devices import device_lines
 from symsim.compiler.display.reading import Reading
-from symsim.compiler.display.tasks import device_lines
 from symsim.compiler.hierarchy import unfold
 from symsim.compiler.pipeline import derive
 from symsim.errors import users_line
@@ -66,6 +66,9 @@ def lines_of(m):
 class _Reader:
     def __init__(self, lines):
         self.constants = {x.left: x.right for x in lines if isinstance(x.left, forms.Constant)}
+        for line in lines:
+            if getattr(line.right, "template", "").startswith("where"):
+                self.constants |= dict(equation.args for equation in line.right.args[1:])
         self.known = {forms.Constant("inf"): np.inf}
 
     def __call__(self, expr):
@@ -100,9 +103,9 @@ def logged_as_shown(m, jobs, period, signals=None):
     value = _Reader(lines)
     for line in lines:
         match getattr(line.right, "template", ""), line.right.args[1:]:
-            case "{} starts as {}", (state, initial):
-                states.append(state)
-                value.known[forms.Sample(state, 0)] = value(initial)
+            case template, (*names, initial) if template.endswith(("start at {}", "starts at {}")):
+                states += names
+                value.known |= {forms.Sample(name, 0): value(initial) for name in names}
             case "{} is the identity matrix", (identity,):
                 value.known[identity] = np.eye(int(identity.name.removeprefix("I_")))
     for number in range(jobs):
@@ -118,6 +121,8 @@ def logged_as_shown(m, jobs, period, signals=None):
                     now += value(args[0])
                 elif template.startswith("logs"):
                     log.append((now, value(args[0])))
+                elif template == "{} at this moment":
+                    value.known[line.left] = signals[args[0].name](now)
                 elif line.left is not None and not isinstance(line.left, forms.Constant):
                     is_given = template or isinstance(line.right, forms.Distribution)
                     value.known[line.left] = now if is_given else value(line.right)

@@ -79,11 +79,32 @@ def total(parts: Iterable[sp.Expr], ordered: bool = False) -> sp.Expr:
         return terms[0] if terms else sp.S.Zero
     if ordered:
         return forms.Series(*terms)
-    # Sympy has multiplied out a sum that was divided by a number.
-    divisor = terms[0].args[-1] if terms[0].is_Mul else sp.S.One
-    if _is_divisor(divisor) and all(term.is_Mul and term.args[-1] == divisor for term in terms):
-        return product([total(product(term.args[:-1]) for term in terms), divisor])
-    return sp.Add(*terms, evaluate=False)
+    quotient = _over_one_divisor(terms)
+    return sp.Add(*terms, evaluate=False) if quotient is None else quotient
+
+
+def _over_one_divisor(terms: Sequence[sp.Expr]) -> sp.Expr | None:
+    """Sympy has multiplied out a sum that was divided by a number. This puts it together again."""
+    if not all(term.is_Mul and _is_divisor(term.args[-1]) for term in terms):
+        return None
+
+    def above(divisor: sp.Expr) -> list[sp.Expr]:
+        return [
+            product(term.args[:-1] if term.args[-1].base == divisor else [divisor, term])
+            for term in terms
+        ]
+
+    def digits(divisor: sp.Expr) -> float:
+        if any(_is_divisor(x) for term in above(divisor) for x in sp.Mul.make_args(term)):
+            return math.inf
+        sizes = [abs(float(term.as_coeff_Mul()[0])) for term in above(divisor)]
+        return sum(len(f"{size:.12g}".strip("0.")) for size in sizes)
+
+    divisor = min(sorted({term.args[-1].base for term in terms}), key=digits)
+    if digits(divisor) == math.inf:
+        return None
+    below = sp.Pow(divisor, -1, evaluate=False)
+    return product([sp.Add(*above(divisor), evaluate=False), below])
 
 
 def _is_divisor(factor: sp.Expr) -> bool:
@@ -122,7 +143,7 @@ def product(parts: Iterable[sp.Expr]) -> sp.Expr:
     if below < 0:
         above, below = -above, -below
     if below != 1 and (abs(above) != 1 or not rest) and is_short(above / below, 6):
-        above, below = above / below, 1.0
+        above, below = float(f"{above / below:.15g}"), 1.0
     elif below == 1 and rest and not is_short(above, 6):
         above, below = _as_quotient(above)
     factors = [number(above)] * (above != 1) + rest
@@ -194,6 +215,7 @@ def sat(value: sp.Expr, lower: sp.Expr, upper: sp.Expr) -> sp.Expr:
 
 
 def _extreme(kind: Any, args: Sequence[sp.Expr]) -> sp.Expr:
+    args = [part for arg in args for part in (arg.args if isinstance(arg, kind) else [arg])]
     args = [arg for arg in args if arg is not kind.identity] or [kind.identity]
     if len(args) == 1:
         return args[0]
@@ -238,6 +260,8 @@ def _relation(kind: Any, left: sp.Expr, right: sp.Expr) -> sp.Basic:
             return inner
         if left.is_Mul:
             left = product(factor for factor in left.args if not _are_numbers(factor))
+    if right == 0 and left.is_Mul and left.args[0].is_Number and left.args[0] > 0:
+        left = product(left.args[1:])
     if left.is_number or (moves(right) and not moves(left)):
         kind, left, right = _MIRRORED.get(kind, kind), right, left
     if is_negative(left) and is_negative(right):

@@ -4,13 +4,13 @@ Beside these forms, a line may hold sympy's own functions, conditions and matric
 operations on vectors of `symsim.model.expressions`, whose `Derivative` shows as ``x'``.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import sympy as sp
 from sympy.core.symbol import Str
 
-from symsim.model.expressions import Opaque
+from symsim.model.expressions import Opaque, t
 
 
 class Constant(sp.Symbol):
@@ -36,6 +36,20 @@ class Words(sp.Basic):
 def words(template: str, *values: Any) -> Words:
     """Our own words with a ``{}`` for each value: an expression, or a string for a `Label`."""
     return Words(Str(template), *(Label(v) if isinstance(v, str) else sp.S(v) for v in values))
+
+
+def sentence(parts: Sequence[Words], between: str = "") -> Words:
+    template = between.join(part.template for part in parts)
+    return words(template, *(value for part in parts for value in part.args[1:]))
+
+
+def series(start: str, values: Sequence[Any]) -> Words:
+    """Our own words, and then the values between commas."""
+    return words(start + ", ".join(["{}"] * len(values)), *values)
+
+
+def moment(time: sp.Expr) -> sp.Basic:
+    return sp.Eq(t, time, evaluate=False)
 
 
 class Sample(Opaque):

@@ -2,7 +2,7 @@
 
 import collections
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -48,8 +48,9 @@ def condition(expr: sp.Expr) -> sp.Basic:
 
 def _number(value: float) -> sp.Expr:
     """A root such as that of 3 was worked out on the way, and reads better as it was written."""
-    if 1 < value < 10 and not value.is_integer() and math.sqrt(round(value**2)) == value:
-        return sp.sqrt(round(value**2), evaluate=False)
+    if 1 < abs(value) < 10 and not value.is_integer() and math.sqrt(round(value**2)) == abs(value):
+        root = sp.sqrt(round(value**2), evaluate=False)
+        return root if value > 0 else folding.negated(root)
     return sp.nan if math.isnan(value) else folding.number(value)
 
 
@@ -75,6 +76,18 @@ def is_used_whole(operand: Any) -> bool:
     )
 
 
+def _is_choice(value: Value | None) -> bool:
+    return isinstance(value, Term) and isinstance(value.form.expr, fn.Where)
+
+
+def _size(value: Value, inner: Mapping[Any, int]) -> int:
+    """Its operations and operands. `inner` has what each variable that is written in adds."""
+    if not isinstance(value, Term):
+        return 1 + inner.get(value, 0)
+    nodes = sp.preorder_traversal(value.form.expr)
+    return sum(_size(value.args[x.number], inner) if isinstance(x, Slot) else 1 for x in nodes)
+
+
 class Wording:
     """`symbols` has the assignments that get a line. `asides` collects lines that come up later.
 
@@ -96,6 +109,12 @@ class Wording:
         self.states = {state: forms.signal(self.unique(state.name)) for state in job.states}
         for state, symbol in self.states.items():
             self.bind(state, forms.Sample(symbol, 0), state.old, state.shape)
+        self.given: set[Assignment] = set()  # Those that the line of an effect stands in for.
+        self._aliases = {
+            tuple(job.written.get(x, x) for x in step.values): step  # type: ignore[arg-type]
+            for step in reversed(self._steps)
+            if not step.is_passing
+        }
         self._find_users()
         self._name(self._kept())
 
@@ -113,6 +132,22 @@ class Wording:
         for place, value in enumerate(values):
             if isinstance(value, Variable):
                 self._exprs[value] = element(symbol, shape, place)
+
+    def alias(self, results: Collection[Variable]) -> Assignment | None:
+        """The first assignment that only gives these a name."""
+        return self._aliases.get(tuple(results))
+
+    def result(self, owner: Any, results: Collection[Variable], shape: Shape, name: str) -> sp.Expr:
+        """Bind what an effect gives. It gets `name` unless the code has one for it."""
+        if step := self.alias(results):
+            self.given.add(step)
+            name, shape = step.name, step.shape
+        is_named = step is not None and step in self.symbols
+        symbol = (
+            self.symbols[step] if is_named else forms.Sample(forms.signal(self.unique(name)), 0)
+        )
+        self.bind(owner, symbol, results, shape)
+        return symbol
 
     def _needs(self, step: Assignment) -> list[Any]:
         if is_used_whole(step.whole):
@@ -143,24 +178,24 @@ class Wording:
             if step.shape or value is None:
                 kept.append(step)
                 continue
-            size = len(forms.nodes_in(value.form.expr)) if isinstance(value, Term) else 1
-            size += sum(sizes.get(x, 0) for x in variables(value))
-            # One side of a branch goes into the choice that follows it.
-            is_side = isinstance(user := users[0], Assignment) and user.name == step.name
-            chosen = self._job.written.get(user.values[0]) if is_side else None
-            is_side = isinstance(chosen, Term) and isinstance(chosen.form.expr, fn.Where)
+            size = _size(value, sizes)
+            # An earlier value of a name goes into the next one, unless it has cases of its own.
+            user = users[0]
+            is_earlier = isinstance(user, Assignment) and user.name == step.name and not user.shape
+            if is_earlier and _is_choice(value):
+                is_earlier = _is_choice(self._job.written.get(user.values[0]))
             is_alias = isinstance(value, Variable) and not isinstance(users[0], State)
             is_short = size <= (LARGEST_INLINE if len(users) == 1 else LARGEST_REPEATED)
             if step.is_constant and (known := _OF_MATHS.get((step.name, value))):  # type: ignore[arg-type]
                 self._exprs[step.values[0]] = known  # type: ignore[index]
-            elif is_short and (step.is_passing or ((is_side or is_alias) and len(users) == 1)):
+            elif is_short and (step.is_passing or ((is_earlier or is_alias) and len(users) == 1)):
                 sizes[step.values[0]] = size - 1
             else:
                 kept.append(step)
         return kept
 
     def _name(self, kept: list[Assignment]) -> None:
-        """The last value of a name has that name, and earlier ones are numbered."""
+        """The last value of a name has that name, and earlier ones get a number or a letter."""
         states, versions = (
             {state.name: state for state in self.states},
             collections.defaultdict(list),
@@ -185,7 +220,9 @@ class Wording:
                     self.bind(None, given[content], step.values, step.shape)
                     self._repeated[step] = given[content]
                     continue
-                own = self.unique(name if is_last or step.is_constant else f"{name}_{number}")
+                # A number after the name of an array would look like an element.
+                version = chr(ord("a") + number - 1) if step.shape and number <= 26 else number
+                own = self.unique(name if is_last or step.is_constant else f"{name}_{version}")
                 is_fixed = all(is_number(x) or x in constants for x in step.values)
                 symbol = forms.Constant(own) if is_fixed else forms.Sample(forms.signal(own), 0)
                 self.bind(step, symbol, step.values, step.shape)

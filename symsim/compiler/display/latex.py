@@ -30,7 +30,7 @@ _SIGNS = {
     " - ": Piece(" - ", 1.23, 0.2),
     "-": Piece("-", 0.78),
     "/": Piece(" / ", 0.5, 1.2),
-    ", ": Piece(r",\ ", 0.8),
+    ", ": Piece(r",\;", 0.75),
     " @ ": Piece(r"\,", 0.17, 1.6),
     " * ": Piece(r"\,", 0.17, 0.5),
     " .* ": Piece(r" \odot ", 1.23, 1.6),
@@ -205,7 +205,7 @@ class Latex(Printer):
             for factors in (above, below)
         )
         width = max(width_of(top), width_of(bottom)) + 0.3
-        if width + 3 <= self.room and height_of(top + bottom) < 2:
+        if width + 1.5 <= self.room and height_of(top + bottom) < 2:
             return [Piece(rf"\frac{{{code_of(top)}}}{{{code_of(bottom)}}}", width, height=1)]
         bottom = self.brackets(bottom) if below[1:] else self.run(below[0], Binding.ATOM)
         return [*self._factors(above), self.sign("/"), *bottom]
@@ -229,6 +229,8 @@ class Latex(Printer):
         return self._raised(base, Piece(_MARKS[mark], 0.7))
 
     def element(self, whole: sp.Basic, index: str) -> Printed:
+        if isinstance(whole, ex.Select) and whole.args[0].is_Symbol:
+            whole, index = whole.args[0], f"{forms.index_of(whole)},{index}"
         if whole.is_Symbol and not isinstance(whole, ex.Numbers):
             return self.name(f"{whole.name}[{index}]"), Binding.ATOM
         return [*self.brackets(self.run(whole)), _piece(f"_{{{index}}}")], Binding.POWER
@@ -244,7 +246,7 @@ class Latex(Printer):
                 for _, test in expr.args
             ]
         left = max(value.width for value in values)
-        is_beside = room - left - 1 >= min(10, max(map(width_of, tests)))
+        is_beside = room - left - 1 >= min(14, max(map(width_of, tests)))
         cells = [stacked(wrapped(test, room - 1 - left * is_beside, 1)) for test in tests]
         right = max(cell.width for cell in cells) + 1
         between = " & " if is_beside else r" \\ \quad "

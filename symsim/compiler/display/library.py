@@ -12,7 +12,7 @@ import sympy as sp
 
 from symsim.compiler.display import folding, forms
 from symsim.compiler.display.forms import Sample, Series
-from symsim.compiler.display.reading import Local, Named, Reading
+from symsim.compiler.display.reading import Initial, Local, Named, Reading
 from symsim.compiler.hierarchy import Scope
 from symsim.errors import SymsimError
 from symsim.model import expressions as ex
@@ -140,10 +140,15 @@ def _fir(b: View) -> Written:
 
 
 def _unit_delay(b: View) -> Written:
-    first = forms.words("starting at {}", b.x0)
+    first = forms.words("starting at {}", Initial(b.x0))
     return (
         b.at_ticks({b.y: Noted(Sample(b.u, -1), first)}) if b.value("x") == b.value("x0") else None
     )
+
+
+def _from_start(b: View, description: forms.Described) -> Written:
+    first = forms.words("starting at {}", Initial(b.y0))
+    return {b.y: description if b.value("y0") == 0 else Noted(description, first)}
 
 
 def _pid(b: View) -> Written:
@@ -245,7 +250,7 @@ def _battery(b: View) -> Written:
 
 
 TEXTBOOK: dict[str, Callable[[View], Written]] = {
-    "Backlash": lambda b: {b.y: forms.Play(b.u, b.width)},
+    "Backlash": lambda b: _from_start(b, forms.Play(b.u, b.width)),
     "Battery": _battery,
     "Butterworth": _butterworth,
     "Counter": _counter,
@@ -260,7 +265,7 @@ TEXTBOOK: dict[str, Callable[[View], Written]] = {
     "Pulse": _pulse,
     "RandomNormal": lambda b: b.at_ticks({b.y: forms.Normal(b.mean, b.std**2)}),
     "RandomUniform": lambda b: b.at_ticks({b.y: forms.Uniform(b.low, b.high)}),
-    "RateLimiter": lambda b: {b.y: forms.RateLimited(b.u, -b.falling, b.rising)},
+    "RateLimiter": lambda b: _from_start(b, forms.RateLimited(b.u, -b.falling, b.rising)),
     "Relay": _relay,
     "Saturation": lambda b: {b.y: forms.Sat(b.u, b.lower, b.upper)},
     "Square": _square,

@@ -67,7 +67,9 @@ def _left(line: Line, printer: Printer) -> tuple[Run, Piece | None]:
 
 
 def _right(line: Line, printer: Printer, before_note: Piece) -> Run:
-    right, printer.part = line.right, line.part
+    is_update = isinstance(line.left, forms.Sample) and line.left.args[1] == 1
+    subject = line.left.args[0] if is_update and line.left else None
+    right, printer.part = line.right, subject.name if isinstance(subject, sp.Symbol) else line.part
     if isinstance(right, forms.Described):
         right = forms.words(right.sentence.removeprefix("{}"), *right.args)
     run = printer.run(right)

@@ -39,7 +39,7 @@ Printed = tuple[Run, Binding]
 class Printer:
     """`letters` has what stands in for k, s and z, where the user's names have taken those.
 
-    `room` is the width of the line that is being printed, and `part` the path of its block.
+    `room` is the width of the line that is being printed, and `part` the path that it is about.
     """
 
     def __init__(self, letters: Mapping[str, str] | None = None) -> None:
@@ -346,7 +346,9 @@ class Printer:
             run += self._spaced(text, is_ours=True)
             if field is not None:
                 value = next(values)
-                run += self.run(value, Binding.OR if value.is_Piecewise else Binding.CASES)
+                inner = self.run(value, Binding.OR if value.is_Piecewise else Binding.CASES)
+                # A line breaks between the words sooner than inside a value.
+                run += [x if x.cost is None else x._replace(cost=x.cost + 1) for x in inner]
         return run
 
 

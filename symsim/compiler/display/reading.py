@@ -1,7 +1,7 @@
 """Declared expressions in the names of the whole model, with wires and constants written in."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 import sympy as sp
@@ -11,10 +11,10 @@ from symsim.compiler.display import folding, forms
 from symsim.compiler.display.forms import Words, words
 from symsim.compiler.display.tables import as_lookup
 from symsim.compiler.graph import Graph, Shape
-from symsim.compiler.hierarchy import Hierarchy, Node, Scope, template_shape
+from symsim.compiler.hierarchy import Hierarchy, Node, Scope, loads_of, template_shape
 from symsim.compiler.translate import translate
 from symsim.model import expressions as ex
-from symsim.model.definition import Role
+from symsim.model.definition import LOAD, Role
 from symsim.model.triggers import Trigger
 
 LARGEST_REPEATED = 6  # Operations and operands. A larger input is written once, under its name.
@@ -35,6 +35,10 @@ class Named(ex.Opaque):
     """An input that must show as one symbol, since its past is read."""
 
 
+class Initial(ex.Opaque):
+    """An argument that is read once, at time 0."""
+
+
 class Reading:
     """`named` collects the inputs and constants that keep their names, and so need a line."""
 
@@ -43,10 +47,14 @@ class Reading:
         self.named: dict[sp.Symbol, Node] = {}
         self._values: dict[Node, sp.Expr | None] = {}
         self._shapes: dict[sp.Basic, Shape] = {}
+        self._of_controllers = dict(
+            pair for each in tree.scopes for pair in _controller_ports(each)
+        )
 
     def symbol(self, node: Node) -> sp.Symbol:
         """The name of a port. Hidden ports lose the space that hides them."""
         name = node.shown.replace(". ", ".") if node.scope.definition.kernel else node.shown
+        name = self._of_controllers.get(node, name)
         is_setting = node.port.role in (Role.PARAMETER, Role.CONSTANT)
         value = self.value(node) if is_setting else None
         is_constant = is_setting and (value is None or not folding.moves(value))
@@ -70,9 +78,17 @@ class Reading:
                 expr, where = wire.value if wire else scope.child.values[name], scope.parent
         if expr is None or (node.port.role is Role.PARAMETER and ex.constant(expr) is not None):
             return None
+        if node.equation and name == LOAD and scope.parent:
+            where = scope.parent
+            expr = loads_of(where.definition)[scope.source.block.removeprefix(where.prefix)]
         value = self.cast(self.expr(expr, where), node)
         derived = None if expr.is_number else folding.value_of(value)
         return value if derived is None else folding.number(derived)
+
+    def starts_from_signal(self, state: Node) -> bool:
+        symbols = state.port.value.free_symbols if state.port.value is not None else ()
+        ports = (state.scope.node(x) for x in symbols if isinstance(x, ex.Signal | sp.Dummy))
+        return any(folding.is_signal(self.symbol(port)) for port in ports)
 
     def cast(self, value: sp.Expr, node: Node) -> sp.Expr:
         kind = node.port.dtype
@@ -134,6 +150,8 @@ class Reading:
                 return self._whole(node, args, scope)
             if isinstance(node, forms.Sample):
                 return folding.sampled(args[0], int(args[1]))
+            if isinstance(node, Initial):
+                return at_start(args[0])
             if isinstance(node, ex.Previous):
                 return forms.Before(args[0])
             return self._product(args) if node.is_Mul else folding.folded(node, args)
@@ -229,6 +247,12 @@ class Reading:
         args = [self.expr(arg, scope) for arg in trigger.args]
         if trigger.kind == "every":
             return clock(*args)
+        if trigger.kind == "crosses" and isinstance(trigger.args[0], ex.Signal):
+            node = scope.node(trigger.args[0])
+            if node in self._of_controllers and node.path.endswith(" step"):
+                return words("when a task steps {}", self._of_controllers[node])
+            if node.scope.source.kind == "Receive" and node.path.endswith(".toggle"):
+                return words("when a message arrives at {}", node.scope.source.block)
         level, truth = _EDGES[trigger.kind]
         if not folding.moves(args[0]):
             return None
@@ -238,6 +262,30 @@ class Reading:
         if isinstance(test, sp.Lt):
             level = _EDGES[{"rises": "falls", "falls": "rises"}.get(trigger.kind, trigger.kind)][0]
         return words(level, *test.args)
+
+
+def _controller_ports(scope: Scope) -> Iterator[tuple[Node, str]]:
+    """The outputs of a kernel through which a task steps this controller, and their names."""
+    toggle = scope.child.trigger.args[0] if scope.child and scope.child.trigger else None
+    name = scope.source.block.rpartition(".")[2]
+    if scope.parent and isinstance(toggle, ex.Signal) and toggle.name.endswith(f".{name} step"):
+        node = scope.parent.node(toggle)
+        yield node, scope.source.block
+        for port in scope.definition.targets():
+            if output := scope.nodes.get(f"{node.scope.prefix}{name} {port}"):
+                yield output, scope.prefix + port
+
+
+def at_start(expr: sp.Basic) -> sp.Basic:
+    """The value at time 0."""
+
+    def change(node: sp.Basic) -> sp.Basic | None:
+        if node == ex.t:
+            return sp.S.Zero
+        is_signal = folding.is_signal(node) or isinstance(node, ex.Derivative)
+        return forms.At(node, 0) if is_signal else None
+
+    return folding.tidied(folding.replaced(expr, change)) if folding.moves(expr) else expr
 
 
 def positive(signal: sp.Expr) -> sp.Basic:
@@ -261,7 +309,7 @@ def clock(period: sp.Expr, offset: sp.Expr = sp.S.Zero) -> Words:
     template = "every {} s" if period.is_number else "every {}"
     if offset == 0:
         return words(template, period)
-    return words(template + ", from {}", period, sp.Eq(ex.t, offset, evaluate=False))
+    return words(template + ", from {}", period, forms.moment(offset))
 
 
 def _elements(part: sp.Expr) -> Sequence[sp.Expr]:

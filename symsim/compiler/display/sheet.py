@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import sympy as sp
 from sympy.utilities.iterables import strongly_connected_components
 
-from symsim.compiler.display import folding, forms
+from symsim.compiler.display import devices, folding, forms
 from symsim.compiler.display.forms import Line, Words, words
 from symsim.compiler.display.library import TEXTBOOK, Noted, View
-from symsim.compiler.display.reading import Reading, positive
+from symsim.compiler.display.reading import Reading, at_start, positive
 from symsim.compiler.display.tables import note_on
-from symsim.compiler.display.tasks import device_lines
 from symsim.compiler.hierarchy import Node, Scope
 from symsim.model import expressions as ex
 from symsim.model.definition import Role, Rule
@@ -69,7 +68,7 @@ class Sheet:
         definition = scope.definition
         if definition.kernel:
             wires = [self._port_line(n) for n in self._nodes[scope] if n.port.role is Role.INPUT]
-            return [*filter(None, wires), *device_lines(scope, self._reading)]
+            return [*filter(None, wires), *devices.device_lines(scope, self._reading)]
         if definition.owner is not None:
             return list(self._model_lines(scope))
         is_library = definition.arguments is not None and definition.kind in TEXTBOOK
@@ -79,9 +78,19 @@ class Sheet:
         entries = list(_declared(scope) if written is None else _entries(written))
         single = _used_once(tuple(entry.value for entry in entries))
         part = scope.source.block
-        return [
+        lines = [
             line for e in _without_stops(entries) for line in self._shown(e, scope, part, single)
         ]
+        return lines + list(self._starts(scope, lines))
+
+    def _starts(self, scope: Scope, lines: Sequence[Line]) -> Iterator[Line]:
+        """An initial value that is a signal is a wire of the diagram, and so has a line."""
+        subjects = set(map(_subject, lines))
+        for node in self._nodes[scope]:
+            is_shown = node.port.role is Role.STATE and self._reading.symbol(node) in subjects
+            if is_shown and self._reading.starts_from_signal(node):
+                start = forms.At(self._reading.symbol(node), 0)
+                yield Line(scope.source.block, start, at_start(self._reading.value(node)))
 
     def _model_lines(self, scope: Scope) -> Iterator[Line]:
         definition = scope.definition
@@ -117,7 +126,7 @@ class Sheet:
     def _port_line(self, node: Node) -> Line | None:
         """What drives an input, or what a constant is."""
         scope, value = node.scope, self._reading.value(node)
-        if value is None:
+        if value is None or value == self._reading.symbol(node):
             return None
         symbol, is_subsystem = self._reading.symbol(node), scope.definition.owner is not None
         is_border = is_subsystem and scope.child and scope.child.trigger
@@ -173,7 +182,10 @@ class Sheet:
                 if node := reading.named.get(symbol):
                     new = list(filter(None, [self._port_line(node)]))
                     self._own[node.scope] += new
-                elif (node := ports.get(symbol)) and _is_left_out(node, symbol, own[node.scope]):
+                elif (node := ports.get(symbol)) and (told := devices.port_line(node, reading)):
+                    new = [told]
+                    self._own[node.scope] += new
+                elif node and _is_left_out(node, symbol, own[node.scope]):
                     # The textbook's form of its block has no such state.
                     named = [e for e in self._own[node.scope] if _subject(e) in reading.named]
                     new = self._lines(node.scope, as_declared=True)

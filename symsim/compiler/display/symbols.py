@@ -84,6 +84,9 @@ def _base(stem: str) -> tuple[str, list[str]]:
             letter = rf"\{part}{{{letter}}}" if part in _ACCENTS else letter
         subscripts = [numbered[2]] if numbered else []
         return letter, subscripts + [_word(part) for part in rest if part not in _ACCENTS]
+    word, _, last = stem.rpartition("_")
+    if word.strip("_") and (letter := _letter(last)):
+        return upright(word), [letter]
     numbered = _NUMBERED.fullmatch(stem)
     return (upright(numbered[1]), [numbered[2]]) if numbered else (upright(stem), [])
 

@@ -14,6 +14,16 @@ from symsim.compiler.tasks.symbolic import numbers as nb
 from symsim.compiler.tasks.symbolic.arrays import Arrays, is_sequence, present
 from symsim.compiler.tasks.symbolic.memory import Array, Items, Record, objects
 from symsim.compiler.tasks.symbolic.numbers import EndsRunError, NoEquationError, Number
+from symsim.compiler.tasks.symbolic.reductions import (
+    ARGUMENT,
+    REDUCTIONS,
+    along,
+    in_order,
+    line_sum,
+    plus,
+    squares,
+    times,
+)
 
 # These only move elements about, so numpy can do them to the numbers of the cells.
 _VIEWING = {np.reshape, np.ravel, np.transpose, np.squeeze, np.flip, np.flipud, np.fliplr}
@@ -25,7 +35,6 @@ _OF_SHAPE = {np.zeros_like, np.ones_like, np.shape, np.size, np.ndim}
 _PURE = {np.zeros, np.ones, np.eye, np.identity, np.arange, np.linspace, np.argsort, np.unique}
 _PURE |= {np.searchsorted, np.median, np.iinfo, np.finfo, np.kron, np.convolve, np.nonzero, range}
 _RULES: dict[Any, Callable[..., Any]] = {}
-_ARGUMENT = "gives a function a size, an axis or an option"
 
 
 def _rule(*functions: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
@@ -72,7 +81,7 @@ def call(m: Arrays, function: Any, args: Sequence[Any], options: dict[str, Any])
 
 
 def _with_known(
-    m: Arrays, function: Any, first: Any, args: Any, options: dict[str, Any], what: str = _ARGUMENT
+    m: Arrays, function: Any, first: Any, args: Any, options: dict[str, Any], what: str = ARGUMENT
 ) -> Any:
     if "out" in options or (isinstance(function, np.ufunc) and len(args) >= function.nin):
         raise NoEquationError(f"gives {_name(function)} an array to fill")
@@ -196,7 +205,7 @@ def _as_array(m: Arrays, thing: Any, dtype: Any = None) -> Array:
 @_rule(np.full)
 def _full(m: Arrays, shape: Any, fill_value: Any, dtype: Any = None) -> Array:
     array = _array(m, fill_value, dtype)
-    numbers = nb.evaluated(np.broadcast_to, m.load(array), m.known(shape, _ARGUMENT))
+    numbers = nb.evaluated(np.broadcast_to, m.load(array), m.known(shape, ARGUMENT))
     return m.array(numbers, array.kind)
 
 
@@ -232,105 +241,16 @@ def _clip(m: Arrays, x: Any, a_min: Any = None, a_max: Any = None) -> Any:
     return m.each(functools.partial(scalars.applied, function), x, *ends)
 
 
-def _along(m: Arrays, reduce: Callable[[list[Number]], Any], thing: Any, axis: Any) -> Any:
-    """`reduce` gives a number or a list for each line of elements along the axis."""
-    numbers, axis = m.load(m.as_array(thing)), m.known(axis, _ARGUMENT)
-    if not numbers.size:
-        raise NoEquationError("computes with an empty array")
-    lines = numbers.ravel() if axis is None else nb.evaluated(np.moveaxis, numbers, axis, -1)
-    results = [reduce(list(line)) for line in lines.reshape(-1, lines.shape[-1])]
-    if isinstance(results[0], Number):
-        return m.packed(objects(results, lines.shape[:-1]))
-    numbers = objects((x for each in results for x in each), (*lines.shape[:-1], -1))
-    return m.packed(np.moveaxis(numbers, -1, axis or 0))
-
-
-def _widened(line: list[Number]) -> list[Number]:
-    """numpy adds up small integers in large ones."""
-    (kind,) = nb.result_kinds(np.sum, line[0].kinds)
-    return [nb.cast(x, kind) for x in line]
-
-
-def _sum(line: list[Number]) -> Number:
-    first, *others = _widened(line)
-    return arithmetic.total(others, first)
-
-
-def _mean(line: list[Number]) -> Number:
-    floats = [nb.cast(x, np.float64) for x in line] if line[0].is_whole else line
-    return arithmetic.binary(operator.truediv, _sum(floats), nb.constant(len(line)))
-
-
-def _squares(line: list[Number], middle: Number = nb.ZERO) -> list[Number]:
-    gaps = (arithmetic.binary(operator.sub, nb.cast(x, np.float64), middle) for x in line)
-    return [arithmetic.binary(operator.pow, gap, nb.constant(2)) for gap in gaps]
-
-
-def _running(
-    m: Arrays, step: Callable[[Number, Number], Number], line: list[Number]
-) -> list[Number]:
-    results = line[:1]
-    for x in line[1:]:
-        results.append(m.kept(step(results[-1], x)))
-    return results
-
-
-def _place_of(m: Arrays, beats: Callable[..., Any], line: list[Number]) -> Number:
-    best, place = line[0], nb.constant(np.int64(0))
-    for i, x in enumerate(line[1:], 1):
-        wins = m.kept(nb.compare(beats, x, best))
-        best = m.kept(nb.where(wins, x, best))
-        place = m.kept(nb.where(wins, nb.constant(np.int64(i)), place))
-    return place
-
-
-def _sorted(m: Arrays, line: list[Number]) -> list[Number]:
-    for end in range(1, len(line)):
-        for i in range(end, 0, -1):
-            pair = line[i - 1 : i + 1]
-            line[i - 1 : i + 1] = (m.kept(scalars.extreme(how, *pair)) for how in (min, max))
-    return line
-
-
-def _median(m: Arrays, line: list[Number]) -> Number:
-    return _mean(_sorted(m, line)[(len(line) - 1) // 2 : len(line) // 2 + 1])
-
-
-def _variance(m: Arrays, line: list[Number]) -> Number:
-    return _mean(_squares(line, m.kept(_mean(line))))
-
-
-_plus, _times = (functools.partial(arithmetic.binary, how) for how in (operator.add, operator.mul))
-_least, _most = (functools.partial(scalars.extreme, how) for how in (min, max))
-_REDUCTIONS: dict[Any, Callable[[Arrays, list[Number]], Any]] = {
-    np.sum: lambda m, line: _sum(line),
-    np.mean: lambda m, line: _mean(line),
-    np.var: _variance,
-    np.std: lambda m, line: scalars.applied(np.sqrt, _variance(m, line)),
-    np.median: _median,
-    np.prod: lambda m, line: _running(m, _times, _widened(line))[-1],
-    np.cumsum: lambda m, line: _running(m, _plus, _widened(line)),
-    np.cumprod: lambda m, line: _running(m, _times, _widened(line)),
-    **dict.fromkeys((np.min, np.amin), lambda m, line: _running(m, _least, line)[-1]),
-    **dict.fromkeys((np.max, np.amax), lambda m, line: _running(m, _most, line)[-1]),
-    np.argmin: lambda m, line: _place_of(m, operator.lt, line),
-    np.argmax: lambda m, line: _place_of(m, operator.gt, line),
-    np.any: lambda m, line: nb.cast(nb.either(*map(nb.truth, line)), np.bool_),
-    np.all: lambda m, line: nb.cast(nb.both(*map(nb.truth, line)), np.bool_),
-    np.count_nonzero: lambda m, line: _sum([nb.cast(x, np.bool_) for x in line]),
-}
-
-
 def _reduction(reduce: Callable[[Arrays, list[Number]], Any]) -> Callable[..., Any]:
-    return lambda m, thing, axis=None: _along(m, functools.partial(reduce, m), thing, axis)
+    return lambda m, thing, axis=None: along(m, functools.partial(reduce, m), thing, axis)
 
 
-_RULES |= {function: _reduction(reduce) for function, reduce in _REDUCTIONS.items()}
+_RULES |= {function: _reduction(reduce) for function, reduce in REDUCTIONS.items()}
 
 
 @_rule(np.sort)
 def _sort(m: Arrays, thing: Any, axis: Any = -1) -> Any:
-    return _along(m, functools.partial(_sorted, m), thing, axis)
+    return along(m, functools.partial(in_order, m), thing, axis)
 
 
 @_rule(np.diff)
@@ -343,7 +263,7 @@ def _differences(m: Arrays, thing: Any) -> Any:
 @_rule(np.linalg.norm)
 def _norm(m: Arrays, thing: Any, *, axis: Any = None) -> Any:
     nb.checked(frozenset({m.as_array(thing).kind}))
-    return _along(m, lambda line: scalars.applied(np.sqrt, _sum(_squares(line))), thing, axis)
+    return along(m, lambda line: scalars.applied(np.sqrt, line_sum(squares(line))), thing, axis)
 
 
 @_rule(np.trace)
@@ -360,7 +280,7 @@ def _dot(m: Arrays, a: Any, b: Any) -> Any:
 @_rule(np.outer)
 def _outer(m: Arrays, a: Any, b: Any) -> Any:
     a, b = (call(m, np.ravel, [x], {}) for x in (a, b))
-    result = m.each(_times, Array(a.cells[:, None], a.kind), b)
+    result = m.each(times, Array(a.cells[:, None], a.kind), b)
     return m.written(result, "outer", a, b) if result.kind is np.float64 else result
 
 
@@ -370,7 +290,7 @@ def _cross(m: Arrays, a: Any, b: Any) -> Any:
     if not a.cells.shape == b.cells.shape == (3,):
         raise NoEquationError("uses np.cross on what are not two vectors of three")
     ahead, behind = ([Array(np.roll(x.cells, by), x.kind) for x in (a, b)] for by in (-1, 1))
-    parts = m.each(_times, ahead[0], behind[1]), m.each(_times, behind[0], ahead[1])
+    parts = m.each(times, ahead[0], behind[1]), m.each(times, behind[0], ahead[1])
     return m.each(functools.partial(arithmetic.binary, operator.sub), *parts)
 
 
@@ -395,8 +315,8 @@ def _interpolate(m: Arrays, x: Any, xp: Any, fp: Any) -> Any:
             )
             if run.known != 0:
                 slope = arithmetic.binary(operator.truediv, rise, run)
-                line = _plus(
-                    values[i], _times(slope, arithmetic.binary(operator.sub, place, knots[i]))
+                line = plus(
+                    values[i], times(slope, arithmetic.binary(operator.sub, place, knots[i]))
                 )
                 result = m.kept(
                     nb.where(nb.compare(operator.lt, place, knots[i + 1]), line, result)
@@ -470,6 +390,6 @@ _RULES |= {
     all: lambda m, things: nb.both(*map(m.truth, m.elements(things))),
     tuple: lambda m, things=(): tuple(m.elements(things)),
     list: lambda m, things=(): m.new_list(m.elements(things)),
-    sorted: lambda m, things: m.new_list(_sorted(m, [*map(m.number, m.elements(things))])),
+    sorted: lambda m, things: m.new_list(in_order(m, [*map(m.number, m.elements(things))])),
     divmod: lambda m, a, b: (m.binary(operator.floordiv, a, b), m.binary(operator.mod, a, b)),
 }
