@@ -189,7 +189,7 @@ class Motion(Balance):
         followers = [j for j in followers if j not in self._leaders]
         rows = self._of_states[[self._moving.index(j, self._count) for j in followers]]
         residuals, jacobian = self(z)
-        z[followers] -= solved(jacobian[np.ix_(rows, followers)], residuals[rows, None])[:, 0]
+        z[followers] -= solved(jacobian[rows][:, followers], residuals[rows, None])[:, 0]
         z = self._settled(z)
         for _ in range(MOST_ROUNDS):
             polished = self.polish(z, QUICK_STEPS)

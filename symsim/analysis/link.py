@@ -68,7 +68,7 @@ class Link:
         pieces, n = self._pieces, len(self._pieces.states)
         moves = np.any([pieces.flow != 0, *(tick.update != 0 for tick in self._ticks)], axis=0)
         kept = linked(moves[:, :n], moves[:, n:].any(axis=1))
-        kept &= linked(moves[:, :n].T, pieces.reading[:, :n].any(axis=0))
+        kept &= linked(moves[:, :n].T, (pieces.reading[:, :n] != 0).any(axis=0))
         return np.append(kept, [True] * len(pieces.inputs))
 
     def _is_unstable(self, delay: float) -> bool:

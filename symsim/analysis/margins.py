@@ -4,7 +4,7 @@ import functools
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -130,7 +130,7 @@ class Margins(Tabulated):
         return first.frequency if first else math.nan
 
     def _table(self) -> Table:
-        rows = [
+        rows: list[list[Any]] = [
             ["gain", self.gain, self.gain_frequency],
             ["lower gain", self.lower_gain, self.lower_gain_frequency],
             ["phase [deg]", self.phase, self.phase_frequency],

@@ -30,7 +30,7 @@ class Matrices(NamedTuple):
 
     def reached(self) -> np.ndarray:
         """The states that the inputs move."""
-        return linked(self.a != 0, self.b.any(axis=1))
+        return linked(self.a != 0, np.asarray(self.b.any(axis=1)))
 
     def connected(self) -> "Matrices":
         """Without the states off the way, and without an angle of which only changes count."""

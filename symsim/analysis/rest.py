@@ -85,7 +85,7 @@ class Equilibrium(Tabulated):
         rows = [[k, v] for k, v in values if is_real(v) and k not in passing]
         head = ["name", "value"]
         if self.rates:
-            head, rows = [*head, "rate"], [[k, v, self.rates.get(k, "")] for k, v in rows]
+            head, rows = [*head, "rate"], [[k, v, self.rates.get(str(k), "")] for k, v in rows]
         return Table(f"Equilibrium of {self._system.graph.name!r}", head, rows, self.notes)
 
 

@@ -11,7 +11,6 @@ from symsim.analysis.points import Point
 from symsim.analysis.schedule.folding import Folded, fold, unfolded
 from symsim.analysis.subject import Question, elements
 from symsim.compiler.graph import Graph
-from symsim.errors import listing
 from symsim.host.parameters import Parameters
 
 
@@ -33,7 +32,7 @@ def with_tasks(graph: Graph, question: Question | None, taps: Mapping[Any, Any])
 def foreign_error(tasks: Folded, outputs: Sequence[Variable], mend: str) -> AnalysisError:
     """`mend` has a place for the name of an output."""
     obstacle = tasks.foreign[outputs[0]]
-    what = f"Tasks write {listing(v.name for v in outputs)}, and cannot be put into the equations"
+    what = f"What writes {outputs[0].name!r} cannot be put into the equations"
     mend = mend.format(repr(outputs[0].name.partition("[")[0]))
     return no_answer(what, " ".join(filter(None, [obstacle.sentence, obstacle.mend, mend])))
 

@@ -479,3 +479,21 @@ def test_speed_from_a_counter_that_wraps_has_its_loop_at_any_timing():
         gain = 0.1 * np.polyval(weights, Z) / (Z**2 * (Z - 1))
         assert response(found) == pytest.approx(gain, rel=1e-8)
     assert "The wrap in 'cpu.control'" in repr(found)
+
+
+def test_random_timing_has_a_loop_where_parameters_leave_nothing_to_chance():
+    m, cpu, u, _ = proportional()
+    longest, chance = m.param("longest", 0.02), m.param("chance", 0.5)
+    gap = m.param("gap", 1.0)
+
+    @cpu.task(period=0.1, offset=0.01, priority=0)
+    def urgent(rt):
+        yield rt.execute(rt.random.uniform(0.01, longest))
+        if rt.random.random() < chance or rt.random.random() - rt.random.random() > gap:
+            yield rt.execute(0.005)
+
+    assert_loop(loop_gain(m, u, params={longest: 0.01, chance: 0}), 0.1, 0.04, 0.4)
+    assert_loop(loop_gain(m, u, params={longest: 0.01, chance: 1}), 0.1, 0.045, 0.4)
+    for params in ({chance: 1e-9}, {chance: 0, longest: 0.02}, {chance: 0, gap: 0.5}):
+        with pytest.raises(AnalysisError, match=r"'cpu.urgent' is random"):
+            loop_gain(m, u, params={longest: 0.01} | params)

@@ -121,7 +121,7 @@ class Tangents:
             what = f"{variable.source} is a figure of the schedule, which has no derivative"
             raise no_derivative(what, USE_DIFFERENCES)
         for output in (v for v in folded.foreign if v in needed):
-            what = f"The model has tasks that write {output.name!r}, and have no derivatives"
+            what = f"The model has tasks, and what writes {output.name!r} has no derivatives"
             raise no_derivative(what, f"{folded.foreign[output].sentence} {USE_DIFFERENCES}")
         for name in (p.name for p in folded.timing if p.name in self.parameters):
             what = f"The model has tasks, and {name!r} may move their schedule"

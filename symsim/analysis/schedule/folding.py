@@ -14,7 +14,7 @@ from symsim.analysis.schedule.rehearsal import Rehearsal
 from symsim.analysis.schedule.values import Values
 from symsim.compiler.graph import Graph
 
-_NO_CODE = ObstacleError("its value comes from a component or from a kernel's own count")
+_NO_CODE = ObstacleError("it is set by a component or by a kernel itself")
 
 
 class Folded(NamedTuple):

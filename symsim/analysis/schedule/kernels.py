@@ -54,8 +54,8 @@ class Kernels:
             "in_step": 1,
             "allowance": worlds.ALLOWANCE,
         }
-        self.world: Any = worlds.make_world(realtime, records, shared)
-        world = self.world
+        world: Any = worlds.make_world(realtime, records, shared)
+        self.world = world
         world.memory[: len(realtime.image)] = realtime.image
         world.memory[list(settings)] = list(settings.values())
         lifetime.start_world(world)

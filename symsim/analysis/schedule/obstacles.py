@@ -2,7 +2,8 @@
 
 from symsim.compiler.tasks.symbolic.job import Effect, Job
 
-FIX_TIMING = "For one case, such as the worst, give that timing a number or a parameter."
+_FIX_DATA = "For one case, such as the worst, give that timing a number or a parameter."
+_FIX_CHANCE = "For one case, such as the worst, let parameters take away its spread or its chance."
 COMMON_PERIOD = "Give the tasks periods with a short common multiple, and time to finish."
 
 
@@ -23,4 +24,4 @@ def irregular(job: Job, effect: Effect, cause: str) -> ObstacleError:
     reason = "is random" if cause == "chance" else "depends on data"
     call = "step" if effect.kind == "toggle" else effect.kind
     what = f"the timing of task {job.name!r} {reason}, at rt.{call} ({effect.line})"
-    return ObstacleError(what, FIX_TIMING, job.number)
+    return ObstacleError(what, _FIX_CHANCE if cause == "chance" else _FIX_DATA, job.number)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from codegen.symbolic.terms import Variable
 from symsim import codes
-from symsim.analysis.schedule.obstacles import ObstacleError, irregular
+from symsim.analysis.schedule.obstacles import ObstacleError
 from symsim.analysis.schedule.signals import leaves, set_by, toggled_edges
 from symsim.codes import NOBODY
 from symsim.compiler.graph import Graph
@@ -105,8 +105,6 @@ class Parties:
             raise ObstacleError(
                 f"task {name!r} has no equations, since it {job.reason} ({job.line})"
             )
-        if job.timing and job.timing.cause == "chance":
-            raise irregular(job, job.timing.effect, "chance")
         if number in self._realtime.policies:
             raise ObstacleError(f"the policy of {info.kernel!r} is a function", "Use a named one.")
         if self._setting(KernelSettings, kernel["settings"], "drift"):

@@ -1,11 +1,12 @@
 """Stands for a task's code: it makes its requests of the real kernel, with symbols as data."""
 
 import math
-from collections.abc import Collection, Generator, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Generator, Hashable, Iterable, Mapping
 
 from codegen.symbolic.terms import (
     Value,
     Variable,
+    difference,
     formula,
     in_order,
     product,
@@ -15,8 +16,9 @@ from codegen.symbolic.terms import (
 from symsim import codes
 from symsim.analysis.schedule.counters import Counters
 from symsim.analysis.schedule.obstacles import ObstacleError, irregular
+from symsim.analysis.schedule.ranges import certain_number
 from symsim.analysis.schedule.stage import Letter, Stage
-from symsim.analysis.schedule.values import Kept, LocalTime, Made, Site, Stamp, plain_name
+from symsim.analysis.schedule.values import Kept, LocalTime, Made, Site, Spread, Stamp, plain_name
 from symsim.compiler.conditional import when
 from symsim.compiler.graph import Source
 from symsim.compiler.tasks.symbolic.job import Assignment, Effect, Job, Segment
@@ -29,11 +31,13 @@ from symsim.taskcode.syntax import has_yield
 _IGNORED = {"log", "raise", "print", "show", "set_power"}
 _GIVE_TIMES = {"release", "absolute_deadline"}
 _TAKE_TIMES = {"sleep_until", "create_job_at", "start_timer", "set_absolute_deadline"}
-_CENTRES = {
-    "random": lambda: 0.5,
-    "standard_normal": lambda: 0.0,
-    "normal": lambda loc=0.0, scale=1.0: loc,
-    "uniform": lambda low=0.0, high=1.0: formula(lambda a, b: (a + b) / 2)(low, high),
+_BELOW_ONE = 2.0**-54  # Half the gap between 1 and the largest number that `random` gives.
+_middle = formula(lambda low, high: (low + high) / 2)
+_DRAWS: dict[str, Callable[..., tuple[Value, Spread]]] = {
+    "random": lambda: (0.5 - _BELOW_ONE, Spread(1.0, 0.5 - _BELOW_ONE)),
+    "standard_normal": lambda: (0.0, Spread(1.0, math.inf)),
+    "normal": lambda loc=0.0, scale=1.0: (loc, Spread(scale, math.inf)),
+    "uniform": lambda low=0.0, high=1.0: (_middle(low, high), Spread(difference(high, low), 0.5)),
 }
 
 
@@ -76,7 +80,7 @@ class Player:
 
     def _name_sites(self) -> None:
         """In the order of the code, so that a register has the same name in every question."""
-        job, names = self._job, {}
+        job, names = self._job, dict[Value, str]()
         for step in (step for segment in job.segments for step in segment.steps):
             if isinstance(step, Assignment):
                 for name, v in zip(element_names(step.name, step.shape), step.values, strict=True):
@@ -190,10 +194,16 @@ class Player:
     def _number(self, effect: Effect, value: Value, is_time: bool = False) -> float:
         value = self._use(value)
         stamp = self._values.stamp(value, self._now) if is_time else None
-        number = self._values.number(stamp.rest if stamp else value)
+        number = certain_number(self._values, stamp.rest if stamp else value)
         if number is None:
-            raise irregular(self._job, effect, "data")
+            raise self._by_chance() or irregular(self._job, effect, "data")
         return number + (stamp.seconds if stamp else 0.0)
+
+    def _by_chance(self) -> ObstacleError | None:
+        timing = self._job.timing
+        if timing and timing.cause == "chance":
+            return irregular(self._job, timing.effect, "chance")
+        return None
 
     def _numbers(self, effect: Effect) -> list[float]:
         is_time = effect.kind in _TAKE_TIMES
@@ -252,12 +262,13 @@ class Player:
             self._stage.arrays[effect.target, place] = made
 
     def _do_draw(self, effect: Effect) -> None:
-        if not (self._stage.centres_noise and effect.target in _CENTRES):
+        if not (self._stage.centres_noise and effect.target in _DRAWS):
             what = f"task {self._job.name!r} draws random numbers ({effect.line})"
-            raise ObstacleError(what, "Add the noise with a block.", self._job.number)
+            mend = "Add the noise with a block."
+            raise self._by_chance() or ObstacleError(what, mend, self._job.number)
         given = {key: self._use(value) for key, value in effect.arguments.items() if key != "size"}
-        centre = _CENTRES[effect.target](**given)  # type: ignore[operator]
-        self._set(effect.results[0], self._values.as_data(centre, self._source))
+        centre, spread = _DRAWS[effect.target](**given)
+        self._set(effect.results[0], self._values.draw(effect.results[0], centre, spread))
 
     def _pack(self, effect: Effect) -> None:
         self._work_out(effect.values)

@@ -52,6 +52,13 @@ class Stamp(NamedTuple):
 Kept: TypeAlias = Made | Stamp | Value
 
 
+class Spread(NamedTuple):
+    """A random number is at most `most` times `scale` from its centre."""
+
+    scale: Value
+    most: float
+
+
 class LocalTime(NamedTuple):
     variable: Variable
     seconds: float
@@ -70,6 +77,8 @@ class Values:
     ----------
     deciding
         The variables, made of parameters, whose numbers the schedule rests on.
+    draws
+        For each variable that stands for a random number, how far that can be from it.
     """
 
     def __init__(self, graph: Graph, parameters: Mapping[Variable, float]) -> None:
@@ -79,7 +88,8 @@ class Values:
             if self.is_fixed(graph.definitions[variable]):
                 self._fixed.add(variable)
         self._terms: dict[Term, Variable] = {}
-        self._data: dict[Value, Variable] = {}
+        self._data: dict[tuple[Variable, Value, Spread], Variable] = {}
+        self.draws: dict[Variable, Spread] = {}
         self._numbers: dict[Value, float] = {}
         self.deciding: set[Variable] = set()
         self.registers: dict[Variable, tuple[Site, int]] = {}
@@ -97,11 +107,12 @@ class Values:
                 self._fixed.add(self._terms[value])
         return self._terms[value]
 
-    def as_data(self, value: Value, source: Source) -> Variable:
-        """A variable with this value, on which no timing may rest."""
-        if value not in self._data:
-            self._data[value] = self.graph.define(source.variable(f"{source.block} noise"), value)
-        return self._data[value]
+    def draw(self, result: Variable, centre: Value, spread: Spread) -> Variable:
+        """A variable with the value `centre`. Each `result` has its own, so two never cancel."""
+        if (key := (result, centre, spread)) not in self._data:
+            noise = self._data[key] = self.graph.define(result.derived("centre"), centre)
+            self.draws[noise] = spread
+        return self._data[key]
 
     def number(self, value: Value, decides: bool = True) -> float | None:
         """At the values of the parameters, or None if it depends on more than those."""
