@@ -35,6 +35,7 @@ BENCHMARKS = {
     "stiction": hybrid.stiction,
     "stiff": hybrid.van_der_pol,
     "chain": scale.chain,
+    "equations": scale.equations,
     "servos": realtime.three_servos,
     "tasks": realtime.many_tasks,
     "network": networks.networked_servo,

@@ -150,6 +150,31 @@ def library():
     return m
 
 
+def moving():
+    """Arguments that are signals, a state that slides, and a loop with a guess."""
+    m = ss.Model("moving")
+    a, b = m.output("a", 1 + sp.sin(9 * ss.t)), m.output("b", 1.5 + sp.cos(5 * ss.t) / 2)
+    driven = {
+        "d": blocks.Delay(b / 10, history=a),
+        "dead": blocks.DeadZone(-b, b),
+        "pid": blocks.PID(b, 1, lower=-b, upper=b, antiwindup="clamp"),
+        "play": blocks.Backlash(0.4, y0=b - 1),
+        "rate": blocks.RateLimiter(1, y0=b),
+        "relay": blocks.Relay(b, b / 2),
+        "sum": blocks.DiscreteIntegrator(0.125, x0=b / 2, upper=b),
+        "tf": blocks.TransferFunction([1], [1, b], y0=b),
+        "unit": blocks.UnitDelay(0.125, x0=b),
+    }
+    for name, block in driven.items():
+        m.connect(a, m.add(name, block))
+    m.connect(9 * a, m.add("x", blocks.Integrator(b / 2, lower=-b, upper=a + b)))
+    slider, root = m.add("slider", blocks.Integrator()), m.add("root", blocks.Gain(1))
+    m.connect(a - 1.5 * sp.sign(slider), slider)
+    m.connect(a - root**3, root)
+    m.guess(root, 2)
+    return m
+
+
 class Ball(ss.Block):
     g = ss.Parameter(9.81)
     height = ss.State(1.0)

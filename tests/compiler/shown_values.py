@@ -73,7 +73,7 @@ class Reader:
         self.recorded = known = sorted(signals & self.eqs._graph.signals.keys())
         run = model.compile().run(stop, times=self.t, record=known, rtol=1e-9, atol=1e-11)
         self.values = {name: np.asarray(run[name], float).T for name in known} | {"t": self.t}
-        self.ticks = None
+        self.ticks, self.start = None, 0.0
 
     def constant(self, value):
         return np.asarray(value, float)[..., None] + 0 * self.t
@@ -182,11 +182,11 @@ class Reader:
             case forms.RateLimited():
                 rows = zip(*map(self, args), strict=True)
                 follow = lambda y, row: np.clip(row[0], y + row[1] * STEP, y + row[2] * STEP)  # noqa: E731
-                return np.array([*itertools.accumulate(list(rows)[1:], follow, initial=0.0)])
+                return np.array([*itertools.accumulate(list(rows)[1:], follow, initial=self.start)])
             case forms.Play():
                 rows = zip(*map(self, args), strict=True)
                 drag = lambda y, row: np.clip(y, row[0] - row[1] / 2, row[0] + row[1] / 2)  # noqa: E731
-                return np.array([*itertools.accumulate(rows, drag, initial=0.0)][1:])
+                return np.array([*itertools.accumulate(rows, drag, initial=self.start)][1:])
             case ex.Select():
                 places = [None if arg is sp.nan else int(arg) for arg in args[1:]]
                 return self(args[0])[slice(*places) if places[1:] else places[0]]
@@ -235,10 +235,12 @@ class Reader:
         left, places = self(line.left), is_on.nonzero()[0] if self.ticks is None else self.ticks
         if isinstance(line.right, forms.Distribution):
             return self.check_draws(left[places], line.right)
+        starts = [self(x.args[1])[..., 0] for x in line.notes if x.template.startswith("starting")]
+        self.start = starts[0] if starts else 0.0
         right = self(line.right) + 0 * left
         for note in line.notes:
-            if note.template.startswith("starting at"):
-                right[..., places[0]] = self(note.args[1])[..., 0]
+            if starts and not isinstance(line.right, forms.Described):
+                right[..., places[0]] = self.start
             elif note.template.startswith("sticking"):
                 is_stuck = abs(self(note.args[1].lhs)) < 1e-9
                 right = np.where(is_stuck & (abs(left) <= self(note.args[2])), left, right)
@@ -261,6 +263,14 @@ class Reader:
         state, rate = self(line.left.args[0]), self(line.right) * is_on
         ends = np.broadcast_arrays(rate[..., :-1], rate[..., 1:], state[..., 1:])[:2]
         low, high = (state[..., :-1] + STEP * pick(*ends) for pick in (np.minimum, np.maximum))
+        for switch in line.right.atoms(sp.sign):
+            # While a state slides along a switch, its sign is anywhere between -1 and 1.
+            is_sliding = abs(self(switch.args[0])) < 1e-9
+            sides = [self(line.right.xreplace({switch: sp.S(side)})) for side in (-1, 1)]
+            reach = [
+                state[..., :-1] + STEP * pick(*sides)[:-1] for pick in (np.minimum, np.maximum)
+            ]
+            low, high = np.where(is_sliding[:-1] | is_sliding[1:], reach, (low, high))
         for note in line.notes:
             if isinstance(note, forms.Within):
                 low, high = (np.clip(x, *(self(a)[1:] for a in note.args[1:])) for x in (low, high))

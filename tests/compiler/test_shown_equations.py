@@ -7,7 +7,7 @@ import pytest
 import sympy as sp
 
 import symsim as ss
-from symsim import blocks
+from symsim import blocks, networks
 from symsim.compiler.display import forms
 from symsim.compiler.display.page import TEXT_WIDTH, names_in
 from tests.compiler import shown_models as models
@@ -55,6 +55,58 @@ def test_events_subsystems_loops_and_vectors_show_equations_that_give_their_valu
     assert_only_the_users_names(reader.eqs)
 
 
+def test_limits_delays_and_initial_values_that_are_signals_give_their_values():
+    reader = Reader(models.moving(), 0.75)
+    assert reader.check() >= {"x", "d", "rate", "unit", "pid", "slider", "root"}
+    assert_only_the_users_names(reader.eqs)
+    lines = str(reader.eqs).splitlines()
+    for line in ("x' = 9*a,  -b <= x <= a + b", "x(0) = b(0)/2", "slider' = a - 1.5*sign(slider)"):
+        assert line in lines
+
+
+def test_a_battery_shows_what_its_nodes_draw_and_nodes_what_they_send():
+    m = ss.Model()
+    bus, cell = m.add("bus", networks.CAN(1e6)), m.add("cell", blocks.Battery(1.0))
+    cpu = m.add("cpu", ss.Kernel(idle_power=2.0, battery=cell))
+    got = m.add("got", networks.Receive(5.0, battery=cell))
+    tell = m.add("tell", networks.Send(got, period=0.125))
+    echo = m.add("echo", networks.Send(ss.BROADCAST, on=got.trigger))
+    bus.attach(cpu, got, tell, echo)
+    m.connect(cell, tell)
+    m.connect(got.count, echo)
+    eqs = m.equations()
+    assert eqs.text(of=["cell", "cpu"]).splitlines()[:3] == [
+        "cell.stored' = -(cpu.power + got.power),  cell.stored >= 0",
+        "cell = cell.stored",
+        "cpu.power is the power that cpu draws",
+    ]
+    assert eqs.text(of=[got, tell, echo]).splitlines()[-4:] == [
+        "echo, when a message arrives at got:",
+        "    sends echo.u[k] on bus to all nodes",
+        "tell, every 0.125 s:",
+        "    sends tell.u[k] on bus to got",
+    ]
+    assert "got holds the latest message that it has got,  starting at 5" in str(eqs)
+    assert "got.count counts" in str(eqs) and "toggle" not in str(eqs)
+
+
+def test_a_component_is_named_with_what_it_reads_and_writes():
+    class Peak(ss.Component):
+        u, most = ss.Input(), ss.Output()
+
+        def on_step(self, ctx):
+            self.most = max(self.most, self.u)
+
+    m = ss.Model()
+    m.connect(ss.t, m.add("peak", Peak(), period=0.5))
+    heading, reason, *rest = str(m.equations()).splitlines()[1:]
+    assert (heading, rest) == (
+        "component peak, every 0.5 s:",
+        ["    reads peak.u", "    writes peak"],
+    )
+    assert "code of a Peak (test_shown_equations.py:" in reason
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_random_diagram_shows_no_generated_name(seed):
     rng, m = np.random.default_rng(seed), ss.Model()
@@ -99,6 +151,7 @@ def test_mixed_model_reads_as_on_a_whiteboard():
         (blocks.Integrator(upper=1 + ss.t), "y' = u,  y <= t + 1"),
         (blocks.Saturation(upper=2), "y = min(u, 2)"),
         (blocks.Function(lambda u: np.clip(u, -1, 2) / 0.3), "y = sat(u, -1, 2)/0.3"),
+        (blocks.Function(lambda u: (u - 0.5 * ss.t) / 1.2e-3), "y = (u - 0.5*t)/0.0012"),
         (blocks.Delay(0.1 + ss.t / 4), "y = u(t - (t/4 + 0.1))"),
         (blocks.Delay(1, history=2), "y = 2 if t < 1, otherwise u(t - 1)"),
         (blocks.Relay(0, 0, 1, -1), "y = 1 if u >= 0, otherwise -1"),
@@ -210,7 +263,12 @@ def test_open_inputs_are_symbols():
     m.connect(u * x + ss.der(u), x)
     m.output("pair", m.input("w", size=2)[1] + m.input("bias", 3))
     eqs = m.equations()
-    assert str(eqs) == "x' = u*x + u'\npair = bias + w[1]\nbias = 3,  unless it is connected"
+    assert str(eqs).splitlines() == [
+        "x' = u*x + u'",
+        "x(0) = start(0)",
+        "pair = bias + w[1]",
+        "bias = 3,  unless it is connected",
+    ]
     assert (list(eqs.states), eqs.parameters, eqs.jacobian) == (["x"], {}, sp.Matrix([[u]]))
     assert (str(eqs.derivatives[x] - u * x), str(eqs.initial[x])) == ("u'", "start(0)")
     with pytest.raises(ss.ModelError, match="not connected"):

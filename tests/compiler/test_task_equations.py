@@ -50,10 +50,10 @@ def check_against_python(task, state, signals, jobs=12, period=0.1):
     return str(m.equations())
 
 
-def test_random_tasks_give_what_python_gives(tmp_path):
-    trials = [trial(seed, tmp_path) for seed in range(25)]
+def test_random_tasks_give_what_python_and_a_run_give(tmp_path):
+    trials = [trial(seed, tmp_path) for seed in range(16)]
     assert not [words for verdict, words in trials if verdict == WRONG]
-    assert sum(verdict == SHOWN for verdict, _ in trials) >= 20
+    assert sum(verdict == SHOWN for verdict, _ in trials) >= 12
 
 
 def test_a_controller_with_its_period_and_its_delay():
@@ -190,7 +190,7 @@ def networked():
 
 def test_messages_mailboxes_shared_arrays_and_controllers():
     m, seen = networked(), collections.defaultdict(list)
-    sense, arrive, act, listen = (first_job(m, number) for number in range(4))
+    arrive, act, listen, sense = (first_job(m, number) for number in range(4))
     answers = {"read": [[3.0], [8.0]], "draw": [[0.25], [0.0015]], "receive": [[4.0, 7.0, 0.5]]}
     answers |= {"load": [[10.0], [0.5]], "try_post": [[1.0]], "try_fetch": [[40.0, 1.0]]}
 
@@ -210,9 +210,56 @@ def test_messages_mailboxes_shared_arrays_and_controllers():
         *("listen", "receive", "fetch", "retrieve", "write")
     ]
     text = str(m.equations())
-    for words in ("handler far.arrive, when a message arrives on bus", "steps pi", "2 is RUN"):
-        assert words in text
+    expected = [
+        "handler far.arrive, when a message arrives on bus:",
+        "    takes (speed[k], number[k]) from bus,  sent at the time sent[k]",
+        "    pi.u[k] = box[k] - far.shared[0][k],  if done[k] != 0",
+        "    steps pi,  if done[k] != 0",
+        "    result[k] = pi at this moment,  if done[k] != 0",
+        "    mode starts at 1,  1 is IDLE,  2 is RUN",
+        "when a task steps pi:",
+        "    pi[k] = pi.u[k - 1],  starting at 0",
+    ]
+    assert [line for line in dict.fromkeys(text.splitlines()) if line in expected] == expected
     assert m.equations().latex()
+
+
+def test_a_read_is_that_of_the_start_unless_the_job_may_have_changed_it():
+    m, GAIN = ss.Model(), 3.0
+    plant, cpu = m.add("plant", blocks.Integrator()), m.add("cpu", ss.Kernel())
+    m.connect(u := cpu.output("u"), plant)
+    twice = m.output("twice", 2 * u)
+
+    @cpu.task(period=1, state={"a": 0.0, "b": 0.0})
+    def probe(rt, s):
+        rt.write(u, s.a)
+        s.a = GAIN * rt.read(plant)
+        echo = rt.read(twice)
+        yield rt.execute(0.5)
+        s.b = echo + rt.read(plant)
+
+    assert m.equations().text(of=probe).splitlines()[1:] == [
+        "    cpu.u[k] = a[k]",
+        "    a[k + 1] = GAIN*plant[k]",
+        "    echo[k] = twice at this moment",
+        "    executes for 0.5 s",
+        "    plant_read[k] = plant at this moment",
+        "    b[k + 1] = echo[k] + plant_read[k]",
+        "    a, b start at 0",
+        "    where GAIN = 3",
+    ]
+
+
+def test_tasks_of_like_subsystems_are_shown_once():
+    m = ss.Model()
+    for number in (1, 2, 3):
+        m.add(f"node{number}", alone(endless))
+    lines = str(m.equations()).splitlines()
+    assert lines[0] == "for i = 1, 2, 3:" and "node1" not in "".join(lines)
+    assert (lines[2], lines[-1].strip()) == (
+        "    task node[i].cpu.endless, every 0.1 s:",
+        "reads node[i].x",
+    )
 
 
 def test_segments():

@@ -85,6 +85,8 @@ def test_a_sweep_its_store_and_its_replay_equal_single_runs(plain, tmp_path):
         assert_array_equal(study[name].sel(K=3.0), single[name])
     assert again[NAMES[0]][-1] == single[NAMES[0]][-1]
     assert "plant" in again
+    single.save(tmp_path / "result.npz")
+    assert_array_equal(ss.Result.load(tmp_path / "result.npz")[NAMES[1]], single[NAMES[1]])
 
 
 def test_a_run_goes_on_from_a_pause_and_from_its_file(plain, tmp_path):

@@ -21,6 +21,7 @@ from symsim.api.simulator import compiled_of
 from symsim.sweeps import cluster, memory
 from tests import ROOT
 from tests.models import bouncing_ball, driven, lag
+from tests.realtime.test_recorded_state import NAMES, TIMES, loop
 from tests.studied import runaway, runaway_simulator, same_bits, sampled_loop
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*runs failed")
@@ -136,6 +137,14 @@ def test_tasks_logs_and_named_constants_reach_the_workers(client):
     local, remote = sim.sweep(0.1, **study), sim.sweep(0.1, **study, executor=client)
     same_bits(local[["cost", "status"]], remote[["cost", "status"]])
     assert remote["job_table"][1].item().equals(local["job_table"][1].item())
+
+
+def test_recorded_state_of_a_task_comes_back_from_the_workers(client):
+    sim, options = loop().compile(jit=False), {"times": TIMES, "record": NAMES[:2]}
+    study = sim.sweep(0.2, grid={"K": [1.0, 2.0]}, executor=client, **options)
+    single = sim.run(0.2, **options)
+    for name in NAMES[:2]:
+        assert np.array_equal(study[name].sel(K=2.0), single[name])
 
 
 def test_killed_worker_changes_nothing(client, monkeypatch):

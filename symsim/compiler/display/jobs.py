@@ -110,11 +110,7 @@ class Wording:
         for state, symbol in self.states.items():
             self.bind(state, forms.Sample(symbol, 0), state.old, state.shape)
         self.given: set[Assignment] = set()  # Those that the line of an effect stands in for.
-        self._aliases = {
-            tuple(job.written.get(x, x) for x in step.values): step  # type: ignore[arg-type]
-            for step in reversed(self._steps)
-            if not step.is_passing
-        }
+        self._aliases = {self._written(x): x for x in reversed(self._steps) if not x.is_passing}
         self._find_users()
         self._name(self._kept())
 
@@ -149,11 +145,13 @@ class Wording:
         self.bind(owner, symbol, results, shape)
         return symbol
 
+    def _written(self, step: Assignment) -> tuple[Value, ...]:
+        return tuple(self._job.written[x] if isinstance(x, Variable) else x for x in step.values)
+
     def _needs(self, step: Assignment) -> list[Any]:
         if is_used_whole(step.whole):
             return list(_leaves(step.whole))
-        own = (self._job.written[x] for x in step.values if isinstance(x, Variable))
-        return [x for value in own for x in variables(value)]
+        return [x for value in self._written(step) for x in variables(value)]
 
     def _find_users(self) -> None:
         def use(user: Any, things: Any) -> None:
@@ -212,10 +210,7 @@ class Wording:
         for name, steps in versions.items():
             for number, step in enumerate(steps, 1):
                 is_last = step is steps[-1] and name not in states
-                content = step.is_constant and (
-                    name,
-                    *(self._job.written.get(x, x) for x in step.values),
-                )  # type: ignore[arg-type]
+                content = step.is_constant and (name, *self._written(step))
                 if content in given:  # Each helper captures a constant for itself.
                     self.bind(None, given[content], step.values, step.shape)
                     self._repeated[step] = given[content]
@@ -241,8 +236,7 @@ class Wording:
     def meaning(self, step: Assignment) -> sp.Expr:
         if is_used_whole(step.whole):
             return self.operand(step.whole)
-        own = [self._job.written[x] if isinstance(x, Variable) else x for x in step.values]
-        return arranged([*map(self.value, own)], step.shape)
+        return arranged([*map(self.value, self._written(step))], step.shape)
 
     def array(self, whole: Any, values: Collection[Value], shape: Shape) -> sp.Expr:
         if is_used_whole(whole):

@@ -174,7 +174,7 @@ class Arrays(Memory):
             return thing.known
         if isinstance(thing, Array):
             items = [self.known(x, what) for x in self.load(thing).flat]
-            array = np.array(items, thing.kind).reshape(thing.cells.shape)
+            array: np.ndarray = np.array(items, thing.kind).reshape(thing.cells.shape)
             array.flags.writeable = False
             return array
         if isinstance(thing, slice):

@@ -32,8 +32,8 @@ _MOVING = {np.concatenate, np.stack, np.hstack, np.vstack, np.column_stack, np.b
 _MOVING |= {np.tile, np.repeat, np.diag, np.triu, np.tril, np.delete, np.take}
 _OF_SHAPE = {np.zeros_like, np.ones_like, np.shape, np.size, np.ndim}
 # These give a new value and change nothing, so they can be called if their arguments are known.
-_PURE = {np.zeros, np.ones, np.eye, np.identity, np.arange, np.linspace, np.argsort, np.unique}
-_PURE |= {np.searchsorted, np.median, np.iinfo, np.finfo, np.kron, np.convolve, np.nonzero, range}
+_PURE: set[Any] = {np.zeros, np.ones, np.eye, np.identity, np.arange, np.linspace, np.argsort}
+_PURE |= {np.searchsorted, np.unique, np.iinfo, np.finfo, np.kron, np.convolve, np.nonzero, range}
 _RULES: dict[Any, Callable[..., Any]] = {}
 
 
@@ -71,7 +71,7 @@ def call(m: Arrays, function: Any, args: Sequence[Any], options: dict[str, Any])
         return _moved(m, function, args[0], args[1:], options)
     if function in _OF_SHAPE:
         array = m.as_array(args[0])
-        like = np.zeros(array.cells.shape, array.kind)
+        like: np.ndarray = np.zeros(array.cells.shape, array.kind)
         return m.lifted(_with_known(m, function, like, args[1:], options))
     is_pure = function in _PURE or isinstance(function, np.ufunc)
     if args and (is_pure or _name(function).startswith(("math.", "np.linalg."))):

@@ -10,6 +10,7 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.terms import Term, Value, compose, form_of, formula, is_number
@@ -81,7 +82,8 @@ def computed(value: Value, kinds: Kinds, low: float = -math.inf, high: float = m
     """It may turn out to be a constant, as a product with zero does."""
     if is_number(value) and len(kinds) == 1 and math.isfinite(value):
         (kind,) = kinds
-        if limits(kind)[0] <= value <= limits(kind)[1] and abs(value) <= EXACT:
+        least, most = limits(kind)
+        if max(least, -EXACT) <= value <= min(most, EXACT):
             return constant(kind(value))
     low, high = (-math.inf, math.inf) if math.isnan(low) or math.isnan(high) else (low, high)
     return Number(value, kinds, low, high)
@@ -131,7 +133,7 @@ def flag(value: Value, kinds: Kinds = BOOL) -> Number:
     return computed(value, kinds, 0.0, 1.0)
 
 
-def _parts(value: Value, operation: type) -> list[Value]:
+def _parts(value: Value, operation: type[sp.Basic]) -> list[Value]:
     """Its arguments, if it is this operation."""
     if isinstance(value, Term) and isinstance(value.form.expr, operation):
         return [compose(form_of(arg), value.args) for arg in value.form.expr.args]

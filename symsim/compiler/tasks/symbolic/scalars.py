@@ -39,7 +39,7 @@ _FORMULAS: dict[str, Callable[..., Any]] = {each.__name__: each for each in fn.S
 }
 _RANGES = dict.fromkeys(("sin", "cos", "tanh", "erf"), (-1.0, 1.0))
 _RANGES |= dict.fromkeys(("sqrt", "exp", "hypot", "fabs"), (0.0, math.inf))
-_OPERATORS = {
+_OPERATORS: dict[Any, Callable[..., Any]] = {
     np.add: operator.add,
     np.subtract: operator.sub,
     np.multiply: operator.mul,
@@ -134,7 +134,7 @@ def _of_operator(how: Callable[..., Any]) -> Rule:
 
 def element_class(*items: Number) -> type:
     """That of an array of them. An integer that is a float on another path counts as a float."""
-    dtypes = [{np.dtype(kind) for kind in x.kinds} for x in items] or [{np.dtype(float)}]
+    dtypes = [{np.dtype(kind) for kind in x.kinds} for x in items or [Number(0.0)]]
     narrowest = (
         min(each, key=lambda dtype: (dtype.kind == "f", dtype.itemsize)) for each in dtypes
     )
