@@ -1,87 +1,27 @@
-"""Equilibria, linearisations and sensitivities of loops that go through tasks."""
+"""Equilibria and linearisations of loops that go through tasks."""
 
 import numpy as np
 import pytest
 import sympy as sp
-from scipy.linalg import expm
 
 import symsim as ss
 from symsim import blocks, networks
 from symsim.analysis import (
     AnalysisError,
     equilibrium,
-    fit,
     linearise,
     loop_gain,
     sampled_loop,
-    sensitivities,
 )
-
-A, B = np.array([[0.0, 1.0], [-2.0, -0.7]]), np.array([0.0, 3.0])
-Z = np.exp(1j * np.array([0.1, 0.9, 2.5]))
-
-
-def plant_in(m, u):
-    y = m.add("y", blocks.TransferFunction([3], [1, 0.7, 2]))
-    m.connect(u, y)
-    return y
-
-
-def sampled_plant(z, period, delay):
-    """From a value that is applied `delay` after a sample to the samples (Åström, Wittenmark)."""
-
-    def held(time):
-        whole = expm(np.block([[A, B[:, None]], [np.zeros((1, 3))]]) * time)
-        return whole[:2, :2], whole[:2, 2]
-
-    periods, rest = divmod(delay, period)
-    carried, late = held(period - rest)
-    early = carried @ held(rest)[1]
-    state = [np.linalg.solve(x * np.eye(2) - held(period)[0], late + early / x) for x in z]
-    return np.array(state)[:, 0] / z**periods
-
-
-def response(found, z=Z):
-    states = [np.linalg.solve(x * np.eye(len(found.A)) - found.A, found.B) for x in z]
-    return np.array([(found.C @ each + found.D).item() for each in states])
-
-
-def assert_loop(found, period, delay, controller=1.0):
-    assert found.period == pytest.approx(period, rel=1e-12)
-    assert response(found) == pytest.approx(controller * sampled_plant(Z, period, delay), rel=1e-9)
-
-
-def proportional(work=0.03, **options):
-    m = ss.Model()
-    cpu = m.add("cpu", ss.Kernel(**options))
-    y, K = plant_in(m, u := cpu.output("u")), m.param("K", 0.4)
-    work = m.param("work", work)
-
-    @cpu.task(period=0.1, priority=1)
-    def control(rt):
-        error = 1 - rt.read(y)
-        yield rt.execute(work)
-        rt.write(u, K * error)
-
-    return m, cpu, u, y
-
-
-def integrating():
-    m = ss.Model("loop")
-    K = m.param("K", 2.0)
-    wanted = m.add("wanted", blocks.Constant(1.0))
-    plant = m.add("plant", blocks.Integrator())
-    cpu = m.add("cpu", ss.Kernel())
-    m.connect(u := cpu.output("u"), plant)
-
-    @cpu.task(period=0.1, state={"total": 0.0})
-    def control(rt, s):
-        error = rt.read(wanted) - rt.read(plant)
-        s.total += 0.1 * error
-        yield rt.execute(0.04)
-        rt.write(u, K * error + s.total)
-
-    return m, wanted, plant, u
+from tests.analysis.task_loops import (
+    Z,
+    assert_loop,
+    integrating,
+    plant_in,
+    proportional,
+    response,
+    sampled_plant,
+)
 
 
 def test_loop_has_the_period_and_the_delay_of_its_task():
@@ -328,54 +268,6 @@ def test_what_does_not_repeat_is_refused_by_name():
     refused("The clock of 'cpu' drifts", proportional(drift=1e-4)[0])
 
 
-def with_transient():
-    m, cpu, u, y = proportional()
-
-    @cpu.task(releases=[0.01])
-    def boot(rt):
-        yield rt.execute(0.22)
-
-    m.metric("cost", ss.integral((1 - y) ** 2 + u**2))
-    return m.compile(jit=False)
-
-
-def test_sensitivities_follow_the_start_of_the_schedule():
-    sim, given = with_transient(), {"every": 0.05, "params": {"work": 0.04}}
-    found = sensitivities(sim, 0.8, "K", **given)
-    near = sensitivities(sim, 0.8, "K", method="differences", **given)
-    assert found.method == "equations"
-    # The first job has read 0, and writes only at 0.26.
-    assert found["cpu.u"]["K"][[5, 6]] == pytest.approx([0, near["cpu.u"]["K"][6]])
-    for name in ("y", "cpu.u"):
-        assert found[name]["K"] == pytest.approx(near[name]["K"], rel=1e-5, abs=1e-9)
-    assert found.metrics["cost"]["K"] == pytest.approx(near.metrics["cost"]["K"], rel=1e-5)
-
-
-def test_fit_uses_the_equations_unless_the_schedule_moves():
-    sim, times = with_transient(), np.linspace(0, 0.6, 7)
-    data = {"y": sim.run(0.6, times=times, params={"K": 0.7})["y"]}
-    found = fit(sim, "K", data, times=times)
-    assert (found.method, found.params["K"]) == ("equations", pytest.approx(0.7))
-    found = fit(sim, {"work": 0.031}, data, times=times, params={"K": 0.7})
-    assert (found.method, found.params["work"]) == ("differences", pytest.approx(0.03, rel=1e-4))
-
-
-def test_sensitivities_notice_an_event_that_the_equations_of_a_task_miss():
-    m = ss.Model()
-    cpu, x = m.add("cpu", ss.Kernel()), m.add("x", blocks.Integrator())
-    ask, u, K = cpu.output("ask", -1.0), cpu.output("u"), m.param("K", 2.0)
-    m.when("asked", ss.rises(ask), {x: K})
-    m.connect(0.0, x)
-
-    @cpu.task(period=1.0)
-    def control(rt):
-        rt.write(ask, 1.0)
-        rt.write(u, rt.read(x))
-
-    with pytest.raises(AnalysisError, match="another run than their code"):
-        sensitivities(m.compile(jit=False), 0.5, K, record=[u])
-
-
 def test_other_tasks_see_an_output_opened_and_its_writer_does_not():
     m = ss.Model()
     cpu = m.add("cpu", ss.Kernel())
@@ -393,17 +285,6 @@ def test_other_tasks_see_an_output_opened_and_its_writer_does_not():
     assert response(loop_gain(m, total)) == pytest.approx(gain, rel=1e-9)
     closed = sampled_plant(Z, 0.1, 0.02) / (1 + gain)
     assert response(linearise(m, total, y)) == pytest.approx(closed, rel=1e-9)
-
-
-def test_state_of_a_task_is_an_output_and_has_sensitivities():
-    m, _, plant, u = integrating()
-    found = linearise(m, plant, "cpu.control.total", opened=u)
-    assert response(found) == pytest.approx(-0.1 * Z / (Z - 1))
-    slopes = sensitivities(
-        m.compile(jit=False), 0.15, "K", record=["cpu.control.total"], every=0.05
-    )
-    # At the second job the plant has integrated K for 60 ms.
-    assert slopes["cpu.control.total"]["K"] == pytest.approx([0, 0, -0.006, -0.006])
 
 
 def test_plant_rests_while_a_task_sums_samples_for_a_mean():
