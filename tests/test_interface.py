@@ -7,7 +7,7 @@ A line may gain an optional argument, and may never go.
 import inspect
 
 import symsim as ss
-from symsim.analysis import fitting, linear, loops, rest, sensitivity, steps, tuning
+from symsim.analysis import fitting, linear, loops, margins, rest, sensitivity, steps, tuning
 from symsim.analysis.timing import report
 from symsim.model import diagram, objects
 from symsim.networks import nodes, wireless
@@ -33,6 +33,7 @@ RETURNED = (
     fitting.Fit,
     linear.Linearisation,
     loops.SampledLoop,
+    margins.Margins,
     report.ResponseBounds,
     rest.Equilibrium,
     sensitivity.Sensitivities,
