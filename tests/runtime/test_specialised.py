@@ -45,7 +45,7 @@ def test_a_sampled_loop_on_two_threads(hurry):
 
 
 def test_a_run_with_tasks_a_network_events_and_a_delay(hurry):
-    sim = mixed_model(NUMBER).compile()
+    sim = mixed_model(16).compile()
     general, calls = sim.run(2.0, every=0.013), hurry()
     assert_same(sim.run(2.0, every=0.013), general)
     assert calls
