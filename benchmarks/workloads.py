@@ -32,6 +32,13 @@ LORENZ = Workload(
     1.0,
     np.linspace(0, 28, 4096),
 )
+FORCED = Workload(
+    "forced oscillator with tanh",
+    lambda maths, t, x, c: [x[1], maths.cos(1.2 * t) - maths.tanh(x[0]) - c * x[1]],
+    (1.0, 0.0),
+    20.0,
+    np.linspace(0.1, 1, 4096),
+)
 FEEDBACK = Workload(
     "first example",
     lambda maths, t, x, a: [maths.sin(t) + a * x[0]],

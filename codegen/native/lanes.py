@@ -53,6 +53,14 @@ def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     return np.float64(a) * b + c
 
 
+def dot(first: tuple[Lanes, Lanes], *pairs: tuple[Lanes, Lanes]) -> Lanes:
+    """The sum of the products, by `multiply_add` from the left. For straight routines only."""
+    total = first[0] * first[1]
+    for a, b in pairs:
+        total = a * b + total
+    return total
+
+
 @primitive
 def rough_power(x: Lanes, y: Lanes) -> Lanes:
     """``x ** y`` to 1%, for ``|y| < 1``: a parabola for the logarithm and one for the power.

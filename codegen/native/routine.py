@@ -33,6 +33,14 @@ def primitive(function: F) -> F:
     return cast(F, Primitive(function))
 
 
+class Straight(Routine):
+    """A routine of rows with no branch or loop. It may call `dot`, `where` and `maximum`."""
+
+
+def straight(function: F) -> F:
+    return cast(F, Straight(function))
+
+
 class General(Routine):
     """A routine with all of numba behind it: arrays, exceptions and checked indices."""
 

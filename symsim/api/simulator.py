@@ -56,7 +56,7 @@ class Simulator:
         realtime = self._plain.plan.graph.realtime
         programs = realtime.programs if realtime else ()
         tasks = (f"\n\n{comment(each.code.whose)}\n{each.text}\n" for each in programs)
-        return self._plain.program.source + "".join(tasks)
+        return self._plain.program.whole_source + "".join(tasks)
 
     def run(
         self,

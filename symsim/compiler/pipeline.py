@@ -43,12 +43,12 @@ def derive(model: Definition, resolution: float, promoted: Collection[str] = ())
 
 
 def generate(
-    equations: Graph, extract: Callable[[Graph], Hybrid] | None = None
+    equations: Graph, solver: str, extract: Callable[[Graph], Hybrid] | None = None
 ) -> tuple[Plan, Program]:
     """The code that the engine runs."""
     hybrid, sliding = (extract(equations), Sliding()) if extract else extract_sliding(equations)
     plan = make_plan(hybrid, sliding)
-    return plan, write_program(plan)
+    return plan, write_program(plan, solver)
 
 
 @contextlib.contextmanager

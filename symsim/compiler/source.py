@@ -29,6 +29,7 @@ from symsim.compiler.limits import keep_inside
 from symsim.compiler.loop_source import write_loops
 from symsim.compiler.pace import Pace
 from symsim.compiler.plan import Plan
+from symsim.compiler.series import SERIES_IMPORTS, Series, write_series
 from symsim.compiler.simplify import delay_rates
 from symsim.runtime.events.probes import NOISE
 
@@ -58,10 +59,15 @@ class Program:
     work_rows: int
     parameter_rows: int
     lane_by_lane: list[str]
+    series: Series | None  # Its source is kept apart, since runs' files know a model by the rest.
+
+    @property
+    def whole_source(self) -> str:
+        return self.source + (self.series.source if self.series else "")
 
 
-def write_program(plan: Plan) -> Program:
-    return _Writer(plan).program()
+def write_program(plan: Plan, solver: str) -> Program:
+    return _Writer(plan).program(solver)
 
 
 def _rows(
@@ -72,6 +78,16 @@ def _rows(
 
 def _outputs(values: Iterable[Value]) -> list[tuple[Place, Value]]:
     return [(Place("out", i), value) for i, value in enumerate(values)]
+
+
+def _words(source: str) -> set[str]:
+    return set(re.findall(r"\w+", re.sub(r"#.*|\"\"\".*", "", source)))
+
+
+def _imports(source: str) -> list[str]:
+    words = _words(source)
+    used = {module: [n for n in names if n in words] for module, names in _IMPORTS.items()}
+    return [f"from {module} import {', '.join(names)}" for module, names in used.items() if names]
 
 
 class _Writer:
@@ -125,7 +141,7 @@ class _Writer:
             variable: value for variable, value in definitions.items() if variable not in stored
         }
 
-    def program(self) -> Program:
+    def program(self, solver: str) -> Program:
         plan, graph = self.plan, self.graph
         self._initialise()
         rates = [graph.derivatives[state] for state in plan.states]
@@ -156,7 +172,12 @@ class _Writer:
             seeds |= {v: product(rate, self.time_rate) for v, rate in delay_rates(graph).items()}
             purpose = "The Jacobian times v, plus the derivative by time times its rate."
             self._add_tangent("tangent", purpose, seeds, rates, rates)
-        return self._assembled()
+        return self._assembled(write_series(plan, solver, self.flow, self._series))
+
+    def _series(self, outputs: Outputs) -> list[str]:
+        purpose = "The terms of the states' power series, from these values at the step's start."
+        self._add("series", purpose, outputs, directed=True)
+        return self.functions.pop("series")
 
     def _slid(self, value: Value) -> Value:
         """What takes its place in a run that slides."""
@@ -316,20 +337,17 @@ class _Writer:
                 purpose = f"How fast the {what} swing, in radians per second, where x' = v."
                 self._add(name, purpose, _outputs([fastest]), directed=True)
 
-    def _assembled(self) -> Program:
+    def _assembled(self, series: Series | None) -> Program:
         pieces, self.work_rows = write_loops(self.data, self.work_rows)
         body = "\n\n\n".join("\n".join(lines) for lines in [*pieces, *self.functions.values()])
-        words = set(re.findall(r"\w+", re.sub(r"#.*|\"\"\".*", "", body)))
-        imports = {module: [n for n in names if n in words] for module, names in _IMPORTS.items()}
         head = [
             comment(f"The model {self.graph.name}, as written by symsim for numba."),
             "# Each value holds one number for each of the runs that are computed side by side.",
-            *(
-                f"from {module} import {', '.join(names)}"
-                for module, names in imports.items()
-                if names
-            ),
+            *_imports(body),
         ]
+        if series:
+            lines = ["", "", *SERIES_IMPORTS, *_imports(series.source), "", "", series.source, ""]
+            series.source = "\n".join(lines)
         return Program(
             source="\n".join(head) + "\n\n\n" + body + "\n",
             functions=frozenset(name for name in self.functions if not name.startswith("_")),
@@ -337,5 +355,6 @@ class _Writer:
             indices=np.array(self.data.indices, np.int64),
             work_rows=self.work_rows,
             parameter_rows=len(self.graph.parameters) + len(self.derived),
-            lane_by_lane=sorted(words & LANE_BY_LANE),
+            lane_by_lane=sorted(_words(body) & LANE_BY_LANE),
+            series=series,
         )

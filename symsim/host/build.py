@@ -11,11 +11,11 @@ import numpy as np
 from symsim.compiler import pipeline
 from symsim.host.catalogue import make_catalogue, make_directory
 from symsim.host.code import MachineCode
-from symsim.host.options import Settings, check_solver
+from symsim.host.options import Settings, check_solver, takes_series
 from symsim.host.parameters import Parameters
 from symsim.host.pickling import pack
 from symsim.host.sizes import warn_of_tiny_states
-from symsim.host.solvers import STIFF
+from symsim.host.solvers import STIFF, TAYLOR
 from symsim.host.workspace import Workspace
 from symsim.model.definition import Definition
 from symsim.model.plain import coefficient_paths, with_plain_forms
@@ -31,13 +31,13 @@ class Build:
         with pipeline.running():
             if isinstance(model, pipeline.Extended):
                 graph = pipeline.derive(model, resolution, promoted | model.promoted)
-                self.plan, self.program = pipeline.generate(graph, model.extend)
+                self.plan, self.program = pipeline.generate(graph, solver, model.extend)
             else:
                 graph = pipeline.derive(model, resolution, promoted)
-                self.plan, self.program = pipeline.generate(graph)
+                self.plan, self.program = pipeline.generate(graph, solver)
         # The states that an analysis adds have no size that a user could know of.
         self._checks_sizes = not isinstance(model, pipeline.Extended)
-        self.code = MachineCode(graph.name, self.program.source, jit)
+        self.code = MachineCode(graph.name, self.program.whole_source, jit)
         if graph.realtime:
             # Now, so that a mistake in a task shows at once.
             self.code.tasks(graph.realtime.programs)
@@ -75,13 +75,8 @@ class Build:
         )
         if settings.solver != "auto":
             return settings.solver
-        name = (
-            "exact"
-            if linear == count
-            else f"exact and {settings.method}"
-            if linear
-            else settings.method
-        )
+        method = TAYLOR if takes_series(self.program, settings) else settings.method
+        name = "exact" if linear == count else f"exact and {method}" if linear else method
         return f"{name}, then {STIFF}" if turned_stiff else name
 
 

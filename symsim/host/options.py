@@ -10,12 +10,13 @@ import numpy as np
 
 from symsim.checks import check_memory, has_masked, in_seconds, number, whole
 from symsim.compiler.plan import Plan
+from symsim.compiler.source import Program
 from symsim.errors import OptionError, refusal, unknown
-from symsim.host.solvers import METHODS
+from symsim.host.solvers import METHODS, TAYLOR
 from symsim.results.signals import Catalogue, Selection
 from symsim.runtime.events.clocks import LAST_TICK, as_fraction
 
-SOLVERS = ("auto", *METHODS)
+SOLVERS = ("auto", TAYLOR, *METHODS)
 DEFAULT_RTOL, DEFAULT_ATOL = 1e-7, 1e-12
 DEFAULT_INTERVALS = 1000
 SMALLEST_RTOL = 1e-14
@@ -34,11 +35,19 @@ class Settings:
 
     stop: float
     solver: str
-    method: str  # The one that is used while the model is not stiff.
+    method: str  # The explicit one, for steps that neither a series nor the stiff solver takes.
     rtol: float
     atol: float
     step: float  # 0 for adaptive steps.
     max_step: float
+    may_use_taylor: bool
+
+
+def takes_series(program: Program, settings: Settings) -> bool:
+    """Whether the Taylor solver is used."""
+    if program.series is None or not settings.may_use_taylor:
+        return False
+    return settings.solver == TAYLOR or program.series.work.beats(settings.method, settings.rtol)
 
 
 class Options(NamedTuple):
@@ -56,6 +65,7 @@ class Options(NamedTuple):
     step: Any = None
     max_step: Any = None
     progress: bool = True
+    may_use_taylor: bool = True  # Not in a run that was saved before there was that solver.
 
     def checked(self, catalogue: Catalogue) -> "Options":
         """As plain data. What depends on the stop time is left to `settings` and `report_times`."""
@@ -95,7 +105,8 @@ class Options(NamedTuple):
         elif max_step != math.inf:
             max_step = number("max_step", max_step, stop / MOST_FIXED_STEPS)
         step = 0.0 if step is None else number("step", step, stop / MOST_FIXED_STEPS)
-        return Settings(stop, solver, method, float(self.rtol), float(self.atol), step, max_step)
+        tolerances = float(self.rtol), float(self.atol)
+        return Settings(stop, solver, method, *tolerances, step, max_step, bool(self.may_use_taylor))
 
 
 def check_stop(stop: Any) -> float:

@@ -1,6 +1,7 @@
 """The solvers that users can name, and the memory of each.
 
 Any of them takes the place of the explicit solver, or with `is_stiff` that of the stiff one.
+The Taylor solver runs beside those two.
 """
 
 import functools
@@ -11,7 +12,8 @@ import numpy as np
 
 from codegen.native.memory import Rows
 from symsim.compiler.plan import Plan
-from symsim.runtime.solvers import explicit, rosenbrock
+from symsim.compiler.series import Series
+from symsim.runtime.solvers import explicit, rosenbrock, taylor
 from symsim.runtime.solvers.tableaux import EXPLICIT, RODAS5P, Table, Tableau
 from symsim.runtime.state import Solver
 
@@ -88,6 +90,24 @@ def _rosenbrock(plan: Plan, slopes: Rows) -> Solver:
     )
 
 
+def taylor_method(series: Series) -> Method:
+    def make(plan: Plan, slopes: Rows) -> Solver:
+        width = slopes.values.shape[1]
+        return taylor.Taylor(
+            width,
+            order=series.order,
+            has_flats=series.has_flats,
+            has_angles=series.has_angles,
+            stiff_rise=taylor.stiff_rise(series.order),
+            findings=Rows.zeros(series.rows, width),
+        )
+
+    functions = [taylor.step, taylor.interpolate]
+    needs = frozenset({"series"})
+    return Method("Taylor solver", functions, make, series.order, series.order, needs=needs)
+
+
+TAYLOR = "taylor"
 STIFF = "rodas5p"  # The one that "auto" changes to.
 METHODS = {
     **{name: _explicit(tableau) for name, tableau in EXPLICIT.items()},

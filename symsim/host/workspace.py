@@ -10,11 +10,12 @@ import numpy as np
 from codegen.native.memory import Pointers, Rows, block
 from symsim.checks import check_memory, memory_limit
 from symsim.compiler.plan import Plan
+from symsim.compiler.series import Series
 from symsim.compiler.source import Program
 from symsim.host import sizes, solvers, structs, worlds
 from symsim.host.code import MachineCode
 from symsim.host.listener import Listener
-from symsim.host.options import Settings
+from symsim.host.options import Settings, takes_series
 from symsim.host.solvers import METHODS, STIFF, Method
 from symsim.runtime import state, status
 from symsim.runtime.events.pieces import PIECE_ROWS
@@ -41,7 +42,8 @@ class Workspace:
         n, graph = len(plan.states), plan.graph
         self.linear_count = plan.linear_count if solver == "auto" else 0
         self._least_linear = min(self.linear_count, plan.sliding_linear_count)
-        powers = 1 + (linear.MOST_TERMS if self.linear_count else solvers.LARGEST_DEGREE)
+        degree = program.series.order if program.series else solvers.LARGEST_DEGREE
+        powers = 1 + (linear.MOST_TERMS if self.linear_count else degree)
         self._slopes = self._rows(solvers.MOST_SLOPES * n)
         first_setting = 2 * (len(plan.clocks) + len(graph.delays))
         setup = (
@@ -117,6 +119,29 @@ class Workspace:
         functions = self.code.load(method.part, method.functions, self.width)
         return method.make(self.plan, self._slopes), list(functions.values())
 
+    def _use_method(self, name: str, series: Series | None) -> None:
+        self._method, run, method = name, self.run, METHODS[name]
+        run.f_end = block(self._slopes, method.last_slope, len(run.x))
+        degree = series.order if series else method.degree
+        run.degree = run.linear_degree = max(degree, self._stiff.degree)
+        run.error_exponent = -1 / method.error_order
+        run.has_series, run.by_series, run.has_explicit_solver = bool(series), False, False
+        if series:
+            run.series_solver, functions = self._solver(solvers.taylor_method(series))
+            run.parts.series_step, run.parts.scale_series = functions
+        elif self._least_linear < len(run.x) and not run.starts_stiff:
+            self._add_explicit_solver()
+
+    def _use_pace(self) -> None:
+        """The Taylor solver alone does without it."""
+        self._use_functions(self.program.functions & {"pace"})
+
+    def _add_explicit_solver(self) -> None:
+        run = self.run
+        self._use_pace()
+        run.solver, (run.parts.step, run.parts.interpolate) = self._solver(METHODS[self._method])
+        run.has_explicit_solver = True
+
     def prepare(
         self,
         settings: Settings,
@@ -127,7 +152,7 @@ class Workspace:
         infers_misses: bool,
     ) -> None:
         """Set what all the runs to come have in common."""
-        run = self.run
+        run, series = self.run, self.program.series if takes_series(self.program, settings) else None
         if not self._method or (len(times) and not self._reports):
             self._reports = len(times) > 0
             unused = {name for method in METHODS.values() for name in method.needs}
@@ -137,14 +162,10 @@ class Workspace:
                 self._use_parts("recording of signals")
             else:
                 unused.add("signals")
-            self._use_functions(self.program.functions - unused)
-        if settings.method != self._method:
-            self._method, method = settings.method, METHODS[settings.method]
-            run.f_end = block(self._slopes, method.last_slope, len(run.x))
-            run.degree = run.linear_degree = max(method.degree, self._stiff.degree)
-            run.error_exponent = -1 / method.error_order
-            if self._least_linear < len(run.x) and not run.starts_stiff:
-                run.solver, (run.parts.step, run.parts.interpolate) = self._solver(method)
+            used = self.program.functions - unused
+            self._use_functions(used - {"pace"} | {"series"} if series else used)
+        if settings.method != self._method or bool(series) != run.has_series:
+            self._use_method(settings.method, series)
         run.stop, run.rtol, run.frame.atol = settings.stop, settings.rtol, settings.atol
         run.fixed_step, run.max_step = settings.step, settings.max_step
         run.detects_stiffness = self._may_turn_stiff
@@ -279,6 +300,8 @@ class Workspace:
         check_memory(size, "Use an explicit solver.", "The stiff solver's matrix")
         self.run.stiff_solver, (self.run.parts.stiff_step,) = self._solver(self._stiff)
         self.run.has_stiff_solver = True
+        if self.run.has_series:
+            self._use_pace()
 
     def lengthen_history(self) -> None:
         """With the ring twice over, every piece is also at its place in a ring twice as long."""
@@ -314,6 +337,7 @@ class Workspace:
 
 
 _SERVICES = {
+    status.EXPLICIT_SOLVER: Workspace._add_explicit_solver,
     status.STIFF_SOLVER: Workspace._add_stiff_solver,
     status.LONGER_HISTORY: Workspace.lengthen_history,
     status.LARGER_WORLDS: Workspace._enlarge_worlds,

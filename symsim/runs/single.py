@@ -167,7 +167,7 @@ def _prepared(build: Build, stop: Any, options: Options) -> Runner:
 
 def _comparable(options: Options) -> tuple[Any, ...]:
     """Those that a `Runner` is made for."""
-    every, times, record, jumps, logs, _, _, rtol, atol, step, max_step, _ = options
+    every, times, record, jumps, logs, _, _, rtol, atol, step, max_step, _, _ = options
     if times is not None:
         try:
             listed = np.asarray(in_seconds(times, "times=", refusal), float)

@@ -43,7 +43,7 @@ def _start(run: Run) -> None:
     run.t = frame.t = run.next_of_blocks = run.stiffness = run.steps = run.status = 0.0
     run.h = inf if run.fixed_step != 0.0 or len(run.x) == 0 else 0.0
     run.last_ideal = run.next_instant = run.timeline.tick_time[0] = inf
-    frame.sliding = 0.0
+    frame.sliding = run.series_wait = 0.0
     run.stale, run.rejected, run.moving = True, False, False
     run.is_stiff = run.starts_stiff != 0
     run.was_stiff, run.keeps_exact, run.calm = False, False, 0.0

@@ -63,6 +63,7 @@ class Equations(Struct):
     derivatives: ModelFunction
     linear: DirectedFunction
     tangent: DirectedFunction
+    series: DirectedFunction
     watch: DirectedFunction
     pace: DirectedFunction
     watch_pace: DirectedFunction
@@ -271,6 +272,8 @@ class Parts(Struct):
     step: SolverPart
     interpolate: SolverPart  # Only for the steps whose dense output is needed.
     stiff_step: SolverPart
+    series_step: SolverPart
+    scale_series: SolverPart
     linear_step: EnginePart
     start_clocks: EnginePart
     instant: EnginePart
@@ -305,6 +308,7 @@ class Run(Struct):
     parts: Setting[Parts]
     solver: Scratch[Solver]
     stiff_solver: Scratch[Solver]
+    series_solver: Scratch[Solver]
     watch: Part[Watch]
     surfaces: Scratch[Surfaces]
     history: Part[History]
@@ -329,6 +333,8 @@ class Run(Struct):
     starts_stiff: Setting[int]
     detects_stiffness: Setting[int]
     has_stiff_solver: Setting[int]
+    has_series: Setting[int]
+    has_explicit_solver: Setting[int]
     budget: Scratch[int]
     request: Scratch[int]
     has_origin: Setting[int]
@@ -349,6 +355,8 @@ class Run(Struct):
     keeps_exact: State[Mask]  # The linear part, while the rest is stiff.
     stiffness: State[Lanes]
     calm: State[Lanes]  # Counts the stiff solver's steps that did not need it.
+    series_wait: State[Lanes]  # The explicit steps to take before the series is tried again.
+    by_series: Scratch[Mask]
     status: Scratch[Lanes]
     culprit: Scratch[Lanes]
     steps: State[Lanes]

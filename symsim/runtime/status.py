@@ -31,6 +31,7 @@ LONGER_LOG = 4
 LARGER_WORLDS = 5
 ORIGIN = 6  # The state from which the batch is to go on.
 PAUSED = 7
+EXPLICIT_SOLVER = 8
 
 # Where a run pauses: before its stop time first has a say in what it does, or at that time.
 EARLY, AT_STOP = 1, 2

@@ -197,6 +197,7 @@ def _completed(options: Options, usual: Options) -> Options:
     missing = {name: getattr(usual, name) for name in names if getattr(options, name) is None}
     replica = usual.replica if options.seed is None else 0
     record = () if options.record is None else options.record
+    missing["may_use_taylor"] = usual.may_use_taylor
     return options._replace(**missing, replica=replica, record=record)
 
 

@@ -24,10 +24,10 @@ from numba.extending import (
     register_model,
 )
 
-from codegen.native.backend import operations
+from codegen.native.backend import operations, straight
 from codegen.native.backend.kinds import FunctionType, Native, StructType
 from codegen.native.memory import Overlay
-from codegen.native.routine import ByType, General, Primitive, Routine
+from codegen.native.routine import ByType, General, Primitive, Routine, Straight
 
 
 class Unit:
@@ -152,6 +152,8 @@ def _match(key: Any, args: tuple[types.Type, ...]) -> operations.Match:
         key = key.choose(kind)
     if isinstance(key, type) and issubclass(key, Overlay):
         return operations.overlay(key, *args)
+    if isinstance(key, Straight):
+        return straight.match(key, *args)
     if isinstance(key, Primitive) or not isinstance(key, Routine):
         return operations.RULES[key](*args)
     unit = lower(key, tuple(map(types.unliteral, args)))

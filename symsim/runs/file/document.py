@@ -59,7 +59,7 @@ def restore_run(compiled: Compiled, path: Any) -> tuple[Course, Moment]:
             k: float(v) if isinstance(v, str) else v for k, v in saved["options"].items()
         }
         named = {name: _as_given(value) for name, value in saved["named"].items()}
-        course = Course(compiled, named, Options(**options))
+        course = Course(compiled, named, Options(**{"may_use_taylor": False} | options))
         values = as_array(Names(course.build.catalogue.parameters).entries(saved["params"]), float)
         require(np.array_equal(values, course.start.values), "its parameters contradict each other")
         return course, course.start if saved["t"] is None else _moment(course, saved)

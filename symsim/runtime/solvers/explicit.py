@@ -107,6 +107,7 @@ def interpolate(run: Run, method: Explicit) -> None:
     for stage in range(method.stages, method.dense_stages):
         _take_stage(run, method, stage, run.stage)
     first_row = method.dense_stages + method.estimators - 2
+    others = run.is_stiff | run.by_series
     for i in range(run.linear_count, n):
         decayed = _has_decayed(run, i)
         for power in range(1, run.degree + 1):
@@ -120,4 +121,4 @@ def interpolate(run: Run, method: Explicit) -> None:
                     total = multiply_add(weight.value, change, total)
             line = run.x_end[i] - run.x[i] if power == 1 else spread(0.0, run.t)
             total = where(decayed, line, total * run.dt)
-            run.dense[power * n + i] = where(run.is_stiff, run.dense[power * n + i], total)
+            run.dense[power * n + i] = where(others, run.dense[power * n + i], total)

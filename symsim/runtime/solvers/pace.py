@@ -37,7 +37,7 @@ def heed_pace_at_start(run: Run, lanes: Mask) -> None:
 
 
 @compiled
-def heed_pace_at_end(run: Run) -> None:
+def heed_pace_at_end(run: Run, lanes: Mask) -> None:
     """This also limits the next step, which starts here."""
     lacks_rates = run.is_stiff | (run.linear_count == len(run.x))
     if any_lane(lacks_rates):
@@ -47,7 +47,7 @@ def heed_pace_at_end(run: Run) -> None:
     set_time(run, run.t_end)
     run.model.pace(run.frame, run.x_end, run.f_end, run.pace)
     longest = longest_step(run)
-    run.h = where(run.moving, minimum(run.h, maximum(longest, 0.1 * run.dt)), run.h)
-    too_long = run.moving & (run.dt > OVERSHOOT * longest)
+    run.h = where(lanes, minimum(run.h, maximum(longest, 0.1 * run.dt)), run.h)
+    too_long = lanes & (run.dt > OVERSHOOT * longest)
     run.rejected |= too_long
     run.moving &= ~too_long

@@ -42,9 +42,11 @@ def _refresh_derivatives(run: Run) -> None:
             fail_unless_finite(run, stale, run.f, 0)
         if any_lane(run.h == 0.0):
             first = rough_power(run.rtol, -run.error_exponent) * size / speed
-            run.h = where(run.h > 0.0, run.h, where((first > 0.0) & (first < 1.0), first, 1e-3))
-    if run.has_pace and run.fixed_step == 0.0 and any_lane(stale):
-        heed_pace_at_start(run, stale)
+            first = where((first > 0.0) & (first < 1.0), first, 1e-3)
+            # A series cuts its own step to size.
+            run.h = where(run.h > 0.0, run.h, where(run.by_series, 30.0 * first, first))
+    if run.has_pace and run.fixed_step == 0.0 and any_lane(stale & ~run.by_series):
+        heed_pace_at_start(run, stale & ~run.by_series)
     run.stale = False
 
 
@@ -148,8 +150,18 @@ def _move(run: Run) -> None:
 
 
 @compiled
+def _lacks_explicit_solver(run: Run) -> bool:
+    """Says which lanes take a series. Most models never need the explicit solver beside it."""
+    run.by_series = ~run.is_stiff & (run.series_wait == 0.0)
+    return not run.has_explicit_solver and any_lane(run.running & ~run.is_stiff & ~run.by_series)
+
+
+@compiled
 def step(run: Run) -> None:
     parts = run.parts
+    if run.has_series and _lacks_explicit_solver(run):
+        run.request = status.EXPLICIT_SOLVER
+        return
     _refresh_derivatives(run)
     if run.pauses == status.EARLY and _heeds_stop(run):
         run.request = status.PAUSED
@@ -157,20 +169,29 @@ def step(run: Run) -> None:
     _choose_step(run)
     if len(run.surfaces.linear_counts):
         _take_turns(run)
-    explicit = run.linear_count < len(run.x) and any_lane(run.moving & ~run.is_stiff)
+    staged = run.moving & ~run.is_stiff & ~run.by_series
+    explicit = run.linear_count < len(run.x) and any_lane(staged)
+    series = any_lane(run.moving & run.by_series)
     if run.linear_count:
         parts.linear_step(run)
     if explicit:
         parts.step(run, run.solver)
+        if run.has_series:
+            run.series_wait -= where(staged, 1.0, 0.0)
+    if series:
+        parts.series_step(run, run.series_solver)
     if any_lane(run.moving & run.is_stiff):
         parts.stiff_step(run, run.stiff_solver)
     _judge_step(run)
-    if run.has_pace and run.fixed_step == 0.0:
-        heed_pace_at_end(run)
+    if run.has_pace and run.fixed_step == 0.0 and any_lane(run.moving & ~run.by_series):
+        heed_pace_at_end(run, run.moving & ~run.by_series)
 
     reporting = any_lane(reports_due(run))
-    if explicit and (reporting or run.watch.count) and any_lane(run.moving):
-        parts.interpolate(run, run.solver)
+    if (reporting or run.watch.count) and any_lane(run.moving):
+        if series:
+            parts.scale_series(run, run.series_solver)
+        if explicit:
+            parts.interpolate(run, run.solver)
     if run.history.delays:
         parts.extend_history(run)
     if run.watch.guards + run.watch.peaks:

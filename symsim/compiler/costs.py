@@ -1,0 +1,80 @@
+"""What the solvers cost, in operations. The choices of "auto" follow from these counts alone."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import sympy as sp
+
+from codegen.symbolic import functions as fn
+from codegen.symbolic.calculus import Dependence
+from codegen.symbolic.terms import Form, Term, Value, Variable, in_order, memoised
+from symsim.compiler.plan import Plan
+
+import os
+ORDERS = (8, 10, 12, 14, 16, 18, 20)  # Of the Taylor solver.
+# In the series of a step. Each takes about a third of a millisecond to compile.
+MOST_OPERATIONS, MOST_OPERATIONS_IN_AUTO = 30_000, 2_000
+USUAL_RTOL = 1e-8  # The order is chosen for this, so that other tolerances compile nothing.
+
+FUNCTION = 25  # A sine, an exponential or the like.
+ENGINE = 150  # What any step needs beside its method.
+MARGIN = 1.2  # By which the series must win, since it has to be compiled.
+
+
+class Explicit(NamedTuple):
+    stages: int
+    per_state: int
+    error_order: int
+    reach: float  # Its step at a tolerance of 1, in radii of convergence of the solution.
+
+
+EXPLICIT = {"dopri5": Explicit(6, 80, 5, 2.0), "dop853": Explicit(12, 200, 8, 2.0)}
+
+
+class Work(NamedTuple):
+    """Of one step of the Taylor solver."""
+
+    order: int
+    states: int
+    series: int
+    functions: int  # That it needs the values of.
+    rates: int  # Operations to compute them once.
+
+    def per_time(self, rtol: float) -> float:
+        """Operations for a time of one radius of convergence."""
+        step = self.series + FUNCTION * self.functions + self.rates + ENGINE + 80
+        step += self.states * (2 * self.order + 40)
+        return step / math.pow(0.1 * rtol, 1 / (self.order - 1))
+
+    def beats(self, method: str, rtol: float) -> bool:
+        stages, per_state, error_order, reach = EXPLICIT[method]
+        step = stages * self.rates + self.states * per_state + ENGINE
+        return MARGIN * self.per_time(rtol) < step / (reach * math.pow(rtol, 1 / error_order))
+
+
+def cheapest(works: Sequence[Work]) -> Work:
+    if "ORDER" in os.environ:
+        return next(w for w in works if w.order == int(os.environ["ORDER"]))
+    return min(works, key=lambda work: work.per_time(USUAL_RTOL))
+
+
+def may_pay(plan: Plan) -> bool:
+    """A series gains by long steps. Ticks and `max_step` cut them, and roots at zero have none."""
+    return not (plan.counts_ticks or plan.hides_features or plan.has_live_corners)
+
+
+def count_rates(plan: Plan, definitions: Mapping[Variable, Value]) -> int:
+    behind = in_order(list(plan.graph.derivatives.values()), definitions)
+    values = (definitions[v] for v in behind if plan.hybrid.classify(v) > Dependence.FIXED)
+    return sum(_count(value.form) for value in values if isinstance(value, Term))
+
+
+@memoised
+def _count(form: Form) -> int:
+    def own(node: sp.Expr) -> int:
+        if node.func in fn.SMOOTH or (node.is_Pow and not node.exp.is_Integer):
+            return FUNCTION
+        return max(len(node.args) - 1, 1)
+
+    return sum(own(node) for node in set(sp.preorder_traversal(form.expr)) if node.args)
