@@ -146,7 +146,9 @@ class Expansion:
             return self.add(rules.Root(series, inverse, given=first.given))
         weighted = self._weighted(series)
         power = self.add(rules.Chain(given=[self._text(term)]))
-        power.slopes = [(weighted, self._sum((self._text(exponent), self._quotient(power, series))))]
+        power.slopes = [
+            (weighted, self._sum((self._text(exponent), self._quotient(power, series))))
+        ]
         return power
 
     def _function(self, term: Term) -> Series:

@@ -11,14 +11,13 @@ from codegen.symbolic.calculus import Dependence
 from codegen.symbolic.terms import Form, Term, Value, Variable, in_order, memoised
 from symsim.compiler.plan import Plan
 
-import os
-ORDERS = (8, 10, 12, 14, 16, 18, 20)  # Of the Taylor solver.
+ORDERS = (8, 12, 16)  # Of the Taylor solver.
 # In the series of a step. Each takes about a third of a millisecond to compile.
 MOST_OPERATIONS, MOST_OPERATIONS_IN_AUTO = 30_000, 2_000
-USUAL_RTOL = 1e-8  # The order is chosen for this, so that other tolerances compile nothing.
+USUAL_RTOL = 1e-7  # The order is chosen for this, so that other tolerances compile nothing.
 
 FUNCTION = 25  # A sine, an exponential or the like.
-ENGINE = 150  # What any step needs beside its method.
+ENGINE = 200  # What any step needs beside its method.
 MARGIN = 1.2  # By which the series must win, since it has to be compiled.
 
 
@@ -29,7 +28,7 @@ class Explicit(NamedTuple):
     reach: float  # Its step at a tolerance of 1, in radii of convergence of the solution.
 
 
-EXPLICIT = {"dopri5": Explicit(6, 80, 5, 2.0), "dop853": Explicit(12, 200, 8, 2.0)}
+EXPLICIT = {"dopri5": Explicit(6, 110, 5, 1.8), "dop853": Explicit(12, 330, 8, 1.8)}
 
 
 class Work(NamedTuple):
@@ -38,12 +37,12 @@ class Work(NamedTuple):
     order: int
     states: int
     series: int
-    functions: int  # That it needs the values of.
+    functions: int  # Whose values the series starts from.
     rates: int  # Operations to compute them once.
 
     def per_time(self, rtol: float) -> float:
         """Operations for a time of one radius of convergence."""
-        step = self.series + FUNCTION * self.functions + self.rates + ENGINE + 80
+        step = self.series + FUNCTION * self.functions + self.rates + ENGINE
         step += self.states * (2 * self.order + 40)
         return step / math.pow(0.1 * rtol, 1 / (self.order - 1))
 
@@ -54,8 +53,6 @@ class Work(NamedTuple):
 
 
 def cheapest(works: Sequence[Work]) -> Work:
-    if "ORDER" in os.environ:
-        return next(w for w in works if w.order == int(os.environ["ORDER"]))
     return min(works, key=lambda work: work.per_time(USUAL_RTOL))
 
 

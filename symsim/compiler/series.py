@@ -45,6 +45,11 @@ class Series:
     work: costs.Work
     source: str
 
+    @property
+    def degree(self) -> int:
+        """The solver adds a term."""
+        return self.order + 1
+
 
 # Writes a function with these outputs, and gives its lines.
 Write = Callable[[list[tuple[Place, Value]]], list[str]]

@@ -106,7 +106,9 @@ class Options(NamedTuple):
             max_step = number("max_step", max_step, stop / MOST_FIXED_STEPS)
         step = 0.0 if step is None else number("step", step, stop / MOST_FIXED_STEPS)
         tolerances = float(self.rtol), float(self.atol)
-        return Settings(stop, solver, method, *tolerances, step, max_step, bool(self.may_use_taylor))
+        return Settings(
+            stop, solver, method, *tolerances, step, max_step, bool(self.may_use_taylor)
+        )
 
 
 def check_stop(stop: Any) -> float:

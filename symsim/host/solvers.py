@@ -99,12 +99,13 @@ def taylor_method(series: Series) -> Method:
             has_flats=series.has_flats,
             has_angles=series.has_angles,
             stiff_rise=taylor.stiff_rise(series.order),
+            weights=Rows.zeros(len(plan.states), width),
             findings=Rows.zeros(series.rows, width),
         )
 
     functions = [taylor.step, taylor.interpolate]
     needs = frozenset({"series"})
-    return Method("Taylor solver", functions, make, series.order, series.order, needs=needs)
+    return Method("Taylor solver", functions, make, series.order, series.degree, needs=needs)
 
 
 TAYLOR = "taylor"

@@ -42,7 +42,7 @@ class Workspace:
         n, graph = len(plan.states), plan.graph
         self.linear_count = plan.linear_count if solver == "auto" else 0
         self._least_linear = min(self.linear_count, plan.sliding_linear_count)
-        degree = program.series.order if program.series else solvers.LARGEST_DEGREE
+        degree = program.series.degree if program.series else solvers.LARGEST_DEGREE
         powers = 1 + (linear.MOST_TERMS if self.linear_count else degree)
         self._slopes = self._rows(solvers.MOST_SLOPES * n)
         first_setting = 2 * (len(plan.clocks) + len(graph.delays))
@@ -122,7 +122,7 @@ class Workspace:
     def _use_method(self, name: str, series: Series | None) -> None:
         self._method, run, method = name, self.run, METHODS[name]
         run.f_end = block(self._slopes, method.last_slope, len(run.x))
-        degree = series.order if series else method.degree
+        degree = series.degree if series else method.degree
         run.degree = run.linear_degree = max(degree, self._stiff.degree)
         run.error_exponent = -1 / method.error_order
         run.has_series, run.by_series, run.has_explicit_solver = bool(series), False, False
@@ -152,7 +152,10 @@ class Workspace:
         infers_misses: bool,
     ) -> None:
         """Set what all the runs to come have in common."""
-        run, series = self.run, self.program.series if takes_series(self.program, settings) else None
+        run, series = (
+            self.run,
+            self.program.series if takes_series(self.program, settings) else None,
+        )
         if not self._method or (len(times) and not self._reports):
             self._reports = len(times) > 0
             unused = {name for method in METHODS.values() for name in method.needs}

@@ -17,8 +17,7 @@ from codegen.native.backend.operations import Match
 from codegen.native.backend.vector import DOUBLE, WORD, Vector, vector_type
 from codegen.native.routine import Straight
 
-import os
-PARTS = int(os.environ.get("PARTS", 2))  # Of the lanes of a sweep.
+PARTS = 4  # The lanes of a sweep fill as many registers.
 
 
 class _Rows:
@@ -69,7 +68,9 @@ def match(routine: Straight, *args: Any) -> Match:
             function(*rows)
         for span, own in zip(spans, rows, strict=True) if target.checks_bounds() else ():
             length = builder.extract_value(span, 1)
-            with cgutils.if_unlikely(builder, builder.icmp_signed("<", length, WORD(own.rows_used))):
+            with cgutils.if_unlikely(
+                builder, builder.icmp_signed("<", length, WORD(own.rows_used))
+            ):
                 context.call_conv.return_exc(builder)
         return context.get_dummy_value()
 

@@ -89,11 +89,11 @@ def _take_turns(run: Run) -> None:
 
 
 @compiled
-def _judge_step(run: Run) -> None:
-    """Keep the lanes moving whose error is small enough, and set everyone's next step."""
+def _judge_step(run: Run, lanes: Mask) -> None:
+    """Keep those of the lanes moving whose error is small enough, and set their next step."""
     if run.fixed_step != 0.0:
-        fail_unless_finite(run, run.moving, run.x_end, 0)
-        run.h = where(run.moving, inf, run.h)
+        fail_unless_finite(run, lanes, run.x_end, 0)
+        run.h = where(lanes & run.moving, inf, run.h)
         return
     error = run.error
     accepted = (error <= 1.0) & (run.dt > 0.0)
@@ -101,18 +101,20 @@ def _judge_step(run: Run) -> None:
     ideal = 0.9 * rough_power(error, exponent) * run.dt
     # An estimate can dip as it changes sign, so it takes two in a row to lengthen the step much.
     trusted = where(accepted, minimum(ideal, maximum(1.1 * run.last_ideal, run.dt)), ideal)
-    run.last_ideal = where(run.moving & accepted, ideal, run.last_ideal)
+    run.last_ideal = where(lanes & accepted, ideal, run.last_ideal)
     longest = where(run.rejected, run.dt, 10.0 * run.dt)
     h = where(trusted > 0.1 * run.dt, where(trusted < longest, trusted, longest), 0.1 * run.dt)
     is_bounded = h < 10.0 * run.dt
     # A step that was only cut to land on an instant says nothing against a longer one.
     h = where(accepted & (h >= run.dt) & (run.t_end >= run.next_instant) & (h < run.h), run.h, h)
-    run.h = where(run.moving, h, run.h)
-    run.rejected = (run.moving & ~accepted) | (~run.moving & run.rejected)
-    collapsed = run.moving & (h <= 4 * EPSILON * run.t + 1e-300)
-    run.moving &= accepted
+    run.h = where(lanes, h, run.h)
+    run.rejected = (lanes & ~accepted) | (~lanes & run.rejected)
+    collapsed = lanes & (h <= 4 * EPSILON * run.t + 1e-300)
+    run.moving &= accepted | ~lanes
     if any_lane(collapsed):
         _give_up(run, collapsed & (run.rejected | (is_bounded & (run.t_end < run.stop))))
+    if run.has_pace:
+        heed_pace_at_end(run, lanes & run.moving)
 
 
 @compiled
@@ -169,22 +171,21 @@ def step(run: Run) -> None:
     _choose_step(run)
     if len(run.surfaces.linear_counts):
         _take_turns(run)
-    staged = run.moving & ~run.is_stiff & ~run.by_series
-    explicit = run.linear_count < len(run.x) and any_lane(staged)
-    series = any_lane(run.moving & run.by_series)
+    staged = run.moving & ~run.by_series
+    has_stages, series = any_lane(staged), any_lane(run.moving & run.by_series)
+    explicit = has_stages and run.linear_count < len(run.x) and any_lane(staged & ~run.is_stiff)
     if run.linear_count:
         parts.linear_step(run)
     if explicit:
         parts.step(run, run.solver)
         if run.has_series:
-            run.series_wait -= where(staged, 1.0, 0.0)
+            run.series_wait -= where(staged & ~run.is_stiff, 1.0, 0.0)
     if series:
         parts.series_step(run, run.series_solver)
-    if any_lane(run.moving & run.is_stiff):
-        parts.stiff_step(run, run.stiff_solver)
-    _judge_step(run)
-    if run.has_pace and run.fixed_step == 0.0 and any_lane(run.moving & ~run.by_series):
-        heed_pace_at_end(run, run.moving & ~run.by_series)
+    if has_stages:
+        if any_lane(staged & run.is_stiff):
+            parts.stiff_step(run, run.stiff_solver)
+        _judge_step(run, staged)
 
     reporting = any_lane(reports_due(run))
     if (reporting or run.watch.count) and any_lane(run.moving):

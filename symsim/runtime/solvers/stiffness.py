@@ -49,6 +49,8 @@ def _go_back_if_calm(run: Run) -> None:
 @compiled
 def choose_solver(run: Run) -> None:
     """After a step, for the next one."""
+    if not any_lane(run.limited | run.linear_limited | run.is_stiff | (run.stiffness > 0.0)):
+        return
     counting = run.moving & ~is_all_stiff(run)
     change = where(run.linear_limited | (run.limited & ~run.is_stiff), 1.0, -0.25)
     run.stiffness = where(counting, maximum(run.stiffness + change, 0.0), run.stiffness)

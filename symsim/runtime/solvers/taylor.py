@@ -7,6 +7,7 @@ for a root of zero, the explicit solver takes over for some steps.
 """
 
 import math
+import sys
 
 from codegen.native.lanes import (
     EPSILON,
@@ -14,20 +15,22 @@ from codegen.native.lanes import (
     Mask,
     any_lane,
     inf,
-    maximum,
-    minimum,
     multiply_add,
     rough_power,
     spread,
     where,
 )
-from codegen.native.memory import Rows
+from codegen.native.memory import Rows, block
 from codegen.native.routine import compiled
-from symsim.runtime.common import derivatives, state_at, tolerance
+from symsim.runtime.common import derivatives, state_at
 from symsim.runtime.state import Run, Solver
 
-LAST_TERMS = 0.1  # As a share of the tolerance. The defect at the end is a few times as large.
+# As multiples of the tolerance. The error of a smooth step is about a hundredth of its defect.
+LAST_TERMS, DEFECT = 0.1, 4.0
 EXPLICIT_STEPS = 25.0  # Before the series is tried again.
+SHORTEST = 64 * EPSILON  # Of the time.
+ROUNDING = 16 * EPSILON  # Of a state, in its defect.
+LARGEST = sys.float_info.max
 
 
 class Taylor(Solver):
@@ -39,44 +42,53 @@ class Taylor(Solver):
     # the order bounds that term of the arguments of flat functions, as a share of how far they may
     # move. The rest is the model's own.
     findings: Rows
+    weights: Rows  # 1 over the defect that each state may have.
     share: Lanes  # Of the step that the terms are for.
 
 
 def stiff_rise(order: int) -> float:
     """Term 8 over term 4 of a decay that is near the method's limit of stability."""
-    limit = 0.37 * order + 1.35
+    limit = 0.37 * (order + 1) + 1.35
     return (0.85 * limit) ** 4 * math.factorial(4) / math.factorial(8)
 
 
 @compiled
+def _larger(a: Lanes, b: Lanes) -> Lanes:
+    """One instruction. What is not a number shows in the sum of the terms anyway."""
+    return where(a > b, a, b)
+
+
+@compiled
 def _accurate_share(run: Run, method: Taylor) -> Lanes:
-    """Not a number if some term is none."""
     n, order = len(run.x), method.order
     last = before = spread(0.0, run.t)
     for i in range(run.linear_count, n):
-        weight = (1 / LAST_TERMS) / multiply_add(abs(run.x[i]), run.rtol, run.frame.atol)
-        last = maximum(last, abs(run.dense[order * n + i]) * weight)
-        before = maximum(before, abs(run.dense[(order - 1) * n + i]) * weight)
-    share = minimum(rough_power(last, -1.0 / order), rough_power(before, -1.0 / (order - 1)))
-    return minimum(share, 1.0) + 0.0 * (last + before)
+        allowed = multiply_add(abs(run.x[i]), run.rtol, run.frame.atol)
+        weight = method.weights[i] = (1 / DEFECT) / allowed
+        last = _larger(last, abs(run.dense[order * n + i]) * weight)
+        before = _larger(before, abs(run.dense[(order - 1) * n + i]) * weight)
+    by_last = rough_power(last * (DEFECT / LAST_TERMS), -1.0 / order)
+    by_before = rough_power(before * (DEFECT / LAST_TERMS), -1.0 / (order - 1))
+    share = where(by_last < by_before, by_last, by_before)
+    return where(share < 1.0, share, 1.0)
 
 
 @compiled
 def _short_of_pulses(method: Taylor, share: Lanes, lanes: Mask) -> Lanes:
     """No argument of a flat function may go more than half the way to the part that is not."""
     while True:
-        reach = spread(0.0, share)
-        for power in range(method.order - 1, 0, -1):
-            reach = (reach + method.findings[power]) * share
+        reach = method.findings[method.order - 1]
+        for power in range(method.order - 2, 0, -1):
+            reach = multiply_add(reach, share, method.findings[power])
+        reach *= share
         too_far = lanes & (reach > 1.0) & (reach < inf)
         if not any_lane(too_far):
-            return share + 0.0 * reach
-        share = where(too_far, share * maximum(0.95 / reach, 0.5), share)
+            return where(reach < inf, share, 0.0)
+        share = where(too_far, share * _larger(0.95 / reach, 0.5), share)
 
 
 @compiled
 def _sum_terms(run: Run, method: Taylor, lanes: Mask) -> None:
-    """Leaves the slopes of the polynomials in `errors`."""
     n, share = len(run.x), method.share
     for i in range(run.linear_count):
         run.x_end[i] = where(lanes, state_at(run, i, share), run.x_end[i])
@@ -86,23 +98,30 @@ def _sum_terms(run: Run, method: Taylor, lanes: Mask) -> None:
             value = multiply_add(value, share, run.dense[power * n + i])
             slope = multiply_add(slope, share, value)
         run.x_end[i] = where(lanes, multiply_add(value, share, run.x[i]), run.x_end[i])
-        run.errors[i] = where(lanes, slope * share, run.errors[i])
+        run.dense[(method.order + 1) * n + i] = slope * share
 
 
 @compiled
-def _check_end(run: Run, lanes: Mask) -> Lanes:
-    """The defect times the step bounds the error, even if it arose right after the start."""
+def _check_end(run: Run, method: Taylor, lanes: Mask) -> Lanes:
+    """The defect times the step bounds the error, even if that arose right after the start.
+
+    It also gives the next term of the series, at no cost.
+    """
     derivatives(run, run.t_end, run.x_end, run.stage)
-    error = spread(0.0, run.t)
-    for i in range(len(run.x)):
+    n, error, total = len(run.x), spread(0.0, run.t), spread(0.0, run.t)
+    next_terms, per_power = block(run.dense, method.order + 1, n), 1.0 / (method.order + 1)
+    for i in range(run.linear_count):
         run.f_end[i] = where(lanes, run.stage[i], run.f_end[i])
-        own = run.errors[i]
-        if i >= run.linear_count:
-            defect = abs(multiply_add(run.stage[i], run.dt, -own))
-            own = defect / tolerance(run, run.x[i], run.x_end[i])
-            run.errors[i] = where(lanes, own, run.errors[i])
-        error = maximum(error, own)
-    return error
+        total += run.errors[i]
+    for i in range(run.linear_count, n):
+        defect, end = multiply_add(run.stage[i], run.dt, -next_terms[i]), run.x_end[i]
+        own = multiply_add(abs(end), -ROUNDING, abs(defect)) * method.weights[i]
+        error, total = _larger(error, own), total + own
+        term = next_terms[i] = defect * per_power
+        run.x_end[i] = where(lanes, end + term, end)
+        run.f_end[i] = where(lanes, run.stage[i], run.f_end[i])
+        run.errors[i] = where(lanes, own, run.errors[i])
+    return where(abs(total) < inf, error, inf)
 
 
 @compiled
@@ -111,51 +130,59 @@ def _is_limited(run: Run, method: Taylor) -> Mask:
     n = len(run.x)
     early = late = spread(0.0, run.t)
     for i in range(run.linear_count, n):
-        weight = 1.0 / multiply_add(abs(run.x[i]), run.rtol, run.frame.atol)
-        early = maximum(early, abs(run.dense[4 * n + i]) * weight)
-        late = maximum(late, abs(run.dense[8 * n + i]) * weight)
+        early = _larger(early, abs(run.dense[4 * n + i]) * method.weights[i])
+        late = _larger(late, abs(run.dense[8 * n + i]) * method.weights[i])
     return late * method.share**4 > method.stiff_rise * early
 
 
 @compiled
-def step(run: Run, method: Taylor) -> None:
-    lanes = run.moving & run.by_series
-    run.frame.t = run.t
-    method.findings[0] = run.dt
-    run.model.series(run.frame, run.x, run.dense, method.findings)
-    share = _accurate_share(run, method)
-    if run.fixed_step != 0.0:
-        share = 1.0 + 0.0 * share
-    elif method.has_flats:
-        share = _short_of_pulses(method, share, lanes)
-    usable = (share == 1.0) | (share * run.dt > 64 * EPSILON * run.t + 1e-290)
-    if method.has_angles and run.fixed_step == 0.0:
-        usable &= ~(method.findings[0] > 0.0)
+def _refuse(run: Run, refused: Mask, is_hopeless: Mask) -> None:
+    """A shorter series gets one try."""
+    gives_up = refused & (is_hopeless | run.rejected)
+    run.series_wait = where(gives_up, EXPLICIT_STEPS, run.series_wait)
+    run.h = where(refused & ~is_hopeless, 0.5 * run.dt, run.h)
+    run.rejected |= refused
+    run.stale |= gives_up
+    run.moving &= ~refused
 
-    cut = lanes & usable & (share < 1.0)
-    run.t_end = where(cut, minimum(multiply_add(share, run.dt, run.t), run.t_end), run.t_end)
-    method.share = where(cut, (run.t_end - run.t) / run.dt, 1.0)
+
+@compiled
+def step(run: Run, method: Taylor) -> None:
+    """Unlike the other solvers, it judges its own step and sets the next."""
+    lanes, tried = run.moving & run.by_series, run.dt
+    run.frame.t, method.findings[0] = run.t, tried
+    run.model.series(run.frame, run.x, run.dense, method.findings)
+    share, is_adaptive = _accurate_share(run, method), run.fixed_step == 0.0
+    if not is_adaptive:
+        share = spread(1.0, share)
+    if is_adaptive and method.has_flats:
+        share = _short_of_pulses(method, share, lanes)
+    if is_adaptive and method.has_angles:
+        share = where(method.findings[0] > 0.0, 0.0, share)
+
+    cut = lanes & (share < 1.0)
+    run.t_end = where(cut, multiply_add(share, tried, run.t), run.t_end)
     run.dt = run.t_end - run.t
+    method.share = where(cut, run.dt / tried, 1.0)
     _sum_terms(run, method, lanes)
-    error = _check_end(run, lanes)
-    # With no error to speak of, the next step is tried much longer.
-    run.error = where(lanes, where(error <= 1.0, 0.0, error), run.error)
+    error = _check_end(run, method, lanes)
     if run.detects_stiffness:
         run.limited = (cut & _is_limited(run, method)) | (~lanes & run.limited)
         run.linear_limited &= ~cut
 
-    given_up = lanes & (~usable | (run.rejected & ~(error <= 1.0)))
-    if any_lane(given_up):
-        run.series_wait = where(given_up, EXPLICIT_STEPS, run.series_wait)
-        run.moving &= ~given_up
-        run.stale |= given_up
+    error = where(run.dt > where(cut, multiply_add(run.t, SHORTEST, 1e-290), 0.0), error, inf)
+    accepted = lanes & (error <= (1.0 if is_adaptive else LARGEST))
+    run.h = where(accepted, where(cut, 4.0 * run.dt, _larger(run.h, 10.0 * run.dt)), run.h)
+    run.rejected &= ~accepted
+    if any_lane(lanes & ~accepted):
+        _refuse(run, lanes & ~accepted, error == inf)
 
 
 @compiled
 def interpolate(run: Run, method: Taylor) -> None:
     """Scale the terms to the step that was taken."""
     n, scale = len(run.x), method.share
-    for power in range(1, max(run.degree, run.linear_degree) + 1):
-        for i in range(n if power <= run.degree else run.linear_count):
+    for power in range(1, run.linear_degree + 1):
+        for i in range(n if power <= method.order else run.linear_count):
             run.dense[power * n + i] *= scale
         scale *= method.share
