@@ -29,7 +29,7 @@ from codegen.symbolic.terms import (
 )
 from symsim.compiler.plan import Plan
 
-_PERIODIC = (sp.sin, sp.cos, sp.tan)
+PERIODIC = (sp.sin, sp.cos, sp.tan)
 _FLAT = (sp.exp, sp.tanh, sp.erf, sp.erfc, sp.atan)
 WIDTH, FLAT_BEYOND = 4, 16  # Sizes of their argument.
 HIGH_POWER = 8  # From here on, a power is flat below 1.
@@ -133,7 +133,7 @@ def _pace_form(
             gain = sp.Mul(*(arg for arg in node.args if not has(arg, moving)))
             return fn.Where(fn.Equal(gain, 0), 0, sp.Add(*inner))
         own = sp.S.Zero
-        if isinstance(node, _PERIODIC):
+        if isinstance(node, PERIODIC):
             own = fn.Magnitude(directional(node.args[0], rates))
             if has(node, of_states):
                 own = fn.Where(_runs_away(node.args[0], own, slot(4 * count)), 0, own)
@@ -169,5 +169,5 @@ def _sources_in_loop(solution: sp.Expr) -> list[sp.Expr]:
     """The periodic functions of its inputs alone."""
     loop = solution.args[0]
     inputs = dict(zip(loop.inputs, solution.args[1 + len(loop.unknowns) :], strict=True))
-    nodes = sorted({n for r in loop.residuals for n in r.atoms(*_PERIODIC)}, key=str)
+    nodes = sorted({n for r in loop.residuals for n in r.atoms(*PERIODIC)}, key=str)
     return [node.xreplace(inputs) for node in nodes if node.free_symbols <= inputs.keys()]

@@ -19,7 +19,7 @@ from codegen.symbolic.printer import Names
 from codegen.symbolic.schedule import Place
 from codegen.symbolic.terms import Value, Variable, formula, in_order
 from symsim.compiler import costs
-from symsim.compiler.pace import HIGH_POWER, RUNAWAY_ANGLE, RUNAWAY_POWER, WIDTH
+from symsim.compiler.pace import HIGH_POWER, PERIODIC, RUNAWAY_ANGLE, RUNAWAY_POWER, WIDTH
 from symsim.compiler.plan import Plan
 from symsim.errors import Line, mistake
 
@@ -101,9 +101,10 @@ class _Writer:
         self._expansion = Expansion(
             definitions,
             lambda value: plan.hybrid.classify(value) > Dependence.HELD,
-            lambda value: self._known.setdefault(value, f"known{len(self._known)}"),
+            self._constant,
             most_operations // costs.ORDERS[0],
         )
+        self._time = self._constant(plan.graph.time)
         self._integrals: dict[int, rules.Integral] = {}
         self._flats: list[tuple[rules.Series, str]] = []
         self._angles: list[rules.Series] = []
@@ -141,8 +142,7 @@ class _Writer:
 
     def _expand(self) -> None:
         plan, expansion, n = self._plan, self._expansion, len(self._plan.states)
-        self._step, self._time = "step", self._constant(plan.graph.time)
-        shares = expansion.add(rules.Shares(self._step, name="step over"))
+        shares = expansion.add(rules.Shares("step", name="step over"))
         rates = [plan.graph.derivatives[state] for state in plan.states[self._exact :]]
         expansion.found[plan.graph.time] = expansion.add(rules.Series(given=[self._time, "step"]))
         for i, state in enumerate(plan.states):
@@ -168,13 +168,13 @@ class _Writer:
 
     def _heed(self, function: sp.Expr, argument: Value) -> None:
         series, per_reach = self._expansion.of(argument), None
+        of_states = self._plan.hybrid.classify(argument) > Dependence.TIMED
         if isinstance(function, _FLAT):
             per_reach = _per_reach(argument, float(WIDTH))
         elif function.is_Pow and function.exp.is_Number and abs(function.exp) >= HIGH_POWER:
             per_reach = _per_reach(_below_one(argument), WIDTH / abs(float(function.exp)))
-        elif isinstance(function, sp.sin | sp.cos | sp.tan) and series not in self._angles:
-            if self._plan.hybrid.classify(argument) > Dependence.TIMED:
-                self._angles.append(series)
+        elif isinstance(function, PERIODIC) and of_states and series not in self._angles:
+            self._angles.append(series)
         if per_reach is not None and (series, self._constant(per_reach)) not in self._flats:
             self._flats.append((series, self._constant(per_reach)))
 

@@ -11,7 +11,7 @@ import numpy as np
 from symsim.compiler import pipeline
 from symsim.host.catalogue import make_catalogue, make_directory
 from symsim.host.code import MachineCode
-from symsim.host.options import Settings, check_solver, takes_series
+from symsim.host.options import Settings, check_solver, series_to_use
 from symsim.host.parameters import Parameters
 from symsim.host.pickling import pack
 from symsim.host.sizes import warn_of_tiny_states
@@ -75,7 +75,7 @@ class Build:
         )
         if settings.solver != "auto":
             return settings.solver
-        method = TAYLOR if takes_series(self.program, settings) else settings.method
+        method = TAYLOR if series_to_use(self.program, settings) else settings.method
         name = "exact" if linear == count else f"exact and {method}" if linear else method
         return f"{name}, then {STIFF}" if turned_stiff else name
 

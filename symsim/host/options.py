@@ -10,6 +10,7 @@ import numpy as np
 
 from symsim.checks import check_memory, has_masked, in_seconds, number, whole
 from symsim.compiler.plan import Plan
+from symsim.compiler.series import Series
 from symsim.compiler.source import Program
 from symsim.errors import OptionError, refusal, unknown
 from symsim.host.solvers import METHODS, TAYLOR
@@ -43,11 +44,11 @@ class Settings:
     may_use_taylor: bool
 
 
-def takes_series(program: Program, settings: Settings) -> bool:
-    """Whether the Taylor solver is used."""
-    if program.series is None or not settings.may_use_taylor:
-        return False
-    return settings.solver == TAYLOR or program.series.work.beats(settings.method, settings.rtol)
+def series_to_use(program: Program, settings: Settings) -> Series | None:
+    """The model's series, if the Taylor solver is to run."""
+    series = program.series if settings.may_use_taylor else None
+    wins = series is not None and series.work.beats(settings.method, settings.rtol)
+    return series if wins or settings.solver == TAYLOR else None
 
 
 class Options(NamedTuple):

@@ -15,7 +15,7 @@ from symsim.compiler.source import Program
 from symsim.host import sizes, solvers, structs, worlds
 from symsim.host.code import MachineCode
 from symsim.host.listener import Listener
-from symsim.host.options import Settings, takes_series
+from symsim.host.options import Settings, series_to_use
 from symsim.host.solvers import METHODS, STIFF, Method
 from symsim.runtime import state, status
 from symsim.runtime.events.pieces import PIECE_ROWS
@@ -132,13 +132,8 @@ class Workspace:
         elif self._least_linear < len(run.x) and not run.starts_stiff:
             self._add_explicit_solver()
 
-    def _use_pace(self) -> None:
-        """The Taylor solver alone does without it."""
-        self._use_functions(self.program.functions & {"pace"})
-
     def _add_explicit_solver(self) -> None:
         run = self.run
-        self._use_pace()
         run.solver, (run.parts.step, run.parts.interpolate) = self._solver(METHODS[self._method])
         run.has_explicit_solver = True
 
@@ -152,10 +147,7 @@ class Workspace:
         infers_misses: bool,
     ) -> None:
         """Set what all the runs to come have in common."""
-        run, series = (
-            self.run,
-            self.program.series if takes_series(self.program, settings) else None,
-        )
+        run, series = self.run, series_to_use(self.program, settings)
         if not self._method or (len(times) and not self._reports):
             self._reports = len(times) > 0
             unused = {name for method in METHODS.values() for name in method.needs}
@@ -165,8 +157,7 @@ class Workspace:
                 self._use_parts("recording of signals")
             else:
                 unused.add("signals")
-            used = self.program.functions - unused
-            self._use_functions(used - {"pace"} | {"series"} if series else used)
+            self._use_functions(self.program.functions - unused | ({"series"} if series else set()))
         if settings.method != self._method or bool(series) != run.has_series:
             self._use_method(settings.method, series)
         run.stop, run.rtol, run.frame.atol = settings.stop, settings.rtol, settings.atol
@@ -303,8 +294,6 @@ class Workspace:
         check_memory(size, "Use an explicit solver.", "The stiff solver's matrix")
         self.run.stiff_solver, (self.run.parts.stiff_step,) = self._solver(self._stiff)
         self.run.has_stiff_solver = True
-        if self.run.has_series:
-            self._use_pace()
 
     def lengthen_history(self) -> None:
         """With the ring twice over, every piece is also at its place in a ring twice as long."""

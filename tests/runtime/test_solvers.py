@@ -123,7 +123,7 @@ def test_each_run_of_a_sweep_turns_stiff_by_itself():
 def test_stiff_solver_is_right_between_its_steps():
     r = ode(lambda m, x: -1e6 * (x - sp.sin(ss.t)) + sp.cos(ss.t), x=0).compile().run(10.0)
     assert_allclose(r["x"], np.sin(r.t), atol=1e-6)
-    assert r.solver == "dopri5, then rodas5p"
+    assert r.solver == "taylor, then rodas5p"
 
 
 def test_large_stiff_model_uses_a_narrow_band():
@@ -161,7 +161,7 @@ def test_linear_part_stays_exact_beside_a_nonlinear_one():
         lambda t, z: np.cos(t) - z**3, (0, 20), [0], t_eval=r.t, rtol=1e-11, atol=1e-13
     )
     assert_allclose(r["z"], exact.y[0], atol=2e-6)
-    assert r.solver == "exact and dopri5"
+    assert r.solver == "exact and taylor"
 
 
 def test_stiff_linear_plant_is_handled():

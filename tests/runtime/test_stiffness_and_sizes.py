@@ -26,7 +26,7 @@ def briefly_stiff():
 def test_a_linear_part_stays_exact_beside_a_briefly_stiff_state(briefly_stiff):
     r = briefly_stiff.run(10_000.0, every=0.25, progress=False)
     assert (r["c"][-1], r["s"][-1]) == approx((1, 0), abs=1e-11)
-    assert r.solver == "exact and dopri5, then rodas5p and back"
+    assert r.solver == "exact and taylor, then rodas5p and back"
     # The state forgets its start, and has the period of the circle.
     settled = solve_ivp(
         lambda t, z: np.cos(2 * np.pi * t) - z - z**3, (0, 30), [0], rtol=1e-11, atol=1e-13

@@ -23,6 +23,7 @@ from codegen.native.lanes import (
 from codegen.native.memory import Rows, block
 from codegen.native.routine import compiled
 from symsim.runtime.common import derivatives, state_at
+from symsim.runtime.solvers.pace import TURN
 from symsim.runtime.state import Run, Solver
 
 # As multiples of the tolerance. The error of a smooth step is about a hundredth of its defect.
@@ -42,7 +43,7 @@ class Taylor(Solver):
     # the order bounds that term of the arguments of flat functions, as a share of how far they may
     # move. The rest is the model's own.
     findings: Rows
-    weights: Rows  # 1 over the defect that each state may have.
+    weights: Rows  # 1 over each state's tolerance.
     share: Lanes  # Of the step that the terms are for.
 
 
@@ -63,12 +64,11 @@ def _accurate_share(run: Run, method: Taylor) -> Lanes:
     n, order = len(run.x), method.order
     last = before = spread(0.0, run.t)
     for i in range(run.linear_count, n):
-        allowed = multiply_add(abs(run.x[i]), run.rtol, run.frame.atol)
-        weight = method.weights[i] = (1 / DEFECT) / allowed
+        weight = method.weights[i] = 1.0 / multiply_add(abs(run.x[i]), run.rtol, run.frame.atol)
         last = _larger(last, abs(run.dense[order * n + i]) * weight)
         before = _larger(before, abs(run.dense[(order - 1) * n + i]) * weight)
-    by_last = rough_power(last * (DEFECT / LAST_TERMS), -1.0 / order)
-    by_before = rough_power(before * (DEFECT / LAST_TERMS), -1.0 / (order - 1))
+    by_last = rough_power(last * (1 / LAST_TERMS), -1.0 / order)
+    by_before = rough_power(before * (1 / LAST_TERMS), -1.0 / (order - 1))
     share = where(by_last < by_before, by_last, by_before)
     return where(share < 1.0, share, 1.0)
 
@@ -85,6 +85,20 @@ def _short_of_pulses(method: Taylor, share: Lanes, lanes: Mask) -> Lanes:
         if not any_lane(too_far):
             return where(reach < inf, share, 0.0)
         share = where(too_far, share * _larger(0.95 / reach, 0.5), share)
+
+
+@compiled
+def _safe_share(run: Run, method: Taylor, share: Lanes, lanes: Mask) -> Lanes:
+    """The series is blind where a signal is flat. 0 if it would follow an angle for ever."""
+    if run.has_pace:
+        run.model.pace(run.frame, run.x, run.f, run.pace)
+        turns = run.pace[0] * run.dt
+        too_fast = (turns * share > TURN) & (turns < inf)
+        if any_lane(too_fast):
+            share = where(too_fast, TURN / turns, share)
+    if method.has_flats:
+        share = _short_of_pulses(method, share, lanes)
+    return where(method.findings[0] > 0.0, 0.0, share) if method.has_angles else share
 
 
 @compiled
@@ -153,12 +167,7 @@ def step(run: Run, method: Taylor) -> None:
     run.frame.t, method.findings[0] = run.t, tried
     run.model.series(run.frame, run.x, run.dense, method.findings)
     share, is_adaptive = _accurate_share(run, method), run.fixed_step == 0.0
-    if not is_adaptive:
-        share = spread(1.0, share)
-    if is_adaptive and method.has_flats:
-        share = _short_of_pulses(method, share, lanes)
-    if is_adaptive and method.has_angles:
-        share = where(method.findings[0] > 0.0, 0.0, share)
+    share = _safe_share(run, method, share, lanes) if is_adaptive else spread(1.0, share)
 
     cut = lanes & (share < 1.0)
     run.t_end = where(cut, multiply_add(share, tried, run.t), run.t_end)
@@ -171,7 +180,7 @@ def step(run: Run, method: Taylor) -> None:
         run.linear_limited &= ~cut
 
     error = where(run.dt > where(cut, multiply_add(run.t, SHORTEST, 1e-290), 0.0), error, inf)
-    accepted = lanes & (error <= (1.0 if is_adaptive else LARGEST))
+    accepted = lanes & (error <= (DEFECT if is_adaptive else LARGEST))
     run.h = where(accepted, where(cut, 4.0 * run.dt, _larger(run.h, 10.0 * run.dt)), run.h)
     run.rejected &= ~accepted
     if any_lane(lanes & ~accepted):
