@@ -25,6 +25,7 @@ from codegen.native.target import this_machine
 
 BENCHMARKS = {
     "sweeps": smooth.sweeps,
+    "long-sweeps": smooth.long_sweeps,
     "threads": smooth.threads,
     "single": smooth.single_run,
     "startup": startup.first_results,

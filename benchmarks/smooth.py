@@ -2,14 +2,18 @@
 
 import functools
 import math
+import warnings
 
 import numpy as np
 from scipy.integrate import odeint, solve_ivp
 
-from benchmarks.measure import at_accuracy, best_time, fastest, installed, show
-from benchmarks.workloads import FEEDBACK, LORENZ, PENDULUM, diffrax_solver, model
+from benchmarks import released
+from benchmarks.measure import TOLERANCES, at_accuracy, best_time, fastest, installed, show
+from benchmarks.peak import seconds_per_operation
+from benchmarks.workloads import FEEDBACK, FORCED, LORENZ, PENDULUM, diffrax_solver, model
 
 ALLOWED = 1e-8
+WORKLOADS = (PENDULUM, LORENZ, FORCED, FEEDBACK)
 SAMPLE = slice(None, None, 128)  # The slow peers get every 128th value.
 
 
@@ -74,19 +78,70 @@ def _heyoka(workload, exact):
 
 def _sweep(sim, workload, tolerance, threads=1, values=None):
     grid = {"p": workload.values if values is None else values}
-    ds = sim.sweep(
-        workload.stop, grid=grid, rtol=tolerance, atol=tolerance, threads=threads, progress=False
-    )
+    with warnings.catch_warnings(action="ignore"):  # Of an atol as loose as the first tried.
+        ds = sim.sweep(
+            workload.stop,
+            grid=grid,
+            rtol=tolerance,
+            atol=tolerance,
+            threads=threads,
+            progress=False,
+        )
     return np.stack([ds.variables[f"end{i}"].values for i in range(len(workload.start))], axis=1)
 
 
+@functools.cache
+def _sized(number, count):
+    """A workload with this many values, and its exact results."""
+    workload = WORKLOADS[number]
+    workload = workload._replace(values=np.linspace(*workload.values[[0, -1]], count))
+    return workload, _exact(workload)
+
+
+def symsim_sweep(number, count, solver):
+    workload, exact = _sized(number, count)
+    sim = model(workload).compile(solver)
+    name = f"symsim, {solver}"
+    return at_accuracy(name, functools.partial(_sweep, sim, workload), exact, ALLOWED)
+
+
+def _show_limit(workload, exact, ours):
+    """The least time for the Taylor solver's arithmetic, in the steps that the runs take."""
+    sim = model(workload).compile()
+    errors = ((tol, np.abs(_sweep(sim, workload, tol) - exact).max()) for tol in TOLERANCES)
+    tolerance = next(tol for tol, error in errors if error <= ALLOWED)
+    options = {"rtol": tolerance, "atol": tolerance, "record": []}
+    with warnings.catch_warnings(action="ignore"):
+        runs = [sim.run(workload.stop, params={"p": p}, **options) for p in workload.values[SAMPLE]]
+    steps, work = np.mean([r.steps for r in runs]), sim._plain.program.series.work
+    least = steps * work.arithmetic * seconds_per_operation()
+    print(
+        f"  {runs[0].solver}: {steps:.1f} steps of {work.arithmetic} operations, which the "
+        f"processor could do in {least * 1e6:.3f} µs: {least / ours.seconds:.0%} of the time"
+    )
+
+
+def _fast_peers(number, count):
+    return [
+        symsim_sweep(number, count, "dop853"),
+        released.timing(symsim_sweep, number, count, "dop853"),
+        *([_heyoka(*_sized(number, count))] if installed("heyoka") else []),
+    ]
+
+
+def long_sweeps():
+    """The fixed cost of a call, most of it the dataset's, no longer counts in these."""
+    for number, count in ((number, 65_536) for number in range(3)):
+        workload, exact = _sized(number, count)
+        ours, peers = symsim_sweep(number, count, "auto"), _fast_peers(number, count)
+        show(f"Sweep of {count:,} runs, one thread: {workload.name}", ours, peers)
+        _show_limit(workload, exact, ours)
+
+
 def sweeps():
-    for workload in (PENDULUM, LORENZ, FEEDBACK):
-        exact, sim = _exact(workload), model(workload).compile("dop853")
-        ours = at_accuracy(
-            "symsim, dop853", functools.partial(_sweep, sim, workload), exact, ALLOWED
-        )
-        peers = [_heyoka(workload, exact)] if installed("heyoka") else []
+    for number, count in ((number, 4096) for number in range(len(WORKLOADS))):
+        workload, exact = _sized(number, count)
+        ours, peers = symsim_sweep(number, count, "auto"), _fast_peers(number, count)
         if installed("diffrax"):
             solvers = {name: diffrax_solver(workload, name) for name in ("Tsit5", "Dopri8")}
             peers.append(
@@ -104,6 +159,7 @@ def sweeps():
             solve = functools.partial(_scipy, workload, workload.values[SAMPLE], method=method)
             peers.append(at_accuracy(f"SciPy, {method}", solve, exact[SAMPLE], ALLOWED))
         show(f"Sweep of {len(exact):,} runs, one thread: {workload.name}", ours, peers)
+        _show_limit(workload, exact, ours)
 
 
 def threads():

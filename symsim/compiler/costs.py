@@ -40,10 +40,14 @@ class Work(NamedTuple):
     functions: int  # Whose values the series starts from.
     rates: int  # Operations to compute them once.
 
+    @property
+    def arithmetic(self) -> int:
+        """The terms, their sum and its slope, and the rates at the end."""
+        return self.series + FUNCTION * self.functions + 2 * self.order * self.states + self.rates
+
     def per_time(self, rtol: float) -> float:
         """Operations for a time of one radius of convergence."""
-        step = self.series + FUNCTION * self.functions + self.rates + ENGINE
-        step += self.states * (2 * self.order + 40)
+        step = self.arithmetic + 40 * self.states + ENGINE
         return step / math.pow(0.1 * rtol, 1 / (self.order - 1))
 
     def beats(self, method: str, rtol: float) -> bool:
