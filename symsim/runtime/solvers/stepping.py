@@ -42,9 +42,11 @@ def _refresh_derivatives(run: Run) -> None:
             fail_unless_finite(run, stale, run.f, 0)
         if any_lane(run.h == 0.0):
             first = rough_power(run.rtol, -run.error_exponent) * size / speed
-            run.h = where(run.h > 0.0, run.h, where((first > 0.0) & (first < 1.0), first, 1e-3))
-    if run.has_pace and run.fixed_step == 0.0 and any_lane(stale):
-        heed_pace_at_start(run, stale)
+            first = where((first > 0.0) & (first < 1.0), first, 1e-3)
+            # A series cuts its own step to size.
+            run.h = where(run.h > 0.0, run.h, where(run.by_series, 30.0 * first, first))
+    if run.has_pace and run.fixed_step == 0.0 and any_lane(stale & ~run.by_series):
+        heed_pace_at_start(run, stale & ~run.by_series)
     run.stale = False
 
 
@@ -77,11 +79,11 @@ def _choose_step(run: Run) -> None:
 
 
 @compiled
-def _judge_step(run: Run) -> None:
-    """Keep the lanes moving whose error is small enough, and set everyone's next step."""
+def _judge_step(run: Run, lanes: Mask) -> None:
+    """Keep those of the lanes moving whose error is small enough, and set their next step."""
     if run.fixed_step != 0.0:
-        fail_unless_finite(run, run.moving, run.x_end, 0)
-        run.h = where(run.moving, inf, run.h)
+        fail_unless_finite(run, lanes, run.x_end, 0)
+        run.h = where(lanes & run.moving, inf, run.h)
         return
     error = run.error
     accepted = (error <= 1.0) & (run.dt > 0.0)
@@ -89,18 +91,20 @@ def _judge_step(run: Run) -> None:
     ideal = 0.9 * rough_power(error, exponent) * run.dt
     # An estimate can dip as it changes sign, so it takes two in a row to lengthen the step much.
     trusted = where(accepted, minimum(ideal, maximum(1.1 * run.last_ideal, run.dt)), ideal)
-    run.last_ideal = where(run.moving & accepted, ideal, run.last_ideal)
+    run.last_ideal = where(lanes & accepted, ideal, run.last_ideal)
     longest = where(run.rejected, run.dt, 10.0 * run.dt)
     h = where(trusted > 0.1 * run.dt, where(trusted < longest, trusted, longest), 0.1 * run.dt)
     is_bounded = h < 10.0 * run.dt
     # A step that was only cut to land on an instant says nothing against a longer one.
     h = where(accepted & (h >= run.dt) & (run.t_end >= run.next_instant) & (h < run.h), run.h, h)
-    run.h = where(run.moving, h, run.h)
-    run.rejected = (run.moving & ~accepted) | (~run.moving & run.rejected)
-    collapsed = run.moving & (h <= 4 * EPSILON * run.t + 1e-300)
-    run.moving &= accepted
+    run.h = where(lanes, h, run.h)
+    run.rejected = (lanes & ~accepted) | (~lanes & run.rejected)
+    collapsed = lanes & (h <= 4 * EPSILON * run.t + 1e-300)
+    run.moving &= accepted | ~lanes
     if any_lane(collapsed):
         _give_up(run, collapsed & (run.rejected | (is_bounded & (run.t_end < run.stop))))
+    if run.has_pace:
+        heed_pace_at_end(run, lanes & run.moving)
 
 
 @compiled
@@ -138,8 +142,18 @@ def _move(run: Run) -> None:
 
 
 @compiled
+def _lacks_explicit_solver(run: Run) -> bool:
+    """Says which lanes take a series. Most models never need the explicit solver beside it."""
+    run.by_series = ~run.is_stiff & (run.series_wait == 0.0)
+    return not run.has_explicit_solver and any_lane(run.running & ~run.is_stiff & ~run.by_series)
+
+
+@compiled
 def step(run: Run) -> None:
     parts = run.parts
+    if run.has_series and _lacks_explicit_solver(run):
+        run.request = status.EXPLICIT_SOLVER
+        return
     _refresh_derivatives(run)
     if run.pauses == status.EARLY and _heeds_stop(run):
         run.request = status.PAUSED
@@ -147,20 +161,28 @@ def step(run: Run) -> None:
     _choose_step(run)
     if len(run.surfaces.linear_counts):
         parts.take_turns(run)
-    explicit = run.linear_count < len(run.x) and any_lane(run.moving & ~run.is_stiff)
+    staged = run.moving & ~run.by_series
+    has_stages, series = any_lane(staged), any_lane(run.moving & run.by_series)
+    explicit = has_stages and run.linear_count < len(run.x) and any_lane(staged & ~run.is_stiff)
     if run.linear_count:
         parts.linear_step(run)
     if explicit:
         parts.step(run, run.solver)
-    if any_lane(run.moving & run.is_stiff):
-        parts.stiff_step(run, run.stiff_solver)
-    _judge_step(run)
-    if run.has_pace and run.fixed_step == 0.0:
-        heed_pace_at_end(run)
+        if run.has_series:
+            run.series_wait -= where(staged & ~run.is_stiff, 1.0, 0.0)
+    if series:
+        parts.series_step(run, run.series_solver)
+    if has_stages:
+        if any_lane(staged & run.is_stiff):
+            parts.stiff_step(run, run.stiff_solver)
+        _judge_step(run, staged)
 
     reporting = any_lane(reports_due(run))
-    if explicit and (reporting or run.watch.count) and any_lane(run.moving):
-        parts.interpolate(run, run.solver)
+    if (reporting or run.watch.count) and any_lane(run.moving):
+        if series:
+            parts.scale_series(run, run.series_solver)
+        if explicit:
+            parts.interpolate(run, run.solver)
     if run.history.delays:
         parts.extend_history(run)
     if run.watch.guards + run.watch.peaks:
