@@ -15,7 +15,6 @@ TASK, TIMER, SEMAPHORE, MAILBOX, MONITOR, EVENT, LOG, NETWORK, KERNEL, COMPONENT
 
 # How a step of a task ends. Any higher number is a request, from `taskcode.calls.REQUESTS`.
 RAISED, FINISH, SYNC, EXECUTE = range(4)
-MOVE = -1  # On a tape, in place of a request.
 
 # The states of a task, which are also entries of the log; then the log's other entries.
 STATES = ("idle", "ready", "running", "blocked")
@@ -38,7 +37,7 @@ EXCEPTION, BAD_TIME, BAD_VALUE, WRONG_KIND, NOT_HOLDER, HOLDS_MONITOR = range(1,
 HANDLER_BLOCKS, FLOOD, LIVELOCK, DEADLOCK, ENDLESS_LOOP, STACK_FULL = range(7, 13)
 ALIASED, NOT_WRITABLE, WRONG_SIZE, BAD_SETTING, BAD_OUTPUT = range(13, 18)
 WRONG_PAYLOAD, UNKNOWN_NODE, NO_MESSAGE, NO_SLOT = range(18, 22)
-PARTED, PLANT_FAILED = range(22, 24)  # Of a follower.
+PARTED = 22  # A follower has asked for something that is not on the tape.
 PAST_EVENT, NO_HOOK, TOO_MANY_TAGS, TOO_MANY_EVENTS, NO_RADIO = range(24, 29)
 INTERRUPTED = -1  # From outside, so it is no result of the run.
 

@@ -31,6 +31,12 @@ def any_lane(mask: Mask) -> bool:
 
 
 @primitive
+def least(value: Lanes) -> float:
+    """The smallest of the lanes, none of which may be NaN."""
+    return float(value)
+
+
+@primitive
 def pick(value: Lanes | Mask, lane: int) -> Any:
     """One lane as a plain float or bool."""
     return value

@@ -14,11 +14,12 @@ from codegen.native.module import import_source
 from symsim import codes
 from symsim.compiler.tasks.programs import Program
 from symsim.host.tasks import LoweredTask, PlainTask, compile_task
-from symsim.runtime import engine, exchange, groups, network, reports, resuming, services
+from symsim.runtime import engine, exchange, network, reports, resuming, services
 from symsim.runtime.components import dispatch
 from symsim.runtime.events import clocks, history, instants, scan, sliding
 from symsim.runtime.kernel import changes, following, lifetime, requests, scheduler
 from symsim.runtime.network import traffic
+from symsim.runtime.sharing import groups, lanes, recall
 from symsim.runtime.solvers import linear
 from symsim.taskcode.calls import REQUESTS
 
@@ -57,8 +58,13 @@ PARTS: dict[str, Sequence[Any]] = {
         *(dispatch.start_components, dispatch.watch_inputs, dispatch.run_components),
         *(dispatch.publish_components, dispatch.end_components),
     ],
-    "sharing of schedules": [following.lead, following.follow],
-    "groups of runs": [groups.form_groups, groups.hold_back, groups.part_ways],
+    "sharing of schedules": [following.run_taped, following.play_world, following.follow],
+    "groups of runs": [
+        *(groups.form_groups, groups.hold_back, groups.part_ways),
+        *(groups.lead, groups.play_each, groups.end_groups),
+    ],
+    "task code on lanes": [lanes.start_lanes, lanes.play_on_lanes, lanes.take_lane_writes],
+    "keeping of schedules": [recall.start_recall, recall.recall, recall.keep, recall.find_endings],
     "resuming of runs": [resuming.resume],
     "changing of settings": [changes.apply_parameters],
     "recording of signals": [reports.report, reports.report_now, reports.report_jump],

@@ -11,7 +11,7 @@ from codegen.native.memory import Pointers, Rows, block
 from symsim.checks import check_memory, memory_limit
 from symsim.compiler.plan import Plan
 from symsim.compiler.source import Program
-from symsim.host import sizes, solvers, structs, worlds
+from symsim.host import sharing, sizes, solvers, structs, worlds
 from symsim.host.code import MachineCode
 from symsim.host.listener import Listener
 from symsim.host.options import Settings
@@ -154,6 +154,12 @@ class Workspace:
         for world in run.link.worlds:
             world.keeps_log, world.times_misses = logs, bool(needed or self.plan.reads_misses)
             world.is_lazy = self.plan.only_reports_read
+        if run.link.may_share:
+            sharing.forget_schedules(run.link.sharing)
+            import os
+
+            if not run.link.sharing.may_recall and not os.environ.get("SLOW"):
+                sharing.speed_up(run.link, self.plan.graph.realtime, self._use_parts)
 
     def load(
         self,
@@ -170,10 +176,10 @@ class Workspace:
         if self.run.link.may_share:
             # Runs that may have one schedule become neighbours.
             keys = list(values.reshape(len(seeds), -1).T[np.isin(rows, self.plan.timing_rows)])
-            if self.run.link.draws:
-                keys.append(seeds)
+            if self.run.link.sharing.draws:
+                keys.insert(0, seeds)
             cases.order = np.lexsort(keys) if keys else cases.order
-            self.run.link.batches_apart = self.run.link.partings = 0
+            sharing.start_cases(self.run.link.sharing)
         output.statuses, output.metrics, output.traces = (each.reshape(-1) for each in results)
 
         self._clear_logs()

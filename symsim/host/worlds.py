@@ -13,6 +13,7 @@ from symsim.compiler.plan import Plan
 from symsim.compiler.world import Realtime
 from symsim.host.code import MachineCode
 from symsim.host.listener import Listener
+from symsim.host.sharing import filled, make_sharing
 from symsim.runtime import state as engine
 from symsim.runtime.components.events import LARGEST_BURST, MOST_TAGS
 from symsim.runtime.components.state import Event, Tag
@@ -20,7 +21,6 @@ from symsim.runtime.kernel import state
 from symsim.runtime.network.state import Frame, Reception
 from symsim.runtime.roles import Role, record_class, roles
 
-LONGEST_TAPE = 1024
 ALLOWANCE = 2048
 ALLOWANCE_PER_STATION = 8  # For what a broadcast sets off.
 _RECORDS: dict[str, Any] = {
@@ -28,13 +28,6 @@ _RECORDS: dict[str, Any] = {
     for name, role in roles(state.World).items()
     if role is Role.PART
 }
-
-
-def _filled(kind: Any, rows: list[dict[str, Any]]) -> Any:
-    array = kind.zeros(len(rows))
-    for name in {name for row in rows for name in row}:
-        array[name] = [row.get(name, 0) for row in rows]
-    return array
 
 
 def make_link(
@@ -51,7 +44,7 @@ def make_link(
         return engine.Link(width, worlds=Pointers(), figures=none, times=times, bell=listener.bell)
     kernel = code.part("real-time kernel", 1)
     records = {
-        name: _filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()
+        name: filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()
     }
     triggered = np.flatnonzero(records["tasks"]["trigger"] != codes.NOBODY)
     supplied = np.flatnonzero(records["kernels"]["supply"] != codes.NOBODY)
@@ -83,16 +76,13 @@ def make_link(
             "transit_timer": realtime.transit_timer,
         }
     may_share = width > 1 and realtime.may_share and not shared["in_step"]
-    shared |= code.part("sharing of schedules", 1) if may_share else {}
     lanes = Pointers(_world(realtime, records, shared) for _ in range(width))
-    for world in lanes if may_share else ():
-        world.lanes, world.tape = lanes, state.Call.zeros(LONGEST_TAPE)
     rows = {variable: row for row, variable in enumerate(plan.held)}
     figures = [
         {"kernel": realtime.anchors[anchor], "task": task, "which": which}
         for anchor, task, which in plan.graph.figures.values()
     ]
-    return engine.Link(
+    link = engine.Link(
         width,
         worlds=lanes,
         bell=listener.bell,
@@ -102,15 +92,17 @@ def make_link(
         output_rows=np.array([rows[variable] for variable in realtime.outputs], np.int64),
         inputs=Rows.zeros(len(realtime.inputs), width),
         times=Rows.zeros(1, width),
-        figures=_filled(engine.Figure, figures),
+        figures=filled(engine.Figure, figures),
         moves_switches=plan.writes_decide,
         may_share=may_share,
-        timing_settings=np.array(realtime.timing_settings, np.int64),
-        draws=realtime.draws,
         live_settings=np.flatnonzero(
             [word not in realtime.initial_words for word in realtime.bound]
         ),
     )
+    if may_share:
+        part = code.part("sharing of schedules", 1)
+        link.sharing = make_sharing(realtime, lanes, first_setting, part)
+    return link
 
 
 def _padded(count: int, dtype: type) -> np.ndarray:

@@ -4,7 +4,7 @@ A world runs ahead of the plant until a task reads or writes a signal. Only then
 have to stop, so events that concern the kernels alone cost it nothing.
 """
 
-from codegen.native.lanes import any_lane, inf, lane_count, pick, where
+from codegen.native.lanes import Mask, any_lane, inf, lane_count, pick, where
 from codegen.native.memory import scratch
 from codegen.native.routine import compiled
 from symsim import codes
@@ -32,11 +32,18 @@ def tick_at(world: World, t: float) -> int:
 
 
 @compiled
+def time_wanted(world: World) -> float:
+    return inf if world.wanted == NEVER else world.wanted / world.ticks_per_second
+
+
+@compiled
 def start_worlds(run: Run) -> None:
     link = run.link
     link.times[0], link.halted = 0.0, False
+    if link.may_share:
+        run.parts.form_groups(run)
     for lane in range(lane_count(run.t)):
-        if pick(run.running, lane):
+        if pick(run.running & ~link.on_lanes, lane):
             world = link.worlds[lane]
             for i in range(len(world.image)):
                 world.memory[i] = world.image[i]
@@ -46,11 +53,6 @@ def start_worlds(run: Run) -> None:
                 world.outputs[k] = run.frame.held[link.output_rows[k], lane]
             world.seed, world.stop = pick(run.frame.seed, lane), tick_at(world, run.stop)
             link.start_world(world)
-    link.is_shared = 0
-    if link.batches_apart:
-        link.batches_apart -= 1
-    elif link.may_share:
-        run.parts.form_groups(run)
 
 
 @compiled
@@ -68,67 +70,67 @@ def _lacks_room(world: World) -> bool:
 def take_writes(run: Run) -> None:
     """Pass on what tasks have written by now, and note in which lanes they have."""
     link, held, flags = run.link, run.frame.held, scratch(1, run.t)
-    flags[0] = where(run.due & (link.times[0] <= run.frame.horizon), 1.0, 0.0)
-    for lane in range(lane_count(run.t)):
-        world = link.worlds[lane]
-        if flags[0, lane] and world.written:
+    reached = run.due & (link.times[0] <= run.frame.horizon)
+    flags[0] = where(reached & ~link.on_lanes, 1.0, 0.0)
+    for lane in range(lane_count(run.t) if any_lane(reached & ~link.on_lanes) else 0):
+        if flags[0, lane]:
+            world = link.worlds[lane]
             for k in range(world.first_written, world.written):
                 held[link.output_rows[k], lane] = world.outputs[k]
-            world.written = 0
-        else:
-            flags[0, lane] = 0.0
+            flags[0, lane], world.written = world.written, 0
     run.written = flags[0] > 0.0
+    if any_lane(link.on_lanes):
+        run.parts.take_lane_writes(run)
+
+
+@compiled
+def _run_own_worlds(run: Run, acting: Mask, reached: Mask) -> None:
+    link, column = run.link, scratch(5, run.t)
+    column[0], column[1] = where(acting, 1.0, 0.0), where(reached, 1.0, 0.0)
+    column[2], column[3], column[4] = run.t, status.OK, 0.0
+    for lane in range(lane_count(run.t)):
+        if not column[0, lane]:
+            continue
+        world = link.worlds[lane]
+        for k in range(len(link.inputs)):
+            world.inputs[k] = link.inputs[k, lane]
+        if world.failure:
+            # Only now, so that the plant has come as far as the failure.
+            column[3, lane] = _status_of(world)
+        else:
+            now = (
+                world.wanted if column[1, lane] else max(tick_at(world, column[2, lane]), world.now)
+            )
+            if not link.continues:
+                world.rounds *= now == world.now
+                world.now, world.fresh = now, 1
+                world.budget, world.events_added = world.allowance, 0
+            if world.is_lazy:
+                world.report_tick = tick_at(world, run.output.next_time[0, lane])
+            if world.is_leader:
+                run.parts.lead(run, lane)
+            else:
+                link.run_world(world)
+            link.lacks_room |= _lacks_room(world)
+            column[4, lane] = world.halts and world.wanted == NEVER
+        link.times[0, lane] = time_wanted(world)
+    link.halted |= column[4] > 0.0
+    fail(run, column[3] != status.OK, column[3], -1.0)
 
 
 @compiled
 def run_worlds(run: Run) -> None:
-    link, column = run.link, scratch(5, run.t)
+    link = run.link
     reached = (link.times[0] <= run.frame.horizon) | (link.continues != 0)
     acting = run.due & run.running & (reached | (link.worlds[0].in_step != 0))
     if not any_lane(acting):
         return
     if len(link.inputs):
         run.model.inputs(run.frame, run.x, link.inputs)
-    column[0], column[1] = where(acting, 1.0, 0.0), where(reached, 1.0, 0.0)
-    column[2], column[3], column[4] = run.t, status.OK, 0.0
-    for lane in range(lane_count(run.t)):
-        if column[0, lane]:
-            world = link.worlds[lane]
-            for k in range(len(link.inputs)):
-                world.inputs[k] = link.inputs[k, lane]
-            if world.failure:
-                # Only now, so that the plant has come as far as the failure.
-                column[3, lane] = _status_of(world)
-    for lane in range(lane_count(run.t)):
-        if not column[0, lane]:
-            continue
-        world = link.worlds[lane]
-        if world.leader != codes.NOBODY and not world.failure:
-            link.times[0, lane] = link.times[0, world.leader]
-            continue
-        if not world.failure:
-            now = (
-                world.wanted if column[1, lane] else max(tick_at(world, column[2, lane]), world.now)
-            )
-            if not link.continues:
-                world.rounds *= now == world.now
-                world.now, world.fresh, world.budget, world.events_added = (
-                    now,
-                    1,
-                    world.allowance,
-                    0,
-                )
-            if world.is_lazy:
-                world.report_tick = tick_at(world, run.output.next_time[0, lane])
-            link.run_world(world)
-            link.lacks_room |= _lacks_room(world)
-            column[4, lane] = world.halts and world.wanted == NEVER
-        is_never = world.wanted == NEVER
-        link.times[0, lane] = inf if is_never else world.wanted / world.ticks_per_second
-        if world.next_follower != codes.NOBODY and world.leader == codes.NOBODY:
-            link.has_parted |= world.has_parted | world.failure
-    link.halted |= column[4] > 0.0
-    fail(run, column[3] != status.OK, column[3], -1.0)
+    if any_lane(acting & ~link.follows):
+        _run_own_worlds(run, acting & ~link.follows, reached)
+    if any_lane(acting & link.recalls):
+        run.parts.recall(run)
 
 
 @compiled
@@ -139,22 +141,26 @@ def end_worlds(run: Run) -> None:
     if len(link.inputs) and len(link.worlds[0].components):
         set_time(run, run.t)
         run.model.inputs(run.frame, run.x, link.inputs)
-    for lane in range(min(lane_count(run.t), run.cases.count - run.cases.first)):
-        own = link.worlds[lane]
-        world = link.worlds[own.leader] if link.is_shared and own.leader != codes.NOBODY else own
-        if column[1, lane] == status.OK:
-            if own.leader == codes.NOBODY:
-                world.now = max(world.now, tick_at(world, column[0, lane]))
-                for k in range(len(link.inputs)):
-                    world.inputs[k] = link.inputs[k, lane]
+    count = min(lane_count(run.t), run.cases.count - run.cases.first)
+    for lane in range(count):
+        world = link.worlds[lane]
+        if column[1, lane] == status.OK and not world.is_follower:
+            world.now = max(world.now, tick_at(world, column[0, lane]))
+            for k in range(len(link.inputs)):
+                world.inputs[k] = link.inputs[k, lane]
+            if not world.is_leader:
                 link.end_world(world)
-            for k in range(len(link.output_rows)):
+    if link.is_shared:
+        run.parts.end_groups(run)
+    for lane in range(count):
+        own = link.worlds[lane]
+        world = link.worlds[own.leader] if own.is_follower else own
+        if column[1, lane] == status.OK:
+            for k in range(0 if pick(link.on_lanes, lane) else len(link.output_rows)):
                 run.frame.held[link.output_rows[k], lane] = own.outputs[k]
             column[1, lane] = _status_of(world) if world.failure else status.OK
-            run.cases.followers += own.leader != codes.NOBODY
         for k in range(len(link.figures)):
             wish = link.figures[k]
             run.frame.peaks[first + k, lane] = figure(world, wish.kernel, wish.task, wish.which)
-    link.partings *= not link.is_shared
     run.culprit = where(run.status != column[1], -1.0, run.culprit)
     run.status = column[1]

@@ -15,6 +15,7 @@ from symsim.runtime.roles import (
     Special,
     State,
 )
+from symsim.runtime.sharing.state import Sharing
 from symsim.runtime.ticks import Clock
 
 SLIDING = 2.0  # The side of a guard along which the run slides.
@@ -251,13 +252,12 @@ class Link(Struct):
     apply_parameters: Setting[Callable[[World], None]]
 
     may_share: Setting[int]
-    timing_settings: Setting[Ints]  # Those of `bound` that the kernels themselves read.
-    draws: Setting[int]  # Whether the seed can matter to the schedule.
+    sharing: Scratch[Sharing]
     is_shared: Scratch[int]
     has_parted: Scratch[int]
-    partings: Scratch[int]
-    batches_apart: Scratch[int]
-    live: Scratch[Mask]  # Not known to have failed.
+    follows: Scratch[Mask]  # The lanes whose schedulers do not run.
+    recalls: Scratch[Mask]  # Those of them that follow a kept schedule, and have no leader.
+    on_lanes: Scratch[Mask]  # Those of them whose worlds are not used at all.
     waiting: Scratch[Mask]
 
 
@@ -293,6 +293,16 @@ class Parts(Struct):
     form_groups: EnginePart
     hold_back: EnginePart
     part_ways: EnginePart
+    lead: Callable[["Run", int], None]
+    play_each: EnginePart
+    end_groups: EnginePart
+    start_lanes: EnginePart
+    play_on_lanes: EnginePart
+    take_lane_writes: EnginePart
+    start_recall: EnginePart
+    recall: EnginePart
+    keep: Callable[["Run", int], None]
+    find_endings: EnginePart
     resume: EnginePart
     report: EnginePart
     report_now: EnginePart

@@ -110,6 +110,11 @@ def _any_lane(mask: Any) -> Match:
     return types.boolean(mask), lambda context, builder, value: Vector(builder, value).any()
 
 
+@rule(lanes.least)
+def _least(wide: Any) -> Match:
+    return types.float64(wide), lambda context, builder, value: Vector(builder, value).least()
+
+
 @rule(lanes.pick)
 def _pick(wide: Any, lane: Any) -> Match:
     def emit(context: Any, builder: Any, value: ir.Value, number: ir.Value) -> ir.Value:

@@ -115,6 +115,19 @@ class Vector:
         packed = self.builder.bitcast(self.value, ir.IntType(self.width))
         return self.builder.icmp_unsigned("!=", packed, packed.type(0))
 
+    def least(self) -> ir.Value:
+        if self.width == 1:
+            return self.value
+        half = self.width // 2
+        if half == 1:
+            low, high = (self.wrap(self.lane(INDEX(number))) for number in (0, 1))
+        else:
+            places = (ir.VectorType(INDEX, half)([*range(at, at + half)]) for at in (0, half))
+            halves = (self.builder.shuffle_vector(self.value, self.value, each) for each in places)
+            low, high = map(self.wrap, halves)
+        least: ir.Value = (low < high).select(low, high).least()
+        return least
+
     def lane(self, number: ir.Value) -> ir.Value:
         return self.value if self.width == 1 else self.builder.extract_element(self.value, number)
 

@@ -56,10 +56,10 @@ def now(rt: World) -> float:
 @compiled
 def ask(rt: World, request: int, reference: int, value: float, extra: float) -> float:
     rt.request, rt.reference, rt.value, rt.extra = request, reference, value, extra
-    if rt.leader == codes.NOBODY:
-        rt.serve(rt)
-    else:
+    if rt.is_follower:
         rt.follow(rt)
+    else:
+        rt.serve(rt)
     return rt.result
 
 
@@ -123,7 +123,7 @@ def _same(rt: World, value: Any) -> Any:
 
 
 @compiled
-def _put(rt: World, target: int, i: int, value: float) -> None:
+def put_output(rt: World, target: int, i: int, value: float) -> None:
     if not 0 <= target < len(rt.outputs) - i:
         fail(rt, codes.NOT_WRITABLE, rt.current, 0.0)
     elif not abs(value) < inf:
@@ -135,7 +135,7 @@ def _put(rt: World, target: int, i: int, value: float) -> None:
 
 @compiled
 def _write_number(rt: World, channel: Channel, value: float) -> None:
-    _put(rt, channel.target, 0, value)
+    put_output(rt, channel.target, 0, value)
 
 
 @compiled
@@ -149,12 +149,12 @@ def _has_size(rt: World, given: int, size: int) -> bool:
 def _write_vector(rt: World, channel: VectorChannel, values: Any) -> None:
     if _has_size(rt, len(values), channel.size):
         for i in range(channel.size):
-            _put(rt, channel.target, i, float(values[i]))
+            put_output(rt, channel.target, i, float(values[i]))
 
 
 @compiled
 def toggle(rt: World, channel: Channel) -> None:
-    _put(rt, channel.target, 0, -rt.outputs[channel.target])
+    put_output(rt, channel.target, 0, -rt.outputs[channel.target])
 
 
 read = by_type({Channel: _read_number, VectorChannel: _read_vector, None: _same})

@@ -5,8 +5,8 @@ from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.events.clocks import LAST_TICK, NEVER, as_ticks, wind
-from symsim.runtime.kernel import heap, listening
-from symsim.runtime.kernel.state import Call, Kernel, Timer, World
+from symsim.runtime.kernel import heap, listening, tape
+from symsim.runtime.kernel.state import Kernel, Timer, World
 
 MOST_ROUNDS = 100_000
 MOST_PERIODS = 2.0**53  # A float that lies further back than this says nothing of a phase.
@@ -45,18 +45,31 @@ def note_write(world: World, output: int) -> None:
 
 
 @compiled
-def set_output(world: World, output: int, value: float, is_urgent: int) -> None:
+def take_tape(world: World, words: int) -> int:
+    """Where an entry goes. With no room left, the last place is used again and again."""
+    if world.tape_at + words + tape.LONGEST_ENTRY > len(world.tape):
+        world.lacks_tape = 1
+        return len(world.tape) - tape.LONGEST_ENTRY
+    world.tape_at += words
+    return world.tape_at - words
+
+
+@compiled
+def change_output(world: World, output: int, value: float, is_added: int, is_urgent: int) -> None:
     """One that the kernel itself keeps. The solver stops for an urgent one."""
-    if world.outputs[output] == value:
-        return
-    other = world
-    while True:
-        other.outputs[output] = value
-        if is_urgent:
-            note_write(other, output)
-        if other.next_follower == NOBODY:
-            return
-        other = world.lanes[other.next_follower]
+    world.outputs[output] = world.outputs[output] + value if is_added else value
+    if is_urgent:
+        note_write(world, output)
+    if world.is_taping:
+        entry = tape.Output(world.tape, take_tape(world, tape.OUTPUT_WORDS))
+        entry.kind, entry.output, entry.value = tape.OUTPUT, output, value
+        entry.is_added, entry.is_urgent = is_added, is_urgent
+
+
+@compiled
+def set_output(world: World, output: int, value: float, is_urgent: int) -> None:
+    if world.outputs[output] != value:
+        change_output(world, output, value, 0, is_urgent)
 
 
 @compiled
@@ -77,25 +90,12 @@ def copy_words(world: World, source: int, target: int, size: int) -> None:
 
 
 @compiled
-def next_call(world: World) -> Call:
-    if world.tape_used == len(world.tape):
-        world.has_parted, world.tape_used = 1, 0
-    world.tape_used += 1
-    return world.tape[world.tape_used - 1]
-
-
-@compiled
 def move(world: World, source: int, target: int, size: int) -> None:
-    """Copy tasks' data, in the followers too: when they get as far, if a task is running."""
+    """Copy tasks' data, and have the followers do the same."""
     copy_words(world, source, target, size)
-    lane = world.next_follower
     if world.is_taping:
-        call = next_call(world)
-        call.request, call.reference, call.target, call.slot = codes.MOVE, source, target, size
-        return
-    while lane != NOBODY:
-        copy_words(world.lanes[lane], source, target, size)
-        lane = world.lanes[lane].next_follower
+        entry = tape.Move(world.tape, take_tape(world, tape.MOVE_WORDS))
+        entry.kind, entry.source, entry.target, entry.words = tape.MOVE, source, target, size
 
 
 @compiled

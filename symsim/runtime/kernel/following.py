@@ -1,20 +1,44 @@
 """One schedule for several runs of a sweep, while their timing is the same.
 
-Only the leader's kernels and networks run. After each step of a task there, every follower runs
-the same step on its own data. Its requests are answered from the leader's tape, and if it asks
-for anything else, the runs have parted and their batch starts again with a schedule for each.
+Only the leader's kernels and networks run, and write a tape. A follower runs the same steps of the
+tasks on its own data, and its requests are answered from the tape. If it asks for anything else,
+it has parted from its leader.
 """
 
 from codegen.native.routine import compiled
 from symsim import codes
-from symsim.codes import NOBODY
-from symsim.runtime.kernel.basics import copy_words
-from symsim.runtime.kernel.listening import turn
-from symsim.runtime.kernel.state import Call, World
+from symsim.runtime.kernel import basics, tape
+from symsim.runtime.kernel.listening import run_program
+from symsim.runtime.kernel.state import World
 
 
 @compiled
-def _is_same(call: Call, world: World) -> bool:
+def run_taped(world: World) -> None:
+    """A step of the leader's current task."""
+    task = world.tasks[world.current]
+    step = tape.Step(world.tape, basics.take_tape(world, tape.STEP_WORDS))
+    step.kind, step.task, step.resume = tape.STEP, world.current, world.resume
+    step.now, step.fresh = world.now, world.fresh
+    step.local_time = basics.local_time(world, world.kernels[task.kernel], world.now)
+    run_program(world, task.program)
+    step.end, step.outcome, step.reached = world.tape_at, world.outcome, world.resume
+    step.reference, step.value, step.has_written = world.reference, world.value, world.written > 0
+
+
+@compiled
+def _apply(world: World, at: int) -> int:
+    """Make a move or change an output. Gives the place of the next entry."""
+    move = tape.Move(world.tape, at)
+    if move.kind == tape.MOVE:
+        basics.copy_words(world, move.source, move.target, move.words)
+        return at + tape.MOVE_WORDS
+    entry = tape.Output(world.tape, at)
+    basics.change_output(world, entry.output, entry.value, entry.is_added, entry.is_urgent)
+    return at + tape.OUTPUT_WORDS
+
+
+@compiled
+def _is_same(call: tape.Call, world: World) -> bool:
     if call.request != world.request or call.reference != world.reference:
         return False
     if call.value != world.value or call.priority != world.priority or call.slot != world.slot:
@@ -24,51 +48,49 @@ def _is_same(call: Call, world: World) -> bool:
 
 @compiled
 def follow(world: World) -> None:
-    """In place of `serve`. The tape has the moves of data that a request made, then the request."""
-    leader = world.lanes[world.leader]
-    tape, at, end = leader.tape, world.tape_used, leader.tape_used
-    while at < end and tape[at].request == codes.MOVE:
-        copy_words(world, tape[at].reference, tape[at].target, tape[at].slot)
-        at += 1
-    world.tape_used = at + 1
-    if at < end and not world.failure and _is_same(tape[at], world):
-        call = tape[at]
-        world.result, world.fresh = call.result, world.fresh & call.fresh
+    """In place of `serve`."""
+    at, end = world.tape_at, world.tape_end
+    while at < end and tape.Call(world.tape, at).kind != tape.CALL:
+        at = _apply(world, at)
+    world.tape_at = at + tape.CALL_WORDS
+    if at < end and not world.failure and _is_same(tape.Call(world.tape, at), world):
+        call = tape.Call(world.tape, at)
+        world.result, world.priority, world.slot = call.result, 0.0, 0
         world.stamp, world.bits, world.urgency = call.stamp, call.bits, call.urgency
-        return
-    # The task goes on to its next yield, with no more answers.
-    world.result = 0.0
-    if not world.failure:
-        world.failure = leader.has_parted = codes.PARTED
+    else:
+        # The task goes on to its next yield, with no more answers.
+        world.result, world.failure = 0.0, world.failure or codes.PARTED
 
 
 @compiled
-def lead(world: World, resume: int, fresh: int) -> None:
-    """Have the followers take the step that the current task has just taken from `resume`."""
-    task, lane = world.tasks[world.current], world.next_follower
-    program, base, parcel, stack = (
-        world.programs[task.program],
-        task.variables,
-        task.parcel,
-        task.stack,
-    )
-    now, current, has_request = world.now, world.current, world.outcome > codes.SYNC
-    outcome, reached, calls, is_fresh = world.outcome, world.resume, world.tape_used, world.fresh
-    written, reference, value = world.written, world.reference, world.value
-    while lane != NOBODY:
-        other = world.lanes[lane]
-        lane = other.next_follower
-        if other.failure or turn(other):
-            continue
-        other.now, other.fresh, other.current, other.resume = now, fresh, current, resume
-        other.base, other.parcel, other.top, other.stack_start = base, parcel, stack, stack
-        other.outcome = other.pause = codes.RAISED
-        other.turns = other.tape_used = 0
-        program(other)
-        if other.failure or other.outcome == codes.RAISED:
-            other.failure, other.wanted = other.failure or codes.EXCEPTION, now
-            continue
-        differences = other.outcome ^ outcome | other.resume ^ reached | other.tape_used ^ calls
-        differences |= other.fresh ^ is_fresh | other.written ^ written
-        if differences or (has_request and (other.reference != reference or other.value != value)):
-            world.has_parted = 1
+def _take_step(world: World, at: int) -> None:
+    step = tape.Step(world.tape, at)
+    task = world.tasks[step.task]
+    world.now, world.fresh, world.current = step.now, step.fresh, step.task
+    world.resume, world.base, world.parcel = step.resume, task.variables, task.parcel
+    world.top = world.stack_start = task.stack
+    world.outcome = world.pause = codes.RAISED
+    world.turns, world.tape_at, world.tape_end = 0, at + tape.STEP_WORDS, step.end
+    run_program(world, task.program)
+    if world.failure or world.outcome == codes.RAISED:
+        world.failure = world.failure or codes.EXCEPTION
+        return
+    differences = world.outcome ^ step.outcome | world.resume ^ step.reached
+    differences |= world.tape_at ^ step.end | (world.written > 0) ^ step.has_written
+    if step.outcome > codes.SYNC:
+        differences |= world.reference ^ step.reference | (world.value != step.value)
+    if differences:
+        world.failure = codes.PARTED
+
+
+@compiled
+def play_world(world: World) -> None:
+    """In place of `run_world`: follow the piece at `tape_at`."""
+    piece, at = tape.Piece(world.tape, world.tape_at), world.tape_at + tape.PIECE_WORDS
+    while at < piece.end and not world.failure:
+        if tape.Step(world.tape, at).kind == tape.STEP:
+            _take_step(world, at)
+            at = world.tape_at
+        else:
+            at = _apply(world, at)
+    world.wanted = world.now if world.failure else piece.wanted

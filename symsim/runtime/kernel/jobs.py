@@ -5,7 +5,7 @@ from symsim import codes
 from symsim.codes import NOBODY
 from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.kernel import gates, servers
-from symsim.runtime.kernel.basics import after, arm, fail, note, set_output, spend
+from symsim.runtime.kernel.basics import after, arm, change_output, fail, note, spend
 from symsim.runtime.kernel.queues import make_ready, rekey, withdraw
 from symsim.runtime.kernel.state import Task, World
 
@@ -44,8 +44,7 @@ def _is_watched(world: World, task: Task) -> bool:
 def _count_miss(world: World, index: int) -> None:
     task = world.tasks[index]
     task.misses += 1
-    count = world.kernels[task.kernel].misses_output
-    set_output(world, count, world.outputs[count] + 1.0, world.times_misses)
+    change_output(world, world.kernels[task.kernel].misses_output, 1.0, 1, world.times_misses)
 
 
 @compiled

@@ -64,10 +64,9 @@ def start_world(world: World) -> None:
     world.now = world.wanted = world.rounds = world.written = world.failure = 0
     world.agenda_size = world.serial = world.jobs_made = world.jobs_in_use = 0
     world.first_marked = world.resuming = world.free_job = world.current = world.previous = NOBODY
-    world.leader = world.next_follower = NOBODY
-    world.is_taping = world.has_parted = world.halts = world.has_news = world.is_cut_short = 0
+    world.is_taping = world.halts = world.has_news = world.is_cut_short = 0
     world.event_tick, world.strength, world.budget = NEVER, nan, world.allowance
-    world.priority, world.slot = 0.0, 0  # Followers compare these in every request.
+    world.priority, world.slot = 0.0, 0  # Only sends set these, and all requests compare them.
     _start_kernels(world)
     for index in range(len(world.tasks)):
         _start_task(world, world.tasks[index])

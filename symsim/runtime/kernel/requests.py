@@ -3,7 +3,7 @@
 from codegen.native.lanes import inf
 from codegen.native.routine import compiled
 from symsim import codes
-from symsim.runtime.kernel import basics, jobs
+from symsim.runtime.kernel import basics, jobs, tape
 from symsim.runtime.kernel.state import Kernel, World
 
 
@@ -64,8 +64,8 @@ def serve(world: World) -> None:
     if not world.failure:
         world.services[request](world)
     if world.is_taping:
-        call = basics.next_call(world)
-        call.request, call.reference, call.value, call.extra = request, reference, value, extra
-        call.priority, call.slot = world.priority, world.slot
-        call.result, call.fresh = world.result, world.fresh
+        call = tape.Call(world.tape, basics.take_tape(world, tape.CALL_WORDS))
+        call.kind, call.request, call.reference = tape.CALL, request, reference
+        call.value, call.extra, call.result = value, extra, world.result
+        call.priority, call.slot, world.priority, world.slot = world.priority, world.slot, 0.0, 0
         call.stamp, call.bits, call.urgency = world.stamp, world.bits, world.urgency

@@ -28,12 +28,10 @@ def _step_task(world: World) -> None:
     world.top = world.stack_start = task.stack
     world.parcel, world.outcome = task.parcel, codes.RAISED
     world.turns, world.pause = 0, codes.RAISED
-    fresh, world.tape_used, world.is_taping = world.fresh, 0, world.next_follower != NOBODY
-    listening.run_program(world, task.program)
     if world.is_taping:
-        world.is_taping = 0
-        world.lead(world, task.resume, fresh)
-        world.budget *= not world.has_parted
+        world.run_taped(world)
+    else:
+        listening.run_program(world, task.program)
     task.resume, task.line, task.kept = world.resume, world.line, world.top - task.stack
     basics.count_round(world)
     if world.outcome == codes.RAISED:

@@ -221,23 +221,6 @@ class Entry(Record):
     value: float
 
 
-class Call(Record):
-    """A request and its answer, or a move of `slot` words from `reference` to `target`."""
-
-    request: int
-    reference: int
-    target: int
-    slot: int
-    value: float
-    extra: float
-    priority: float
-    result: float
-    fresh: int
-    stamp: float
-    bits: float
-    urgency: float
-
-
 class World(Struct):
     # What the code of a task touches comes first, so that it takes few lines of the cache.
     current: Annotated[int, Ref("tasks")]
@@ -275,11 +258,11 @@ class World(Struct):
     first_written: Derived[int]
     failure: Scratch[int]
     bell: Setting[Ints]  # Rung when it is time to call `listen`.
-    leader: Scratch[int]  # The lane whose schedule it follows, or NOBODY.
-    next_follower: Scratch[int]  # For a leader, its first.
-    tape_used: Scratch[int]
+    is_follower: Scratch[int]  # It has no scheduler, and takes its steps from the tape.
+    tape: Scratch[Floats]  # All the worlds of a workspace have the same one.
+    tape_at: Scratch[int]
+    tape_end: Scratch[int]  # Of a follower's step.
     follow: Setting[Callable[["World"], None]]
-    lanes: Setting[Pointers["World"]]
     payloads: Annotated[Floats, Pool("frames_made", each="payload_words")]  # By frame.
 
     kernels: Part[Records[Kernel]]
@@ -346,10 +329,15 @@ class World(Struct):
     has_news: State[int]
     report_tick: Scratch[int]
 
-    tape: Scratch[Records[Call]]
-    lead: Setting[Callable[["World", int, int], None]]
+    leader: Scratch[int]  # The lane that has a follower's statistics, which may be its own.
+    is_leader: Scratch[int]
     is_taping: Scratch[int]
-    has_parted: Scratch[int]
+    tape_words: Scratch[Ints]  # The same memory as `tape`.
+    run_taped: Setting[Callable[["World"], None]]
+    lacks_tape: Scratch[int]
+    # The draws for losses in this piece of tape: twice the station, and 1 more if it lost.
+    losses: Scratch[Ints]
+    loss_count: Scratch[int]
 
     ticks_per_second: Setting[float]
     seed: Setting[float]

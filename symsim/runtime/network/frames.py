@@ -1,6 +1,7 @@
 """What all media do with frames: queue, send, lose and deliver them, and keep the accounts."""
 
 from codegen.native import lanes
+from codegen.native.lanes import Lanes
 from codegen.native.routine import compiled
 from symsim import codes
 from symsim.codes import NOBODY
@@ -29,7 +30,7 @@ def new_frame(world: World) -> int:
     else:
         world.free_frame = world.frames[index].next
     world.frames_in_use += 1
-    world.frames[index].position = NOBODY
+    world.frames[index].position = world.frames[index].next = NOBODY
     return index
 
 
@@ -206,18 +207,29 @@ def draw(world: World, station: Station) -> float:
 
 
 @compiled
-def is_lost(world: World, sender: Station) -> bool:
-    """Losses have a stream of their own. Bursts are Gilbert's chain of two states."""
+def chance_of_loss(loss: Lanes, burst: Lanes, draws: Lanes, was_lost: Lanes) -> Lanes:
+    """Bursts are Gilbert's chain of two states."""
+    recovery = 1.0 / burst
+    chained = lanes.where(was_lost != 0.0, 1.0 - recovery, recovery * loss / (1.0 - loss))
+    return lanes.where((burst != 0.0) & (draws != 0.0), chained, loss)
+
+
+@compiled
+def is_lost(world: World, at: int) -> bool:
+    """Losses have a stream of their own at each sender."""
+    sender = world.stations[at]
     network = world.networks[sender.network]
-    chance = network.loss
-    if chance == 0.0:
-        return False
-    if network.burst and sender.loss_draws:
-        recovery = 1.0 / network.burst
-        chance = 1.0 - recovery if sender.was_lost else recovery * chance / (1.0 - chance)
-    sender.loss_draws += 1.0
-    sender.was_lost = lanes.uniform(world.seed, sender.stream + 1.0, sender.loss_draws) < chance
-    return sender.was_lost != 0
+    chance, lost = network.loss, False
+    if chance != 0.0:
+        if network.burst:
+            chance = chance_of_loss(chance, network.burst, sender.loss_draws, sender.was_lost)
+        sender.loss_draws += 1.0
+        lost = lanes.uniform(world.seed, sender.stream + 1.0, sender.loss_draws) < chance
+        sender.was_lost = lost
+    if world.is_taping:
+        world.losses[min(world.loss_count, len(world.losses) - 1)] = 2 * at + lost
+        world.loss_count += 1
+    return lost
 
 
 @compiled
@@ -283,7 +295,7 @@ def deliver(world: World, index: int, ticks: float) -> None:
     sender = world.stations[frame.source]
     if frame.is_void:
         discard(world, index, codes.BATTERY_EMPTY)
-    elif is_lost(world, sender):
+    elif is_lost(world, frame.source):
         discard(world, index, codes.RANDOM_LOSS)
     elif frame.dst != codes.BROADCAST:
         hand_over(world, index, ticks)

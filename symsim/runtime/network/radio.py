@@ -239,4 +239,4 @@ def verdict(world: World, network: Network, at: int, reception: Reception) -> in
     is_in_doubt = ratio < 50.0 or coding < 1e-6
     if is_in_doubt and frames.draw(world, station) >= chance_of_decoding(ratio, bits, coding):
         return codes.BIT_ERRORS
-    return codes.RANDOM_LOSS if frames.is_lost(world, station) else 0
+    return codes.RANDOM_LOSS if frames.is_lost(world, at) else 0

@@ -21,7 +21,8 @@ def _start_station(station: Station) -> None:
     station.draws = station.loss_draws = station.held = station.total_latency = 0.0
     station.state, station.busy, station.sent = codes.IDLE, 0, 0
     station.delivered = station.lost = station.dropped = station.max_latency = 0
-    station.min_latency = NEVER
+    station.min_latency, station.key = NEVER, 0.0
+    station.failure = station.rank = station.tie = 0
 
 
 @compiled

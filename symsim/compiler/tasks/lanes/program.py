@@ -1,0 +1,64 @@
+"""The instructions for all the tasks of a model."""
+
+from typing import Any, NamedTuple
+
+from codegen.native.module import import_source
+from symsim import codes
+from symsim.compiler.tasks.lanes.assembly import Assembly, UnsuitedError
+from symsim.compiler.tasks.lanes.calls import TaskWorld
+from symsim.compiler.tasks.lanes.numbers import Numbers
+from symsim.compiler.tasks.lanes.storage import Storage
+from symsim.compiler.tasks.lanes.walking import Walker
+from symsim.compiler.tasks.liveness import checked_helper
+from symsim.compiler.tasks.programs import HEADER, Program
+from symsim.compiler.world import Realtime
+from symsim.runtime.sharing import state as op
+from symsim.taskcode import syntax
+
+MOST_WORDS = 4096  # Of a world's memory. Each takes a row.
+# What Python raises when it is left to work out a part that is the same in all runs.
+_OWN_ERRORS = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError)
+
+
+class LaneProgram(NamedTuple):
+    """See `runtime.sharing.state`. The outputs are the rows that follow the world's memory."""
+
+    instructions: list[dict[str, int]]
+    entries: list[int]
+    first_values: list[float]
+    rows: int
+
+
+def write_for_lanes(realtime: Realtime) -> LaneProgram:
+    """Raises `UnsuitedError` if any of the tasks cannot run on lanes."""
+    if len(realtime.image) > MOST_WORDS:
+        raise UnsuitedError("it has too much memory")
+    names = [_names(program) for program in realtime.programs]
+    kinds: dict[int, frozenset[type]] = {}
+    while True:
+        assembly = Assembly([*map(float, realtime.image), *[0.0] * len(realtime.outputs)])
+        numbers, labels = Numbers(assembly), []
+        storage = Storage(numbers, realtime, kinds)
+        # For the yields that cannot be reached.
+        assembly.add(op.YIELD, 0, request=codes.RAISED)
+        for task in realtime.records["tasks"]:
+            walker = Walker(numbers, storage, TaskWorld(numbers, storage, realtime, task))
+            body = realtime.programs[task["program"]].body
+            try:
+                labels.append(walker.task(body, names[task["program"]]))
+            except _OWN_ERRORS as error:
+                raise UnsuitedError(f"it gives {error!r}") from error
+        if not storage.is_outdated:
+            break
+    instructions, places, rows = assembly.finished()
+    entries = [0] * len(labels)
+    for number, own in enumerate(labels):
+        entries[number] = len(entries)
+        entries += [0 if label is None else places[label] for label in own]
+    return LaneProgram(instructions, entries, assembly.values, rows)
+
+
+def _names(program: Program) -> dict[str, Any]:
+    plain = (each for each in program.functions[:-1] if not syntax.has_yield(each))
+    helpers = {each.name: checked_helper(each) for each in plain}
+    return vars(import_source(HEADER + program.prelude)) | helpers
