@@ -1,5 +1,6 @@
 """Finds or compiles the machine code that a run needs: parts of the engine, and the model's own."""
 
+import contextlib
 import functools
 import importlib
 import pkgutil
@@ -63,8 +64,10 @@ PARTS: dict[str, Sequence[Any]] = {
         *(groups.form_groups, groups.hold_back, groups.part_ways),
         *(groups.lead, groups.play_each, groups.end_groups),
     ],
-    "task code on lanes": [lanes.start_lanes, lanes.play_on_lanes, lanes.take_lane_writes],
-    "keeping of schedules": [recall.start_recall, recall.recall, recall.keep, recall.find_endings],
+    "sharing in long sweeps": [
+        *(lanes.start_lanes, lanes.play_on_lanes, lanes.take_lane_writes),
+        *(recall.start_recall, recall.recall, recall.keep, recall.find_endings),
+    ],
     "resuming of runs": [resuming.resume],
     "changing of settings": [changes.apply_parameters],
     "recording of signals": [reports.report, reports.report_now, reports.report_jump],
@@ -93,6 +96,10 @@ def _say(what: str) -> None:
     print(f"symsim: compiling {what}", file=sys.stderr, flush=True)
 
 
+class _NotCachedError(Exception):
+    pass
+
+
 class MachineCode:
     """The functions of one model and of the engine, compiled or, without `jit`, as they are."""
 
@@ -116,6 +123,17 @@ class MachineCode:
             if any(function.__name__ in wanted for function in functions):
                 loaded |= self.load(f"services for {module}", functions, 1)
         return [loaded.get(names.get(number, "")) for number in range(max(names) + 1)]
+
+    def is_compiled(self, part: str, width: int) -> bool:
+        """Whether it can be had without compiling. Then it is loaded."""
+
+        def refuse() -> None:
+            raise _NotCachedError
+
+        with contextlib.suppress(_NotCachedError):
+            if (part, width) not in _loaded_parts:
+                _loaded_parts[part, width] = library.load(PARTS[part], width, _digest(), refuse)
+        return (part, width) in _loaded_parts
 
     def part(self, part: str, width: int) -> dict[str, Any]:
         return self.load(part, PARTS[part], width)

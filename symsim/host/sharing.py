@@ -1,7 +1,7 @@
 """The memory with which the runs of a sweep share schedules, and the parts for long sweeps."""
 
-import contextlib
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,16 +9,38 @@ import numpy as np
 from codegen.native.memory import Pointers, Rows
 from symsim.codes import NOBODY
 from symsim.compiler.world import Realtime
+from symsim.host.code import MachineCode
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network.state import NetworkSettings
-from symsim.runtime.sharing.state import WAYS, Instruction, Odds, Rest, Sharing
-from symsim.runtime.state import Link
+from symsim.runtime.sharing.state import (
+    FLOAT_SUM,
+    LEAST,
+    MOST,
+    SUM,
+    WAYS,
+    Instruction,
+    Odds,
+    Rest,
+    Sharing,
+    Statistic,
+)
+from symsim.runtime.state import Link, Run
 
 TAPE_WORDS = 500_000  # The system gives a page of it only when that is first used.
 MOST_DRAWS = 4096  # For losses, in a piece of tape that is kept.
 BUCKETS = 2048
 MOST_TASKS = 128  # With more, it takes too long to describe a situation.
 PAYLOAD_ROWS = 1024
+# Of work in a workspace. Each is about what it then takes to add the part for long sweeps.
+SECONDS_BEFORE_LOADING, SECONDS_BEFORE_COMPILING = 0.01, 1.0
+_PART = "sharing in long sweeps"
+STATISTICS = {
+    "cpus": {"busy": SUM},
+    "tasks": dict.fromkeys(("finished", "misses", "busy"), SUM)
+    | {"total_response": FLOAT_SUM, "min_response": LEAST, "max_response": MOST},
+    "stations": dict.fromkeys(("busy", "sent", "delivered", "lost", "dropped"), SUM)
+    | {"total_latency": FLOAT_SUM, "min_latency": LEAST, "max_latency": MOST},
+}
 
 
 def filled(kind: Any, rows: list[dict[str, Any]]) -> Any:
@@ -61,29 +83,73 @@ def make_sharing(
     )
 
 
-def forget_schedules(sharing: Sharing) -> None:
-    """They hold for one stop time and one choice of options."""
-    sharing.kept = sharing.endings = 0
+def _statistics(link: Link) -> list[dict[str, int]]:
+    """All those of the tasks, CPUs and stations that a metric asks about."""
+    world, found = link.worlds[0], {}
+    for wish in np.asarray(link.figures):
+        kernel = world.kernels[wish.kernel]
+        if kernel.network != NOBODY:
+            network = world.networks[kernel.network]
+            table, first, count = "stations", network.hub, network.stations
+        elif wish.task == NOBODY:
+            table, first, count = "cpus", kernel.first_cpu, kernel.cpu_count
+        else:
+            table, first, count = "tasks", kernel.first_task + wish.task, 1
+        for index, (name, rule) in itertools.product(range(count), STATISTICS[table].items()):
+            address = getattr(world, table)[name][first + index :].ctypes.data
+            found[(address - world.record_words.ctypes.data) // 8] = rule
+    return [{"word": word, "rule": rule} for word, rule in found.items()]
 
 
-def start_cases(sharing: Sharing) -> None:
-    np.asarray(sharing.rests)[:] = 0
-    sharing.batch = NOBODY
+class Sharer:
+    """Readies a workspace's sharing for each sweep, and adds the part that pays in long ones.
 
+    That changes no result, so a clock may say when. It takes effect with the next batch.
+    """
 
-def speed_up(link: Link, realtime: Realtime, use_part: Callable[[str], None]) -> None:
-    """Add what pays in a long sweep. It changes no result, and takes effect with the next batch."""
-    # Only here, since most programs never need it.
-    from symsim.compiler.tasks.lanes.assembly import UnsuitedError
-    from symsim.compiler.tasks.lanes.program import write_for_lanes
+    def __init__(self, run: Run, realtime: Realtime, code: MachineCode) -> None:
+        self._run, self._sharing, self._realtime, self._code = run, run.link.sharing, realtime, code
+        self._seconds, self._has_looked, self._is_complete = 0.0, False, False
 
-    sharing, width = link.sharing, len(link.worlds)
-    if len(realtime.tasks) <= MOST_TASKS and not len(link.figures):
-        use_part("keeping of schedules")
-        sharing.may_recall = True
-    with contextlib.suppress(UnsuitedError):
-        program, first = write_for_lanes(realtime), len(realtime.image)
-        use_part("task code on lanes")
+    def start_sweep(self) -> None:
+        """Kept schedules hold for one stop time and one choice of options."""
+        self._sharing.kept = self._sharing.endings = 0
+
+    def order(self, timing: list[np.ndarray], seeds: np.ndarray) -> np.ndarray:
+        """For new cases, in which those that may have one schedule become neighbours."""
+        np.asarray(self._sharing.rests)[:] = 0
+        self._sharing.batch = NOBODY
+        self.note_work(0.0)
+        keys = [seeds] * self._sharing.draws + timing
+        return np.lexsort(keys) if keys else np.zeros(0, np.int64)
+
+    def note_work(self, seconds: float) -> None:
+        self._seconds += seconds
+        if self._is_complete or self._seconds < SECONDS_BEFORE_LOADING:
+            return
+        width = len(self._run.link.worlds)
+        is_cached = not self._has_looked and self._code.is_compiled(_PART, width)
+        if is_cached or self._seconds >= SECONDS_BEFORE_COMPILING:
+            for name, function in self._code.part(_PART, width).items():
+                setattr(self._run.parts, name, function)
+            self._add_keeping(width)
+            self._add_lanes(width)
+            self._is_complete = True
+        self._has_looked = True
+
+    def _add_keeping(self, width: int) -> None:
+        sharing = self._sharing
+        sharing.statistics = filled(Statistic, _statistics(self._run.link))
+        sharing.totals = Rows.zeros(len(sharing.statistics), width)
+        sharing.may_recall = len(self._realtime.tasks) <= MOST_TASKS
+
+    def _add_lanes(self, width: int) -> None:
+        # Only here, since most programs never need it.
+        from symsim.compiler.tasks.lanes.program import write_for_lanes
+
+        sharing, realtime, first = self._sharing, self._realtime, len(self._realtime.image)
+        if not (program := write_for_lanes(realtime)):
+            return
         sharing.rows = Rows.zeros(program.rows, width)
         sharing.outputs = Rows(sharing.rows.values[first : first + len(realtime.outputs)])
         sharing.payloads = Rows.zeros(PAYLOAD_ROWS if realtime.networks else 0, width)

@@ -11,10 +11,11 @@ from codegen.native.memory import Pointers, Rows, block
 from symsim.checks import check_memory, memory_limit
 from symsim.compiler.plan import Plan
 from symsim.compiler.source import Program
-from symsim.host import sharing, sizes, solvers, structs, worlds
+from symsim.host import sizes, solvers, structs, worlds
 from symsim.host.code import MachineCode
 from symsim.host.listener import Listener
 from symsim.host.options import Settings
+from symsim.host.sharing import Sharer
 from symsim.host.solvers import METHODS, STIFF, Method
 from symsim.runtime import state, status
 from symsim.runtime.events.pieces import PIECE_ROWS
@@ -81,6 +82,8 @@ class Workspace:
             **{name: self._rows(n) for name in ("x", "x_end", "stage", "errors")},
         )
         self.run.frame.history = self.run.history
+        realtime = graph.realtime if link.may_share else None
+        self._sharer = Sharer(self.run, realtime, code) if realtime else None
         self._advance = code.part("main loop", width)["advance"]
         if not code.jit:
             # Like machine code, it must compute on through infinities and NaN.
@@ -154,12 +157,8 @@ class Workspace:
         for world in run.link.worlds:
             world.keeps_log, world.times_misses = logs, bool(needed or self.plan.reads_misses)
             world.is_lazy = self.plan.only_reports_read
-        if run.link.may_share:
-            sharing.forget_schedules(run.link.sharing)
-            import os
-
-            if not run.link.sharing.may_recall and not os.environ.get("SLOW"):
-                sharing.speed_up(run.link, self.plan.graph.realtime, self._use_parts)
+        if self._sharer:
+            self._sharer.start_sweep()
 
     def load(
         self,
@@ -173,13 +172,9 @@ class Workspace:
         cases.rows, cases.values, cases.seeds = rows, values.reshape(-1), seeds
         cases.count, cases.first, cases.loaded, cases.stiff_count = len(seeds), 0, 0, 0
         cases.followers, cases.order = 0, np.zeros(0, np.int64)
-        if self.run.link.may_share:
-            # Runs that may have one schedule become neighbours.
-            keys = list(values.reshape(len(seeds), -1).T[np.isin(rows, self.plan.timing_rows)])
-            if self.run.link.sharing.draws:
-                keys.insert(0, seeds)
-            cases.order = np.lexsort(keys) if keys else cases.order
-            sharing.start_cases(self.run.link.sharing)
+        if self._sharer:
+            timing = values.reshape(len(seeds), -1).T[np.isin(rows, self.plan.timing_rows)]
+            cases.order = self._sharer.order(list(timing), seeds)
         output.statuses, output.metrics, output.traces = (each.reshape(-1) for each in results)
 
         self._clear_logs()
@@ -257,6 +252,8 @@ class Workspace:
             run.budget, started = self._budget, time.perf_counter()
             self._advance(run)
             request = run.request
+            if self._sharer:
+                self._sharer.note_work(time.perf_counter() - started)
             if self._printers:
                 self._print()
                 self._listener.raise_if_stopped()

@@ -110,8 +110,10 @@ def _padded(count: int, dtype: type) -> np.ndarray:
 
 
 def _world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) -> state.World:
-    own = {name: _RECORDS[name].zeros(len(array)) for name, array in records.items()}
+    block = _padded(sum(array.nbytes for array in records.values()) // 8, np.int64)
+    own, start = {}, 0
     for name, array in records.items():
+        own[name] = block[start : (start := start + array.nbytes // 8)].view(array.dtype)
         own[name][:] = array
     stack, room = np.zeros(realtime.stack_words), 6 * shared["allowance"]
     frames, components = room if realtime.networks else 0, len(own["components"])
@@ -120,6 +122,8 @@ def _world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) 
         1,
         **own,
         **shared,
+        record_words=block,
+        record_floats=block.view(np.float64),
         jobs=state.Job.zeros(room),
         log=state.Entry.zeros(room),
         agenda=_padded(len(own["timers"]), np.int64),

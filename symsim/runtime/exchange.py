@@ -43,7 +43,8 @@ def start_worlds(run: Run) -> None:
     if link.may_share:
         run.parts.form_groups(run)
     for lane in range(lane_count(run.t)):
-        if pick(run.running & ~link.on_lanes, lane):
+        # Those on lanes need a world only to hold their statistics.
+        if pick(run.running & (~link.on_lanes | (len(link.figures) > 0)), lane):
             world = link.worlds[lane]
             for i in range(len(world.image)):
                 world.memory[i] = world.image[i]
@@ -144,11 +145,11 @@ def end_worlds(run: Run) -> None:
     count = min(lane_count(run.t), run.cases.count - run.cases.first)
     for lane in range(count):
         world = link.worlds[lane]
-        if column[1, lane] == status.OK and not world.is_follower:
+        if column[1, lane] == status.OK:
             world.now = max(world.now, tick_at(world, column[0, lane]))
             for k in range(len(link.inputs)):
                 world.inputs[k] = link.inputs[k, lane]
-            if not world.is_leader:
+            if not (world.is_leader or world.is_follower):
                 link.end_world(world)
     if link.is_shared:
         run.parts.end_groups(run)

@@ -16,13 +16,16 @@ from symsim.runtime.kernel.state import World
 def run_taped(world: World) -> None:
     """A step of the leader's current task."""
     task = world.tasks[world.current]
-    step = tape.Step(world.tape, basics.take_tape(world, tape.STEP_WORDS))
+    at = basics.take_tape(world, tape.STEP_WORDS)
+    step = tape.Step(world.tape, at)
     step.kind, step.task, step.resume = tape.STEP, world.current, world.resume
     step.now, step.fresh = world.now, world.fresh
     step.local_time = basics.local_time(world, world.kernels[task.kernel], world.now)
     run_program(world, task.program)
-    step.end, step.outcome, step.reached = world.tape_at, world.outcome, world.resume
-    step.reference, step.value, step.has_written = world.reference, world.value, world.written > 0
+    step.words, step.outcome, step.reached = world.tape_at - at, world.outcome, world.resume
+    step.reference, step.value, step.has_written = 0, 0.0, world.written > 0
+    if world.outcome > codes.SYNC:
+        step.reference, step.value = world.reference, world.value
 
 
 @compiled
@@ -70,13 +73,13 @@ def _take_step(world: World, at: int) -> None:
     world.resume, world.base, world.parcel = step.resume, task.variables, task.parcel
     world.top = world.stack_start = task.stack
     world.outcome = world.pause = codes.RAISED
-    world.turns, world.tape_at, world.tape_end = 0, at + tape.STEP_WORDS, step.end
+    world.turns, world.tape_at, world.tape_end = 0, at + tape.STEP_WORDS, at + step.words
     run_program(world, task.program)
     if world.failure or world.outcome == codes.RAISED:
         world.failure = world.failure or codes.EXCEPTION
         return
     differences = world.outcome ^ step.outcome | world.resume ^ step.reached
-    differences |= world.tape_at ^ step.end | (world.written > 0) ^ step.has_written
+    differences |= world.tape_at ^ world.tape_end | (world.written > 0) ^ step.has_written
     if step.outcome > codes.SYNC:
         differences |= world.reference ^ step.reference | (world.value != step.value)
     if differences:
@@ -87,7 +90,8 @@ def _take_step(world: World, at: int) -> None:
 def play_world(world: World) -> None:
     """In place of `run_world`: follow the piece at `tape_at`."""
     piece, at = tape.Piece(world.tape, world.tape_at), world.tape_at + tape.PIECE_WORDS
-    while at < piece.end and not world.failure:
+    end = world.tape_at + piece.words
+    while at < end and not world.failure:
         if tape.Step(world.tape, at).kind == tape.STEP:
             _take_step(world, at)
             at = world.tape_at

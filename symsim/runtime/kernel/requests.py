@@ -60,7 +60,8 @@ def perform(world: World, index: int) -> bool:
 def serve(world: World) -> None:
     """Answer a request that takes no time."""
     request, reference, value, extra = world.request, world.reference, world.value, world.extra
-    world.result = 0.0
+    # With nothing left of earlier requests, like schedules write like tapes.
+    world.result = world.stamp = world.bits = world.urgency = 0.0
     if not world.failure:
         world.services[request](world)
     if world.is_taping:

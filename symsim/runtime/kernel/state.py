@@ -331,6 +331,8 @@ class World(Struct):
 
     leader: Scratch[int]  # The lane that has a follower's statistics, which may be its own.
     is_leader: Scratch[int]
+    record_words: Scratch[Ints]  # The memory of all its `Part`s,
+    record_floats: Scratch[Floats]  # and the same again.
     is_taping: Scratch[int]
     tape_words: Scratch[Ints]  # The same memory as `tape`.
     run_taped: Setting[Callable[["World"], None]]

@@ -12,10 +12,12 @@ STEP, CALL, MOVE, OUTPUT = range(4)
 
 class Piece(Overlay):
     station: int  # NOBODY. Among kept schedules this tells it from a draw.
-    end: int
+    words: int  # With its entries.
     wanted: int
     time: float  # The same in seconds.
-    situation: int  # The one that it leads to, if it is kept.
+    # If it is kept: the situation that it leads to, and where the totals that follow it end.
+    situation: int
+    totals_end: int
 
 
 class Step(Overlay):
@@ -27,7 +29,7 @@ class Step(Overlay):
     now: int
     local_time: float
     fresh: int
-    end: int
+    words: int  # With the entries of its requests.
     outcome: int
     reached: int
     reference: int

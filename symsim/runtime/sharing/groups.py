@@ -120,7 +120,7 @@ def lead(run: Run, lane: int) -> None:
     else:
         link.run_world(world)
     piece, world.is_taping = tape.Piece(world.tape, start), 0
-    piece.station, piece.end = NOBODY, world.tape_at
+    piece.station, piece.words = NOBODY, world.tape_at - start
     piece.wanted, piece.time = world.wanted, time_wanted(world)
     followers = link.follows & (sharing.groups == lane) & (run.status == status.OK)
     if any_lane(followers):

@@ -148,16 +148,16 @@ def _value(run: Run, now: Instruction, step: tape.Step, active: Mask, at: int) -
 
 
 @compiled
-def _ask(run: Run, now: Instruction, step: tape.Step, active: Mask, start: int) -> int:
+def _ask(run: Run, now: Instruction, active: Mask, start: int, end: int) -> int:
     """Gives the place after the request on the tape, which is past the step's end if it differs."""
     sharing, words, at = run.link.sharing, run.link.worlds[0].tape, start
-    while at < step.end and tape.Call(words, at).kind != tape.CALL:
+    while at < end and tape.Call(words, at).kind != tape.CALL:
         at = _apply(run, active, at)
     call, rows = tape.Call(words, at), sharing.rows
-    if at >= step.end or call.request != now.request:
-        return step.end + 1
+    if at >= end or call.request != now.request:
+        return end + 1
     if call.reference != now.reference or call.slot != now.slot:
-        return step.end + 1
+        return end + 1
     extra = rows[now.b]
     is_same = (extra == call.extra) | ((extra != extra) & (call.extra != call.extra))
     is_same &= (rows[now.a] == call.value) & (rows[now.c] == call.priority)
@@ -167,9 +167,10 @@ def _ask(run: Run, now: Instruction, step: tape.Step, active: Mask, start: int) 
 
 
 @compiled
-def _end_step(sharing: Sharing, now: Instruction, step: tape.Step, active: Mask, at: int) -> None:
+def _end_step(sharing: Sharing, now: Instruction, step: tape.Step, active: Mask, left: int) -> None:
+    """`left` is the number of the step's words on the tape that have not been used."""
     differs = sharing.has_written ^ (step.has_written != 0)
-    differs |= at != step.end or now.request != step.outcome
+    differs |= left != 0 or now.request != step.outcome
     if step.outcome >= codes.SYNC:
         differs |= now.target != step.reached
     if step.outcome > codes.SYNC:
@@ -186,6 +187,7 @@ def _take_step(run: Run, start: int) -> None:
     """
     sharing, step = run.link.sharing, tape.Step(run.link.worlds[0].tape, start)
     rows, active, at = sharing.rows, sharing.playing, start + tape.STEP_WORDS
+    end = start + step.words
     next_one = sharing.entries[sharing.entries[step.task] + step.resume]
     waiting, first_waiting = spread(float(NO_INSTRUCTION * PLACES), run.t), NO_INSTRUCTION
     while True:
@@ -220,9 +222,9 @@ def _take_step(run: Run, start: int) -> None:
                 active, first_waiting = active & ~leaving, min(first_waiting, now.target)
         else:
             if now.code == op.ASK:
-                at = _ask(run, now, step, active, at)
-            if now.code == op.YIELD or at > step.end:
-                _end_step(sharing, now, step, active, at)
+                at = _ask(run, now, active, at, end)
+            if now.code == op.YIELD or at > end:
+                _end_step(sharing, now, step, active, end - at)
                 if first_waiting == NO_INSTRUCTION:
                     return
                 next_one, at = NO_INSTRUCTION, 0
@@ -235,13 +237,13 @@ def play_on_lanes(run: Run) -> None:
     link.times[0], sharing.astray = where(sharing.playing, piece.time, link.times[0]), False
     sharing.jumps = 0
     turn(link.worlds[0])
-    while at < piece.end:
+    while at < sharing.piece + piece.words:
         step = tape.Step(words, at)
         if step.kind != tape.STEP:
             at = _apply(run, sharing.playing, at)
             continue
         _take_step(run, at)
-        at = step.end
+        at += step.words
         if any_lane(sharing.astray):
             sharing.playing &= ~sharing.astray
             if not any_lane(sharing.playing):

@@ -6,7 +6,7 @@ to the next situation. A later run makes its own draws to find its way. If it co
 no leader has taken, it strays: its batch starts again, and then it is a leader itself.
 """
 
-from codegen.native.lanes import Mask, any_lane, inf, lane_count, least, uniform, where
+from codegen.native.lanes import Mask, any_lane, inf, lane_count, least, pick, uniform, where
 from codegen.native.memory import Overlay
 from codegen.native.routine import compiled
 from symsim.codes import NOBODY
@@ -18,7 +18,8 @@ from symsim.runtime.kernel.state import World
 from symsim.runtime.network.frames import chance_of_loss
 from symsim.runtime.sharing.groups import count, is_resting, play, set_back
 from symsim.runtime.sharing.situations import describe
-from symsim.runtime.sharing.state import RECALL, Sharing
+from symsim.runtime.sharing.state import EXACT, RECALL, Sharing
+from symsim.runtime.sharing.totals import add_totals, return_totals, start_totals, take_totals
 from symsim.runtime.state import Run
 
 
@@ -72,6 +73,8 @@ def start_recall(run: Run) -> None:
         sharing.batch, sharing.strays = run.cases.first, False
     if not any_lane(_has_kept_settings(run)):
         _forget(run, lane_count(run.t) - 1)
+    ticks = run.stop * run.timeline.ticks_per_second
+    sharing.is_erratic |= len(sharing.statistics) > 0 and ticks > EXACT / 2
     suited = _has_kept_settings(run) & (sharing.is_erratic == 0)
     if sharing.endings and not is_resting(sharing.rests[RECALL]):
         link.recalls = sharing.tried = suited & ~sharing.strays
@@ -79,6 +82,7 @@ def start_recall(run: Run) -> None:
         fill(sharing.loss_draws, 0.0)
     if sharing.endings or count(run, suited) > 1:
         sharing.situations[0] = where(suited, START, 0.0)
+        start_totals(run)
 
 
 @compiled
@@ -99,7 +103,7 @@ def _find_situation(sharing: Sharing, world: World, new: int) -> int:
             return int(other)
         other = known.next_in_bucket
     own = Situation(world.tape, new)
-    own.going_on, own.ending, own.end = 0, 0, world.tape_at
+    own.end = world.tape_at
     own.next_in_bucket, sharing.buckets[bucket] = sharing.buckets[bucket], new
     return new
 
@@ -114,42 +118,80 @@ def _has_drawn_otherwise(world: World) -> bool:
 
 
 @compiled
-def _link_piece(sharing: Sharing, world: World, place: int, situation: int) -> bool:
-    """Put the new piece at the end of its draws. Says whether that agrees with what is kept."""
-    words, piece = world.tape_words, sharing.kept
+def _follow_draws(world: World, start: int) -> int:
+    """The place for the piece after the leader's draws, or 0 if others drew at other stations."""
+    words, place = world.tape_words, start
     for k in range(world.loss_count):
         if not words[place]:
             words[place] = take_tape(world, DRAW_WORDS)
             draw = Draw(world.tape, words[place])
             draw.station, draw.if_delivered, draw.if_lost = world.losses[k] >> 1, 0, 0
         if Draw(world.tape, words[place]).station != world.losses[k] >> 1:
-            return False
+            return 0
         place = words[place] + IF_DELIVERED + (world.losses[k] & 1)
-    if not words[place]:
-        words[place], tape.Piece(world.tape, piece).situation = piece, situation
-        sharing.kept = world.tape_at
-    known = tape.Piece(world.tape, words[place])
-    return known.station == NOBODY and known.situation == situation
+    return place
+
+
+@compiled
+def _are_same(world: World, first: int, second: int) -> bool:
+    """Two pieces."""
+    one, other = tape.Piece(world.tape, first), tape.Piece(world.tape, second)
+    if one.station != other.station or one.words != other.words:
+        return False
+    differences = one.wanted ^ other.wanted
+    for k in range(tape.PIECE_WORDS, one.words):
+        differences |= world.tape_words[first + k] ^ world.tape_words[second + k]
+    return differences == 0
+
+
+@compiled
+def _next_situation(sharing: Sharing, world: World) -> int:
+    """Without losses there is but one way to it, and so it needs no description."""
+    new, loses = take_tape(world, SITUATION_WORDS), False
+    own = Situation(world.tape, new)
+    own.going_on = own.ending = 0
+    for number in range(len(world.networks)):
+        loses |= world.networks[number].loss > 0.0
+    if not loses:
+        return new
+    describe(world)
+    if world.tape_at < KEPT_SHARE * len(world.tape):
+        return _find_situation(sharing, world, new)
+    world.tape_at = new + SITUATION_WORDS
+    return new
+
+
+@compiled
+def _add_piece(sharing: Sharing, world: World, before: int) -> int:
+    """Gives the situation that it leads to, or 0 if it cannot be kept."""
+    start, piece = sharing.kept, tape.Piece(world.tape, sharing.kept)
+    piece.totals_end = world.tape_at
+    sharing.is_erratic |= _has_drawn_otherwise(world) or world.loss_count > len(world.losses)
+    if sharing.is_erratic or world.failure:
+        return 0
+    if world.tape_at + DRAW_WORDS * world.loss_count > KEPT_SHARE * len(world.tape):
+        sharing.is_erratic = not sharing.endings
+        return 0
+    place = _follow_draws(world, before + ENDING * sharing.is_ending)
+    if place and not world.tape_words[place]:
+        piece.situation = _next_situation(sharing, world)
+        world.tape_words[place], sharing.kept = start, world.tape_at
+        sharing.endings += sharing.is_ending
+    elif not place or not _are_same(world, start, world.tape_words[place]):
+        sharing.is_erratic = 1
+        return 0
+    return tape.Piece(world.tape, world.tape_words[place]).situation
 
 
 @compiled
 def keep(run: Run, lane: int) -> None:
     """The piece that a leader has just written, unless it is known."""
-    sharing, world = run.link.sharing, run.link.worlds[lane]
-    before, after, sharing.situations[0, lane] = int(sharing.situations[0, lane]), 0, 0.0
-    sharing.is_erratic |= _has_drawn_otherwise(world)
-    if sharing.is_erratic or world.failure or world.loss_count > len(world.losses):
-        return
-    new = take_tape(world, SITUATION_WORDS)
-    if not sharing.is_ending:
-        describe(world)
-    if world.tape_at + DRAW_WORDS * world.loss_count > KEPT_SHARE * len(world.tape):
-        return
-    if not sharing.is_ending:
-        after = _find_situation(sharing, world, new)
-    sharing.is_erratic = not _link_piece(sharing, world, before + ENDING * sharing.is_ending, after)
+    sharing = run.link.sharing
+    take_totals(run, lane)
+    after = _add_piece(sharing, run.link.worlds[lane], int(sharing.situations[0, lane]))
     sharing.situations[0, lane] = after
-    sharing.endings += sharing.is_ending
+    if sharing.is_ending or not after:
+        return_totals(run, lane)
 
 
 @compiled
@@ -196,11 +238,15 @@ def recall(run: Run) -> None:
             _stray(run, here)
         elif station == NOBODY:
             _stray(run, play(run, here, at))
+            add_totals(run, here, at)
             situations = where(here, tape.Piece(world.tape, at).situation, situations)
         else:
             branch = at + IF_DELIVERED + where(_is_lost(run, here, station), 1.0, 0.0)
             places = where(here, branch, places)
     sharing.situations[0] = situations
+    for lane in range(lane_count(run.t) if sharing.is_ending else 0):
+        if pick(link.recalls, lane):
+            return_totals(run, lane)
 
 
 @compiled

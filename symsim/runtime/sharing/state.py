@@ -17,6 +17,9 @@ RESULT, STAMP, BITS, URGENCY, WRITE = range(20, 25)
 REQUIRE, REQUIRE_EXACT, JUMP, JUMP_UNLESS, ASK, YIELD = range(25, 31)
 EXACT = 2.0**53  # Below this, floats can stand for integers.
 
+# How a statistic gathers its values.
+SUM, FLOAT_SUM, LEAST, MOST = range(4)
+
 
 class Instruction(Record):
     """One operation of task code on all lanes. `a`, `b` and `c` are rows."""
@@ -45,6 +48,11 @@ class Odds(Record):
     burst_row: int
     loss: float
     burst: float
+
+
+class Statistic(Record):
+    word: int  # Among a world's records.
+    rule: int
 
 
 class Sharing(Struct):
@@ -76,7 +84,7 @@ class Sharing(Struct):
     buckets: Ints  # Of situations, by their hash.
     schedule_rows: Ints  # `timing_rows` without the chances of loss,
     settings: Floats  # and their values for what is kept.
-    is_erratic: int  # Under these settings, the schedule depends on more than its losses.
+    is_erratic: int  # With them, a schedule depends on more than its losses, or is too long.
     endings: int
     situations: Rows  # The one that each lane is in. 0 for a leader whose tape is not kept.
     is_recalling: int
@@ -86,3 +94,5 @@ class Sharing(Struct):
     odds: Records[Odds]
     loss_draws: Rows  # By station.
     was_lost: Rows
+    statistics: Records[Statistic]
+    totals: Rows

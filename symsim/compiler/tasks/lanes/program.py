@@ -1,5 +1,6 @@
 """The instructions for all the tasks of a model."""
 
+import contextlib
 from typing import Any, NamedTuple
 
 from codegen.native.module import import_source
@@ -29,8 +30,14 @@ class LaneProgram(NamedTuple):
     rows: int
 
 
-def write_for_lanes(realtime: Realtime) -> LaneProgram:
-    """Raises `UnsuitedError` if any of the tasks cannot run on lanes."""
+def write_for_lanes(realtime: Realtime) -> LaneProgram | None:
+    """None if any of the tasks is unsuited. `lane_program` says why."""
+    with contextlib.suppress(UnsuitedError):
+        return lane_program(realtime)
+    return None
+
+
+def lane_program(realtime: Realtime) -> LaneProgram:
     if len(realtime.image) > MOST_WORDS:
         raise UnsuitedError("it has too much memory")
     names = [_names(program) for program in realtime.programs]
