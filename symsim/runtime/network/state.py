@@ -84,7 +84,7 @@ class Station(Record):
 
     # For the medium to use as it needs.
     phase: State[int]
-    until: State[int]
+    until: State[int]  # Except in a hub, all times before now must mean the same.
     count: State[int]
     held: State[float]
     failure: State[int]

@@ -17,7 +17,7 @@ from symsim.runtime.kernel.basics import take_tape
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network.frames import chance_of_loss
 from symsim.runtime.sharing.groups import count, is_resting, play, set_back
-from symsim.runtime.sharing.situations import describe
+from symsim.runtime.sharing.situations import describe, sort_free_frames
 from symsim.runtime.sharing.state import EXACT, RECALL, Sharing
 from symsim.runtime.sharing.totals import add_totals, return_totals, start_totals, take_totals
 from symsim.runtime.state import Run
@@ -188,6 +188,7 @@ def keep(run: Run, lane: int) -> None:
     """The piece that a leader has just written, unless it is known."""
     sharing = run.link.sharing
     take_totals(run, lane)
+    sort_free_frames(run.link.worlds[lane])
     after = _add_piece(sharing, run.link.worlds[lane], int(sharing.situations[0, lane]))
     sharing.situations[0, lane] = after
     if sharing.is_ending or not after:

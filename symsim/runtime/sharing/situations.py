@@ -53,11 +53,11 @@ def _describe_jobs(world: World, task: Task) -> None:
     waiter = NOBODY if task.waits_for == NOBODY else task.next_waiter
     _put_whole(world, (task.doomed, task.was_late, task.waits_for, waiter, task.first_held))
     _put(world, (task.key, task.own_key, task.remaining))
-    job = task.first_job
-    while job != NOBODY:
-        own = world.jobs[job]
-        _put_whole(world, (own.release, own.deadline, int(job == task.watched_job)))
-        job = own.next
+    index = task.first_job
+    while index != NOBODY:
+        job = world.jobs[index]
+        _put_whole(world, (job.release, job.deadline, int(index == task.watched_job)))
+        index = job.next
 
 
 @compiled
@@ -107,7 +107,8 @@ def _describe_networks(world: World) -> None:
         letter = station.first_letter if station.letters else NOBODY
         since = station.since if station.state == codes.RUNNING else 0
         _put_whole(world, (first, station.current, letter, station.state, since, station.peer))
-        _put_whole(world, (station.phase, station.until, station.count, station.failure))
+        until = max(station.until, world.now - 1) if station.node else station.until
+        _put_whole(world, (station.phase, until, station.count, station.failure))
         _put_whole(world, (station.rank, station.tie, int(station.position != NOBODY)))
         _put(world, (station.held, station.key))
     for index in range(world.frames_made):
@@ -124,8 +125,8 @@ def _describe_networks(world: World) -> None:
 
 
 @compiled
-def _sort_free_frames(world: World) -> None:
-    """So that the indices of the next frames depend on the description alone."""
+def sort_free_frames(world: World) -> None:
+    """So that the indices of the next frames depend on the situation alone."""
     world.free_frame = NOBODY
     for index in range(world.frames_made - 1, -1, -1):
         if world.frames[index].outcome == codes.GONE:
@@ -140,5 +141,4 @@ def describe(world: World) -> None:
     _describe_tasks(world)
     _describe_kernels(world)
     if len(world.networks):
-        _sort_free_frames(world)
         _describe_networks(world)

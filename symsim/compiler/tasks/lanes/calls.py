@@ -14,7 +14,7 @@ from symsim.compiler.tasks.lanes.assembly import UnsuitedError
 from symsim.compiler.tasks.lanes.numbers import BOOL, FLOAT, Numbers, Varying, are_known, kinds_of
 from symsim.compiler.tasks.lanes.storage import Storage, Words
 from symsim.compiler.world import Realtime
-from symsim.runtime.kernel import api, basics, draws
+from symsim.runtime.kernel import api, basics, draws, listening
 from symsim.runtime.sharing import state as op
 
 _ANSWERS = {"stamp": op.STAMP, "bits": op.BITS, "urgency": op.URGENCY}
@@ -65,7 +65,8 @@ class TaskWorld:
             api.ask: self._ask,
             api.prepare: self._prepare,
             api.put_output: self._write,
-            api.is_endless: lambda _: False,  # The instructions count their jumps themselves.
+            # The instructions count their jumps themselves.
+            **dict.fromkeys((api.is_endless, listening.turn), lambda _: False),
             draws.random: self._random,
             draws.exponential: self._exponential,
         }
