@@ -41,6 +41,7 @@ class TaskWorld:
             "parcel": task["parcel"],
             "strength": math.nan,
             "line": 0,
+            "failure": 0,  # A lane that fails is taken off the lanes.
         }
         self._for_request: dict[str, Any] = {}
         self._pause: tuple[int, int, Any] | None = None
