@@ -1,5 +1,6 @@
 """Finds or compiles the machine code that a run needs: parts of the engine, and the model's own."""
 
+import contextlib
 import functools
 import importlib
 import pkgutil
@@ -16,11 +17,12 @@ from symsim import codes
 from symsim.compiler.tasks.programs import Program
 from symsim.compiler.world import Realtime
 from symsim.host.tasks import LoweredTask, PlainTask, compile_task
-from symsim.runtime import engine, exchange, groups, network, reports, resuming, services
+from symsim.runtime import engine, exchange, network, reports, resuming, services
 from symsim.runtime.components import dispatch
 from symsim.runtime.events import clocks, history, instants, scan, sliding
 from symsim.runtime.kernel import changes, following, lifetime, requests, scheduler
 from symsim.runtime.network import traffic
+from symsim.runtime.sharing import groups, lanes, recall
 from symsim.runtime.solvers import leaps, linear
 from symsim.taskcode.calls import REQUESTS
 
@@ -61,8 +63,15 @@ PARTS: dict[str, Sequence[Any]] = {
         *(dispatch.start_components, dispatch.watch_inputs, dispatch.run_components),
         *(dispatch.publish_components, dispatch.end_components),
     ],
-    "sharing of schedules": [following.lead, following.follow],
-    "groups of runs": [groups.form_groups, groups.hold_back, groups.part_ways],
+    "sharing of schedules": [following.run_taped, following.play_world, following.follow],
+    "groups of runs": [
+        *(groups.form_groups, groups.hold_back, groups.part_ways),
+        *(groups.lead, groups.play_each, groups.end_groups),
+    ],
+    "sharing in long sweeps": [
+        *(lanes.start_lanes, lanes.play_on_lanes, lanes.take_lane_writes),
+        *(recall.start_recall, recall.recall, recall.keep, recall.find_endings),
+    ],
     "resuming of runs": [resuming.resume],
     "changing of settings": [changes.apply_parameters],
     "recording of signals": [reports.report, reports.report_now, reports.report_jump],
@@ -111,6 +120,10 @@ def _services(programs: Sequence[Program]) -> list[tuple[str, list[Any]]]:
     ]
 
 
+class _NotCachedError(Exception):
+    pass
+
+
 class MachineCode:
     """The functions of one model and of the engine, compiled or, without `jit`, as they are."""
 
@@ -142,6 +155,17 @@ class MachineCode:
         for part, functions, lanes in wanted if self.jit else ():
             if (part, lanes) not in _loaded_parts:
                 library.load(functions, lanes, _digest(), _announcer(part, lanes), wait=False)
+
+    def is_compiled(self, part: str, width: int) -> bool:
+        """Whether it can be had without compiling. Then it is loaded."""
+
+        def refuse() -> None:
+            raise _NotCachedError
+
+        with contextlib.suppress(_NotCachedError):
+            if (part, width) not in _loaded_parts:
+                _loaded_parts[part, width] = library.load(PARTS[part], width, _digest(), refuse)
+        return (part, width) in _loaded_parts
 
     def part(self, part: str, width: int) -> dict[str, Any]:
         return self.load(part, PARTS[part], width)

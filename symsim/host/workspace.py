@@ -16,6 +16,7 @@ from symsim.host import sizes, solvers, structs, worlds
 from symsim.host.code import MachineCode
 from symsim.host.listener import Listener
 from symsim.host.options import Settings, series_to_use
+from symsim.host.sharing import Sharer
 from symsim.host.solvers import METHODS, STIFF, Method
 from symsim.host.special import Specialiser
 from symsim.runtime import state, status
@@ -97,6 +98,8 @@ class Workspace:
             **{name: self._rows(n) for name in ("x", "x_end", "stage", "errors")},
         )
         self.run.frame.history = self.run.history
+        realtime = graph.realtime if link.may_share else None
+        self._sharer = Sharer(self.run, realtime, code) if realtime else None
         advance = code.part("main loop", width)["advance"]
         if not code.jit:
             # Like machine code, it must compute on through infinities and NaN.
@@ -177,6 +180,8 @@ class Workspace:
         for world in run.link.worlds:
             world.keeps_log, world.times_misses = logs, bool(needed or self.plan.reads_misses)
             world.is_lazy = self.plan.only_reports_read
+        if self._sharer:
+            self._sharer.start_sweep()
 
     def load(
         self,
@@ -190,13 +195,9 @@ class Workspace:
         cases.rows, cases.values, cases.seeds = rows, values.reshape(-1), seeds
         cases.count, cases.first, cases.loaded, cases.stiff_count = len(seeds), 0, 0, 0
         cases.followers, cases.order = 0, np.zeros(0, np.int64)
-        if self.run.link.may_share:
-            # Runs that may have one schedule become neighbours.
-            keys = list(values.reshape(len(seeds), -1).T[np.isin(rows, self.plan.timing_rows)])
-            if self.run.link.draws:
-                keys.append(seeds)
-            cases.order = np.lexsort(keys) if keys else cases.order
-            self.run.link.batches_apart = self.run.link.partings = 0
+        if self._sharer:
+            timing = values.reshape(len(seeds), -1).T[np.isin(rows, self.plan.timing_rows)]
+            cases.order = self._sharer.order(list(timing), seeds)
         output.statuses, output.metrics, output.traces = (each.reshape(-1) for each in results)
 
         self._clear_logs()
@@ -277,6 +278,8 @@ class Workspace:
             advance(run)
             request, seconds = run.request, time.perf_counter() - started + 1e-9
             self.specialiser.spend(seconds)
+            if self._sharer:
+                self._sharer.note_work(seconds)
             if self._printers:
                 self._print()
                 self._listener.raise_if_stopped()
