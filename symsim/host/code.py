@@ -152,9 +152,9 @@ class MachineCode:
             others = [*_services(realtime.programs), *map(_medium, realtime.media)]
             wanted[:0] = [(part, PARTS[part], 1) for part in own]
             wanted += [(part, functions, 1) for part, functions in others]
-        for part, functions, lanes in wanted if self.jit else ():
-            if (part, lanes) not in _loaded_parts:
-                library.load(functions, lanes, _digest(), _announcer(part, lanes), wait=False)
+        for part, functions, count in wanted if self.jit else ():
+            if (part, count) not in _loaded_parts:
+                library.load(functions, count, _digest(), _announcer(part, count), wait=False)
 
     def is_compiled(self, part: str, width: int) -> bool:
         """Whether it can be had without compiling. Then it is loaded."""
