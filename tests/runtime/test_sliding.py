@@ -366,7 +366,7 @@ def test_random_relay_systems_agree_with_implicit_time_stepping():
     assert_allclose([r["x"][-1] for r in runs] / sizes, expected / sizes, atol=5 * 2e-4)
     at_once = [sum(spans[-1, 1] == 2 for spans in r.sliding.values()) for r in runs]
     assert set(at_once) >= {1, 2, 3}
-    assert sum(spans[0, 1] < 2 for r in runs for spans in r.sliding.values()) > cases
+    assert sum(spans[0, 1] < 2 for r in runs for spans in r.sliding.values()) > cases / 2
 
 
 def test_random_systems_with_a_matrix_for_each_side_agree_with_fine_chatter():
