@@ -15,8 +15,7 @@ from codegen.symbolic.calculus import Dependence
 from codegen.symbolic.terms import Form, Slot, Term, Value, Variable, in_order, memoised
 from symsim.compiler.hybrid import Hybrid
 
-MOST_LINEAR = 16  # With more states, a product with a full matrix costs more than their series.
-MOST_INTEGRALS = 8
+MOST_ENTRIES = 1024  # With more, the matrices of a sweep's lanes no longer fit a cache.
 
 
 class Grade(NamedTuple):
@@ -35,7 +34,7 @@ def can_leap(
 ) -> bool:
     """`shown` are the variables that signals depend on."""
     graph, integrals = hybrid.graph, states[linear_count:]
-    if not 0 < linear_count <= MOST_LINEAR or len(integrals) > MOST_INTEGRALS:
+    if not 0 < linear_count**2 * (1 + len(integrals)) <= MOST_ENTRIES:
         return False
     if any(state in shown for state in integrals):
         return False

@@ -10,7 +10,7 @@ from symsim.compiler.source import Program
 from symsim.runtime import state
 from symsim.runtime.events.pieces import FIXED, MODEL_TIME, PIECE_ROWS
 from symsim.runtime.events.sliding import READING
-from symsim.runtime.solvers import leaps, matrices
+from symsim.runtime.solvers import ladder, matrices
 from symsim.runtime.ticks import Clock
 
 FIRST_HISTORY = 512
@@ -81,17 +81,21 @@ def make_leaps(plan: Plan, width: int, is_wanted: bool) -> state.Leaps:
     count = plan.linear_count if is_wanted and plan.can_leap else 0
     integrals = len(plan.states) - count if count else 0
     nodes, weights = leggauss(matrices.NODES) if integrals else np.zeros((2, 0))
+    stride = count**2 * (2 + integrals if integrals else 1)
     return state.Leaps(
         width,
+        stride=stride,
         # About as many steps as it costs to work out the matrices.
         patience=count * (count + 1) if integrals else count,
         nodes=np.append(0.5 * (nodes + 1), 1.0),
         weights=0.5 * weights,
         **_rows(
             width,
-            **dict.fromkeys(("ticks", "sightings", "verdicts"), leaps.SLOTS),
-            matrices=leaps.SLOTS * count**2 * (2 + integrals if integrals else 1),
-            at_nodes=(len(nodes) + 1) * count**2,
+            **dict.fromkeys(("ticks", "sightings", "halvings"), matrices.SLOTS),
+            **dict.fromkeys(("start", "end"), len(plan.states) if count else 0),
+            # The system gives a page of these only when it is first used.
+            matrices=(matrices.SLOTS + ladder.RUNGS) * stride,
+            at_nodes=max(len(nodes) + 1, 2) * count**2,
         ),
     )
 

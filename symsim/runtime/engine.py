@@ -39,9 +39,9 @@ def _reset_watch(watch: Watch) -> None:
 
 @compiled
 def _forget_intervals(leaps: Leaps) -> None:
-    leaps.counted_until = 0.0
+    leaps.counted_from = leaps.counted_until = leaps.rung = leaps.height = 0.0
     for slot in range(len(leaps.ticks)):
-        leaps.ticks[slot] = leaps.sightings[slot] = leaps.verdicts[slot] = 0.0
+        leaps.ticks[slot], leaps.sightings[slot], leaps.halvings[slot] = 0.0, 0.0, nan
 
 
 @compiled

@@ -145,9 +145,17 @@ class Leaps(Struct):
     patience: Setting[int]  # How often one is stepped through first. 0 if none is ever stored.
     ticks: Annotated[Rows, By("intervals")]  # The length of each, or 0.
     sightings: Annotated[Rows, By("intervals")]
-    counted_until: State[Lanes]  # The end of the interval that was counted last.
-    verdicts: Scratch[Rows]  # 1 if its matrices are stored, -1 if it is too long for that, or 0.
+    # The ends of the interval that was counted last.
+    counted_from: State[Lanes]
+    counted_until: State[Lanes]
+    halvings: Scratch[Rows]  # After which a series spans each. NaN while it has no matrices.
+    rung: State[Lanes]  # The longest that the ladder's lowest rung may be, or 0 for no ladder.
+    lowest: Scratch[Lanes]  # The length of that rung. Each one above is twice as long.
+    height: Scratch[Lanes]  # How many rungs have their matrices.
+    stride: Setting[int]  # Rows of matrices for each length, and then for each rung.
     matrices: Scratch[Rows]
+    start: Scratch[Rows]
+    end: Scratch[Rows]
     # Gauss-Legendre quadrature over an interval, for the integrals.
     nodes: Setting[Floats]
     weights: Setting[Floats]

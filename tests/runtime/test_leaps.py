@@ -46,12 +46,17 @@ def random_case(seed):
 
 
 def by_exponentials(case, stop):
-    """Van Loan's integral, on the state (x, u, wanted, 1)."""
+    """On the state z = (x, u, wanted, 1). The products of its elements are linear too."""
     h, h2, late = (Fraction(case[name]).limit_denominator(10**4) for name in ("h", "h2", "late"))
     rates, cost = np.zeros((2, 6, 6))
     rates[:3, :3] = [[case[f"a{i}{j}"] for j in range(SIZE)] for i in range(SIZE)]
     rates[:3, 3], rates[:3, 5] = (1, 2, 3), 0.5
     cost[0, 0], cost[0, 4], cost[4, 4], cost[1, 2], cost[1, 3], cost[3, 3] = 1, -2, 1, 3, 1, 1
+    lifted = np.zeros((37, 37))
+    lifted[:-1, :-1], lifted[-1, :-1] = (
+        np.kron(rates, np.eye(6)) + np.kron(np.eye(6), rates),
+        cost.flat,
+    )
     samples = {k * h for k in range(int(stop / h) + 1)}
     holds = {late + k * h2 for k in range(int((stop - late) / h2) + 1)}
     instants = sorted({*samples, *holds, STEP_TIME, stop})
@@ -60,8 +65,9 @@ def by_exponentials(case, stop):
         z[4] = start >= STEP_TIME
         sample = max(-0.8, case["K"] * (z[4] - z[0])) if start in samples else sample
         z[3] = sample if start in holds else z[3]
-        both = expm(np.block([[-rates.T, cost], [0 * rates, rates]]) * float(end - start))
-        total, z = total + z @ both[6:, 6:].T @ both[:6, 6:] @ z, both[6:, 6:] @ z
+        both = expm(lifted * float(end - start))
+        total += both[-1, :-1] @ np.kron(z, z)
+        z = expm(rates * float(end - start)) @ z
     return [*z[:3], total]
 
 
@@ -112,9 +118,10 @@ def test_reports_between_the_ticks_are_exact_and_change_nothing():
     assert r.metrics == loop().run(1.0, params=case, times=[1.0]).metrics
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(4))
 def test_pauses_and_files_change_no_bit(seed, tmp_path):
-    sim, options = loop(), {"params": random_case(seed), "every": 0.11}
+    case = stiff_case(seed) if seed > 1 else random_case(seed)
+    sim, options = loop(), {"params": case, "every": 0.11}
     run = sim.start(**options)
     for stop in sorted([0.2, 0.5, *np.random.default_rng(seed).uniform(0, 0.9, 12)]):
         run.advance(stop)
@@ -168,3 +175,42 @@ def test_the_end_of_a_long_chain_keeps_its_relative_accuracy():
         last = x
     exact = float(sp.lowergamma(count, sp.Rational(1, 50)).evalf(60) / sp.gamma(count))
     assert m.compile().run(0.52, times=[0.52])[last][0] == pytest.approx(exact, rel=1e-12, abs=0)
+
+
+def stiff_case(seed):
+    """A slow pair of modes, and a fast one that the input drives."""
+    fast = 10.0 ** (3 + seed % 5)
+    own = {"a22": -fast, "a20": 0.7 * fast, "a21": 0.0, "h2": 0.025, "h": 0.025}
+    return random_case(2 * seed) | own
+
+
+def test_a_stiff_loop_is_exact_too_and_needs_no_stiff_solver():
+    cases = [stiff_case(seed) for seed in range(10)]
+    ds = loop().sweep(1.0, cases=table(cases), rtol=1e-11, record=["x2"], times=[0.72801, 0.9123])
+    assert ds.attrs["stiff_runs"] == 0
+    for k, case in enumerate(cases):
+        found = [ds[name].values[k] for name in METRICS]
+        np.testing.assert_allclose(found, by_exponentials(case, Fraction(1)), rtol=1e-9)
+        times = [Fraction(72801, 10**5), Fraction(9123, 10**4)]
+        exact = [by_exponentials(case, t)[2] for t in times]
+        np.testing.assert_allclose(ds["x2"].values[k], exact, rtol=1e-9)
+        assert found == [loop().run(1.0, params=case, rtol=1e-11).metrics[name] for name in METRICS]
+
+
+def test_a_stiff_plant_is_exact_between_the_writes_of_a_task_with_jitter():
+    m, rate = ss.Model(), 3e7
+    fast, slow = m.add("fast", blocks.Integrator()), m.add("slow", blocks.Integrator())
+    cpu = m.add("cpu", ss.Kernel())
+    m.connect(rate * ((u := cpu.output("u")) - fast), fast)
+    m.connect(fast, slow)
+
+    @cpu.task(period=0.01, state={"level": 0.0})
+    def alternate(rt, s):
+        yield rt.execute(rt.random.uniform(0.001, 0.009))
+        s.level = 1.0 - s.level
+        rt.write(u, s.level)
+
+    r = m.compile(jit=False).run(0.2, times=[0.2])
+    ends = r.jobs["finish"].dropna().to_numpy()
+    assert (r.solver, len(ends)) == ("exact", 20)
+    assert r["slow"][0] == pytest.approx((ends[1::2] - ends[::2]).sum(), rel=1e-12)

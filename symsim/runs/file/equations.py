@@ -17,7 +17,7 @@ from symsim.runtime import status
 from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.events.pieces import PIECE_ROWS
 from symsim.runtime.roles import By, Role, carried
-from symsim.runtime.solvers.leaps import SLOTS
+from symsim.runtime.solvers.matrices import SLOTS
 from symsim.runtime.state import Run, Sizes, Tap
 from symsim.runtime.ticks import Clock
 

@@ -18,15 +18,13 @@ from codegen.native.lanes import (
 from codegen.native.routine import compiled
 from symsim.codes import NOBODY
 from symsim.runtime import status
-from symsim.runtime.common import are_finite, copy, copy_where, fill, slack
+from symsim.runtime.common import are_finite, copy, fill, slack
 from symsim.runtime.events.clocks import fire_common_clocks, time_of
 from symsim.runtime.events.instants import evaluate, plan_next, settle
-from symsim.runtime.reports import reports_due
-from symsim.runtime.solvers.linear import expand
-from symsim.runtime.solvers.matrices import apply_matrices, store_matrices
+from symsim.runtime.solvers.ladder import arrive, climb_where_far
+from symsim.runtime.solvers.matrices import SLOTS, apply_matrices, double, halved, store_short
 from symsim.runtime.state import Run
 
-SLOTS = 6
 LAST_EXACT_TICK = 2.0**46  # Up to here, times in seconds tell each tick from the next.
 
 
@@ -54,27 +52,31 @@ def _remember(run: Run, lanes: Mask, ticks: Lanes) -> None:
 
 
 @compiled
-def _leap_by(run: Run, slot: int, lanes: Mask) -> None:
+def _store(run: Run, slot: int, lanes: Mask, dt: Lanes) -> None:
+    leaps, halvings = run.leaps, store_short(run, slot, lanes, dt)
+    leaps.halvings[slot], dt = where(lanes, halvings, leaps.halvings[slot]), halved(dt, halvings)
+    lanes &= (halvings > 0.0) & (halvings < inf)
+    leaps.rung = where(lanes & (leaps.rung == 0.0), dt, leaps.rung)
+    while any_lane(lanes):
+        double(run, slot, slot, lanes, dt)
+        dt, halvings = 2.0 * dt, halvings - 1.0
+        lanes &= halvings > 0.0
+
+
+@compiled
+def _leap_by(run: Run, slot: int, lanes: Mask) -> Mask:
     leaps = run.leaps
-    if any_lane(lanes & (leaps.verdicts[slot] == 0.0)):
-        store_matrices(run, slot, lanes & (leaps.verdicts[slot] == 0.0))
-    lanes &= leaps.verdicts[slot] > 0.0
+    dt, lacking = leaps.ticks[slot] / run.timeline.ticks_per_second, ~(leaps.halvings[slot] >= 0.0)
+    if any_lane(lanes & lacking):
+        _store(run, slot, lanes & lacking, dt)
+    lanes &= leaps.halvings[slot] < inf
     if run.pauses == status.EARLY and any_lane(lanes & (run.next_instant > run.stop)):
         run.request = status.PAUSED
-    dt = leaps.ticks[slot] / run.timeline.ticks_per_second
     apply_matrices(run, slot, dt)
     # A step finds out where and when a state overflows.
     lanes &= (run.next_instant <= run.stop) & are_finite(run, run.x_end)
-    run.moving, run.t_end = lanes, where(lanes, run.next_instant, run.t_end)
-    run.dt = where(lanes, run.t_end - run.t, run.dt)
-    if len(run.output.times) and any_lane(reports_due(run)):
-        copy_where(lanes, run.stage, run.f)
-        expand(run, lanes)
-        run.parts.report(run)
-    copy_where(lanes, run.x_end, run.x)
-    run.t, run.steps = where(lanes, run.t_end, run.t), where(lanes, run.steps + 1.0, run.steps)
-    run.stiffness = where(lanes, 0.0, run.stiffness)
-    run.due, run.stale = run.due | lanes, run.stale | lanes
+    arrive(run, lanes, leaps.halvings[slot] > 0.0, run.next_instant)
+    return lanes
 
 
 @compiled
@@ -82,7 +84,7 @@ def _common_slot(run: Run, ticks: float) -> int:
     """The one in which all lanes have matrices for this length, or NOBODY."""
     leaps = run.leaps
     for slot in range(SLOTS):
-        has_them = (leaps.ticks[slot] == ticks) & (leaps.verdicts[slot] > 0.0)
+        has_them = (leaps.ticks[slot] == ticks) & (leaps.halvings[slot] < inf)
         if not any_lane(run.running & ~has_them):
             return slot
     return NOBODY
@@ -131,7 +133,7 @@ def _keep_time(run: Run) -> None:
 
 
 @compiled
-def _are_in_time(run: Run) -> bool:
+def _are_in_time(run: Run, leapt: Mask) -> bool:
     """Whether all lanes that matter have leapt to the same tick, and its instant is a plain one."""
     timeline, output = run.timeline, run.output
     if timeline.clock_count == 0 or timeline.common == NOBODY or len(run.link.worlds):
@@ -140,37 +142,38 @@ def _are_in_time(run: Run) -> bool:
         return False
     if timeline.settles or timeline.stop_row >= 0 or timeline.broken_row >= 0:
         return False
-    at_tick = run.moving & (run.t == timeline.tick_time[0]) & (run.t < run.stop)
+    at_tick = leapt & (run.t == timeline.tick_time[0]) & (run.t < run.stop)
     matters = run.running | ((run.status == status.OK) & (run.t >= run.stop))
     return pick(run.running, timeline.common) and not any_lane(matters & ~at_tick)
 
 
 @compiled
-def _leap_once(run: Run) -> None:
+def _leap_once(run: Run) -> Mask:
+    """Says which lanes have leapt by the matrices of a length that repeats."""
     leaps, ticks = run.leaps, _whole_ticks(run, run.t, run.next_instant)
-    waiting = run.running & ~run.due & (ticks > 0.0)
-    is_new = waiting & (run.next_instant != leaps.counted_until)
+    free, leapt = run.running & ~run.due, spread(False, run.t)
+    is_new = free & (run.next_instant != leaps.counted_until)
+    leaps.counted_from = where(is_new, run.t, leaps.counted_from)
     leaps.counted_until = where(is_new, run.next_instant, leaps.counted_until)
-    run.moving = False
+    waiting = free & (ticks > 0.0) & (run.t == leaps.counted_from)
     for slot in range(SLOTS):
         if not any_lane(waiting):
-            return
+            break
         alike = waiting & (leaps.ticks[slot] == ticks)
         waiting &= ~alike
         is_counted = alike & is_new & (leaps.sightings[slot] <= leaps.patience)
         leaps.sightings[slot] += where(is_counted, 1.0, 0.0)
         if any_lane(alike & (leaps.sightings[slot] > leaps.patience)):
-            _leap_by(run, slot, alike & (leaps.sightings[slot] > leaps.patience))
+            leapt |= _leap_by(run, slot, alike & (leaps.sightings[slot] > leaps.patience))
     if any_lane(waiting & is_new):
         _remember(run, waiting & is_new, ticks)
+    if any_lane(free & ~leapt) and run.max_step == inf and run.request == status.NOTHING:
+        climb_where_far(run, free & ~leapt)
+    return leapt
 
 
 @compiled
 def leap(run: Run) -> None:
     """Afterwards each lane is at an instant, or it needs a step."""
-    _leap_once(run)
-    while _are_in_time(run):
+    while _are_in_time(run, _leap_once(run)) and run.budget > 0:
         _keep_time(run)
-        _leap_once(run)
-        if run.budget <= 0:
-            break

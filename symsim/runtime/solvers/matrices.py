@@ -12,6 +12,7 @@ from codegen.native.lanes import (
     Lanes,
     Mask,
     any_lane,
+    inf,
     maximum,
     multiply_add,
     spread,
@@ -19,10 +20,12 @@ from codegen.native.lanes import (
 )
 from codegen.native.memory import Rows, block, section
 from codegen.native.routine import compiled
-from symsim.runtime.common import fill
+from symsim.runtime.common import copy_where, fill
 from symsim.runtime.solvers.linear import MOST_TERMS
 from symsim.runtime.state import Run
 
+SLOTS = 6  # For lengths that repeat. Those of the ladder follow.
+MOST_HALVINGS = 60
 NODES = 10  # Exact to rounding for any interval that the series can span.
 MOST_POWERS = 60  # A state at the end of a chain is first reached by a high power.
 # A state this large hides the constant part of a gradient, and scales the rest without rounding.
@@ -31,8 +34,7 @@ HUGE = 2.0**300
 
 @compiled
 def _matrix(run: Run, slot: int, number: int) -> Rows:
-    leaps = run.leaps
-    own = block(leaps.matrices, slot, len(leaps.matrices) // len(leaps.ticks))
+    own = block(run.leaps.matrices, slot, run.leaps.stride)
     return block(own, number, run.linear_count * run.linear_count)
 
 
@@ -69,47 +71,121 @@ def _sum_column(run: Run, lanes: Mask, dt: Lanes, j: int) -> Mask:
 
 
 @compiled
-def _store_forms(run: Run, slot: int, lanes: Mask, dt: Lanes) -> None:
-    leaps, n, count = run.leaps, len(run.x), run.linear_count
-    mean, left, right = _matrix(run, slot, 1), block(run.dense, 0, n), block(run.dense, 1, n)
-    products, totals = run.stage, run.errors
-    for entry in range(count * count):
-        total = spread(0.0, run.t)
-        for k in range(len(leaps.weights)):
-            total += leaps.weights[k] * leaps.at_nodes[k * count * count + entry]
-        mean[entry] = where(lanes, total, mean[entry])
+def _add_curvature(run: Run, deviations: Rows, a: int, b: int, weight: Lanes) -> None:
+    """To `run.errors`, each integral's entry of the form for columns a and b of a matrix."""
+    n, count = len(run.x), run.linear_count
+    left, right = block(run.dense, 0, n), block(run.dense, 1, n)
     fill(section(run.dense, 0, 2 * n), 0.0)
-    for a in range(count):
-        for b in range(a + 1):
-            fill(totals, 0.0)
-            for k in range(len(leaps.weights)):
-                at_node = block(leaps.at_nodes, k, count * count)
-                for i in range(count):
-                    left[i] = HUGE * (at_node[a * count + i] - mean[a * count + i])
-                    right[i] = at_node[b * count + i] - mean[b * count + i]
-                run.model.tangent(run.frame, left, right, products)
-                for i in range(count, n):
-                    totals[i] += leaps.weights[k] * products[i]
-            for i in range(count, n):
-                form, value = _matrix(run, slot, 2 + i - count), totals[i] * dt / HUGE
-                value *= 0.5 if a == b else 1.0
-                form[a * count + b] = where(lanes, value, form[a * count + b])
+    for i in range(count):
+        left[i], right[i] = HUGE * deviations[a * count + i], deviations[b * count + i]
+    run.model.tangent(run.frame, left, right, run.stage)
+    for i in range(count, n):
+        run.errors[i] += run.stage[i] * (1 / HUGE) * weight * (0.5 if a == b else 1.0)
 
 
 @compiled
-def store_matrices(run: Run, slot: int, lanes: Mask) -> None:
-    leaps, size = run.leaps, run.linear_count * run.linear_count
-    dt, too_long = leaps.ticks[slot] / run.timeline.ticks_per_second, spread(False, run.t)
-    run.frame.time_rate = 0.0
-    fill(leaps.at_nodes, 0.0)
-    for j in range(run.linear_count):
-        too_long |= _sum_column(run, lanes & ~too_long, dt, j)
-    change, at_end = _matrix(run, slot, 0), block(leaps.at_nodes, len(leaps.nodes) - 1, size)
+def _store_forms(run: Run, slot: int, lanes: Mask, dt: Lanes) -> None:
+    leaps, count, mean = run.leaps, run.linear_count, _matrix(run, slot, 1)
+    size = count * count
     for entry in range(size):
-        change[entry] = where(lanes, at_end[entry], change[entry])
-    if run.linear_count < len(run.x):
-        _store_forms(run, slot, lanes, dt)
-    leaps.verdicts[slot] = where(lanes, where(too_long, -1.0, 1.0), leaps.verdicts[slot])
+        total = spread(0.0, run.t)
+        for k in range(len(leaps.weights)):
+            total += leaps.weights[k] * leaps.at_nodes[k * size + entry]
+        mean[entry] = where(lanes, total, mean[entry])
+        for k in range(len(leaps.weights)):
+            leaps.at_nodes[k * size + entry] -= total
+    for a in range(count):
+        for b in range(a + 1):
+            fill(run.errors, 0.0)
+            for k in range(len(leaps.weights)):
+                _add_curvature(run, block(leaps.at_nodes, k, size), a, b, leaps.weights[k] * dt)
+            for i in range(count, len(run.x)):
+                form = _matrix(run, slot, 2 + i - count)
+                form[a * count + b] = where(lanes, run.errors[i], form[a * count + b])
+
+
+@compiled
+def store_short(run: Run, slot: int, lanes: Mask, dt: Lanes) -> Lanes:
+    """For `dt` halved until a series spans it. Says how often that is, or infinity for never."""
+    leaps, halvings, size = run.leaps, spread(0.0, run.t), run.linear_count * run.linear_count
+    run.frame.time_rate = 0.0
+    while any_lane(lanes):
+        fill(leaps.at_nodes, 0.0)
+        too_long = spread(False, run.t)
+        for j in range(run.linear_count):
+            too_long |= _sum_column(run, lanes & ~too_long, dt, j)
+        if any_lane(lanes & ~too_long):
+            at_end = block(leaps.at_nodes, len(leaps.nodes) - 1, size)
+            copy_where(lanes & ~too_long, at_end, _matrix(run, slot, 0))
+            if run.linear_count < len(run.x):
+                _store_forms(run, slot, lanes & ~too_long, dt)
+        lanes &= too_long
+        halvings = where(lanes, where(halvings < MOST_HALVINGS, halvings + 2.0, inf), halvings)
+        lanes, dt = lanes & (halvings < inf), 0.25 * dt
+    return halvings
+
+
+@compiled
+def _multiply(run: Run, left: Rows, right: Rows, product: Rows) -> None:
+    count = run.linear_count
+    for j in range(count):
+        for i in range(count):
+            total = spread(0.0, run.t)
+            for k in range(count):
+                total = multiply_add(left[k * count + i], right[j * count + k], total)
+            product[j * count + i] = total
+
+
+@compiled
+def _double_forms(run: Run, short: int, long: int, lanes: Mask, dt: Lanes) -> None:
+    """The spread over both halves is that in each, plus that of their means."""
+    leaps, count = run.leaps, run.linear_count
+    size = count * count
+    carry, work = block(leaps.at_nodes, 0, size), block(leaps.at_nodes, 1, size)
+    shift = block(leaps.at_nodes, 2, size)
+    change, mean, new_mean = _matrix(run, short, 0), _matrix(run, short, 1), _matrix(run, long, 1)
+    _multiply(run, mean, carry, work)
+    for entry in range(size):
+        shift[entry] = 0.5 * (change[entry] + work[entry] - mean[entry])
+        new_mean[entry] = where(lanes, mean[entry] + shift[entry], new_mean[entry])
+    for i in range(count, len(run.x)):
+        form, new_form = _matrix(run, short, 2 + i - count), _matrix(run, long, 2 + i - count)
+        _multiply(run, form, carry, work)
+        for a in range(count):
+            for b in range(a + 1):
+                run.errors[i] = form[a * count + b]
+                _add_curvature(run, shift, a, b, 2.0 * dt)
+                total = run.errors[i]
+                for k in range(count):
+                    total += carry[a * count + k] * work[b * count + k]
+                    if a != b:
+                        total += carry[b * count + k] * work[a * count + k]
+                new_form[a * count + b] = where(lanes, total, new_form[a * count + b])
+
+
+@compiled
+def double(run: Run, short: int, long: int, lanes: Mask, dt: Lanes) -> None:
+    """From the matrices for `dt` in one slot, those for twice that in another, or in the same."""
+    leaps, count, change = run.leaps, run.linear_count, _matrix(run, short, 0)
+    size, run.frame.time_rate = count * count, 0.0
+    # exp(A dt) = 1 + A P carries the rates to the start of the second half.
+    carry, second = block(leaps.at_nodes, 0, size), block(leaps.at_nodes, 1, size)
+    for j in range(count):
+        run.model.linear(run.frame, run.x, block(change, j, count), block(carry, j, count))
+        carry[j * count + j] += 1.0
+    if count < len(run.x):
+        _double_forms(run, short, long, lanes, dt)
+    _multiply(run, change, carry, second)
+    new_change = _matrix(run, long, 0)
+    for entry in range(size):
+        new_change[entry] = where(lanes, change[entry] + second[entry], new_change[entry])
+
+
+@compiled
+def halved(dt: Lanes, halvings: Lanes) -> Lanes:
+    while any_lane((halvings > 0.0) & (halvings < inf)):
+        dt, halvings = where(halvings > 0.0, 0.5 * dt, dt), halvings - 1.0
+    return dt
 
 
 @compiled
