@@ -71,6 +71,7 @@ def joins_arrays(rt, s, out):
         rt.log(out, value)
     for value in np.r_[s.b, s.a]:
         rt.log(out, value)
+    rt.log(out, np.r_[s.a, s.b].sum() + np.c_[s.a, s.a].T.shape[0] + np.r_[s.a, 1][1:].size)
 
 
 def matches_a_number(rt, s, out):
@@ -96,7 +97,12 @@ VALUES = [
     (gets_a_number_and_then_none, {"x": 0.0}, 2, [5, -1, 5, -1]),
     (subtracts_counts_that_wrap, {"count": np.uint16(4), "previous": np.uint16(65530)}, 1, [10]),
     (adds_captured_booleans, {"x": 0.0}, 1, [2]),
-    (joins_arrays, {"a": np.array([2.0, 3]), "b": np.array([4.0])}, 1, [2, 3, 4, 1, 4, 4, 2, 3]),
+    (
+        joins_arrays,
+        {"a": np.array([2.0, 3]), "b": np.array([4.0])},
+        1,
+        [2, 3, 4, 1, 4, 4, 2, 3, 13],
+    ),
     (matches_a_number, {"x": 0.0}, 4, [10, 20, 2, 20]),
     (counts_in_four_bits, {"n": np.int64(14)}, 3, [15, 0, 1]),
 ]

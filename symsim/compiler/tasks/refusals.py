@@ -85,7 +85,8 @@ def _local(name: str) -> str:
 
 def _in_words(text: str) -> str:
     text = re.sub(r"(?:readonly )?array\((\w+), (\d)d, \w\)", r"a \2-D array of \1", text)
-    return _local(re.sub(r"<iv=[^>]*>|OptionalType|UniTuple|Tuple", "", text))
+    text = re.sub(r"<iv=[^>]*>|OptionalType|UniTuple|Tuple", "", text)
+    return _local(text) if text.isidentifier() else text
 
 
 def _refusal(program: Program, source: str, report: str) -> ModelError:

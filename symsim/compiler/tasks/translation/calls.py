@@ -10,9 +10,9 @@ from codegen.native.python.kinds import SPELLINGS
 from symsim.compiler.tasks.translation.expressions import ExpressionTranslator
 from symsim.compiler.tasks.translation.trees import (
     MAKERS,
-    MODULES,
     as_tuples,
     call,
+    module_of,
     packed,
     plainly,
 )
@@ -87,7 +87,7 @@ class CallTranslator(ExpressionTranslator):
     def _of_library(self, node: ast.Call, name: str) -> ast.expr:
         function, args = node.func, node.args
         owner = None
-        if isinstance(function, ast.Attribute) and root(function) not in MODULES:
+        if isinstance(function, ast.Attribute) and not module_of(function):
             owner, name = function.value, f".{function.attr}"
         if name in arrays.REFUSED:
             return self._refused(f"{name} is not available. {arrays.REFUSED[name]}")

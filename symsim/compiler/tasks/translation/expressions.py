@@ -8,11 +8,11 @@ from codegen.native.python.arrays import REFUSED
 from symsim.compiler.tasks.translation.trees import (
     ENGINES,
     MAKERS,
-    MODULES,
     as_tuples,
     call,
     is_literal,
     is_none,
+    module_of,
     packed,
     plainly,
     unwrapped,
@@ -150,7 +150,7 @@ class ExpressionTranslator:
     def _attribute(self, node: ast.Attribute) -> ast.expr:
         if words := REFUSED.get(f".{node.attr}"):
             return self._refused(f".{node.attr} is not available. {words}")
-        if (module := root(node)) in MODULES:
+        if module := module_of(node):
             is_number = module != "np" or isinstance(vars(np).get(node.attr), float)
             return call("_from_python", node) if is_number and module != "api" else node
         if node.attr in ("real", "imag"):

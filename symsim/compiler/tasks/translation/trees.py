@@ -17,6 +17,14 @@ def packed(*items: ast.expr) -> ast.Tuple:
     return ast.Tuple(list(items), ast.Load())
 
 
+def module_of(node: ast.Attribute) -> str:
+    """That which the attribute belongs to, if any. ``np.r_[a, b].T`` belongs to an array."""
+    owner = node.value
+    while isinstance(owner, ast.Attribute):
+        owner = owner.value
+    return owner.id if isinstance(owner, ast.Name) and owner.id in MODULES else ""
+
+
 def is_none(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and node.value is None
 
