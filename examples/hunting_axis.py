@@ -32,6 +32,7 @@ r.plot("force", "friction", ax=axes["b"])
 for start, end in stuck:
     axes["a"].axvspan(start, end, color="0.9", zorder=0)
 axes["a"].set_title("Grey while it sticks")
+axes["b"].set(title="", ylabel="force")
 study["late error"].plot(ax=axes["c"])
 axes["c"].set_title("The hunt grows with stiction")
 figure.savefig("hunting_axis.png")
