@@ -43,7 +43,7 @@ def can_leap(
     def grade(value: Value) -> Grade:
         if isinstance(value, Term):
             return _grade(value.form, tuple(map(grade, value.args)))
-        if value in known:
+        if isinstance(value, Variable) and value in known:
             return known[value]
         return {Dependence.FIXED: FIXED, Dependence.HELD: HELD}.get(hybrid.classify(value), OTHER)
 
