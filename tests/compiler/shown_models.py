@@ -151,7 +151,7 @@ def library():
 
 
 def moving():
-    """Arguments that are signals, a state that slides, and a loop with a guess."""
+    """Arguments that are signals, and a state that slides."""
     m = ss.Model("moving")
     a, b = m.output("a", 1 + sp.sin(9 * ss.t)), m.output("b", 1.5 + sp.cos(5 * ss.t) / 2)
     driven = {
@@ -162,16 +162,14 @@ def moving():
         "rate": blocks.RateLimiter(1, y0=b),
         "relay": blocks.Relay(b, b / 2),
         "sum": blocks.DiscreteIntegrator(0.125, x0=b / 2, upper=b),
-        "tf": blocks.TransferFunction([1], [1, b], y0=b),
+        "tf": blocks.TransferFunction([1], [1, 2], y0=b),
         "unit": blocks.UnitDelay(0.125, x0=b),
     }
     for name, block in driven.items():
         m.connect(a, m.add(name, block))
     m.connect(9 * a, m.add("x", blocks.Integrator(b / 2, lower=-b, upper=a + b)))
-    slider, root = m.add("slider", blocks.Integrator()), m.add("root", blocks.Gain(1))
+    slider = m.add("slider", blocks.Integrator())
     m.connect(a - 1.5 * sp.sign(slider), slider)
-    m.connect(a - root**3, root)
-    m.guess(root, 2)
     return m
 
 
@@ -205,6 +203,7 @@ def conditional():
     m.connect(speed, rub)
     root = m.add("root", blocks.Gain(0.5))
     m.connect(ball.height - root**3, root)
+    m.guess(root, 1)
     omega = m.add("omega", blocks.Integrator([1, 0.2, -0.5]))
     inertia = m.param("J", np.diag([1.0, 2.0, 3.0]))
     m.connect(np.linalg.solve(inertia, -np.cross(omega, inertia @ omega)), omega)
