@@ -2,7 +2,7 @@
 
     python -m tests.taskcode.random_equations FIRST COUNT
 
-prints each task whose equations are wrong, and then the counts and the reasons for giving up.
+prints each task that is wrong or refused, and then the counts and the reasons for giving up.
 The runs have `jit=False`.
 """
 
@@ -172,7 +172,7 @@ def main():
         for seed in range(options.first, options.first + options.count):
             verdict, words = trial(seed, folder)
             seeds[verdict].append(seed)
-            if verdict == WRONG:
+            if verdict in (WRONG, REFUSED):
                 print(f"=== {seed}\n{words}", flush=True)
             elif verdict == GIVEN_UP:
                 reasons[words] += 1

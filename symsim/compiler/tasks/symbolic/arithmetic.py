@@ -145,10 +145,11 @@ def _power(a: Number, b: Number) -> Number:
     return _exact(term(operator.pow, a, b), *ends)
 
 
-def _two_to(count: Number) -> Number:
+def _two_to(count: Number, shifted: Number) -> Number:
+    """A negative count ends the run in Python. numpy takes it for a large one."""
     if count.known is not None:
-        return nb.constant(2 ** min(max(int(count.known), 0), 64))
-    if count.low < 0 and not count.kinds <= {bool, int}:
+        return nb.constant(2 ** (int(count.known) if 0 <= count.known < 64 else 64))
+    if count.low < 0 and not count.kinds | shifted.kinds <= {bool, int}:
         raise NoEquationError("shifts by a count that may be negative")
     ends = (2.0 ** min(max(end, 0.0), 1000.0) for end in (count.low, count.high))
     return _exact(term(operator.pow, 2.0, count), *ends)
@@ -206,8 +207,8 @@ _RULES: dict[Operator, Callable[[Number, Number], Number]] = {
     operator.floordiv: _floor_divide,
     operator.mod: _remainder,
     operator.pow: _power,
-    operator.lshift: lambda a, b: _multiply(a, _two_to(b)),
-    operator.rshift: lambda a, b: _floor_divide(a, _two_to(b)),
+    operator.lshift: lambda a, b: _multiply(a, _two_to(b, a)),
+    operator.rshift: lambda a, b: _floor_divide(a, _two_to(b, a)),
     operator.and_: _and,
     operator.or_: lambda a, b: _union(a, b, 1),
     operator.xor: lambda a, b: _union(a, b, 2),

@@ -235,7 +235,7 @@ def made_whole(how: Callable[..., Any], x: Number, kinds: Kinds) -> Number:
     if x.is_whole:
         return computed(x.value, kinds, x.low, x.high)
     value = term(fn.Floor if how is op.Truncated and x.low >= 0 else how, x)
-    return computed(op.plain(value) if is_number(value) else value, kinds, *_outwards(x))
+    return computed(value, kinds, *_outwards(x))
 
 
 def _outwards(x: Number) -> tuple[float, float]:

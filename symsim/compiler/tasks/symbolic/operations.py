@@ -14,6 +14,10 @@ class Shorthand(fn.Operation):
     def meaning(*args: Any) -> sp.Expr:
         raise NotImplementedError
 
+    @classmethod
+    def eval(cls, *args: sp.Expr) -> sp.Expr | None:
+        return cls.meaning(*args) if all(arg.is_Number for arg in args) else None
+
 
 class Remainder(Shorthand):
     """Python's ``a % b``, which has the sign of `b`."""
