@@ -64,14 +64,14 @@ def _earlier(values, first):
 
 
 class Reader:
-    def __init__(self, model, stop):
+    def __init__(self, model, stop, jit=True):
         self.eqs = model.equations()
         self.lines = self.eqs._sheet
         self.t = np.arange(0, stop + STEP / 2, STEP)
         self.named = {line.left: line for line in self.lines if line.left is not None}
         signals = {s.name for line in self.lines for s in line.symbols()}
         self.recorded = known = sorted(signals & self.eqs._graph.signals.keys())
-        run = model.compile().run(stop, times=self.t, record=known, rtol=1e-9, atol=1e-11)
+        run = model.compile(jit=jit).run(stop, times=self.t, record=known, rtol=1e-9, atol=1e-11)
         self.values = {name: np.asarray(run[name], float).T for name in known} | {"t": self.t}
         self.ticks, self.start = None, 0.0
 

@@ -56,7 +56,7 @@ def test_events_subsystems_loops_and_vectors_show_equations_that_give_their_valu
 
 
 def test_limits_delays_and_initial_values_that_are_signals_give_their_values():
-    reader = Reader(models.moving(), 0.75)
+    reader = Reader(models.moving(), 0.75, jit=False)
     assert reader.check() >= {"x", "d", "rate", "unit", "pid", "slider"}
     assert_only_the_users_names(reader.eqs)
     lines = str(reader.eqs).splitlines()
