@@ -15,6 +15,7 @@ from benchmarks import (
     hybrid,
     networks,
     realtime,
+    sampled,
     scale,
     smooth,
     startup,
@@ -25,12 +26,13 @@ from codegen.native.target import this_machine
 
 BENCHMARKS = {
     "sweeps": smooth.sweeps,
+    "long-sweeps": smooth.long_sweeps,
     "threads": smooth.threads,
     "single": smooth.single_run,
     "startup": startup.first_results,
     "startup-network": startup.first_networked_results,
     "memory": startup.memory,
-    "pid": hybrid.sampled_pid,
+    "pid": sampled.sampled_pid,
     "ball": hybrid.bouncing_ball,
     "stiction": hybrid.stiction,
     "stiff": hybrid.van_der_pol,

@@ -20,9 +20,10 @@ from codegen.symbolic.terms import (
     variables,
 )
 from symsim.analysis.derivatives.reach import Reach
-from symsim.analysis.errors import no_answer
 from symsim.analysis.points import Point
+from symsim.analysis.rounding import make_wires
 from symsim.analysis.subject import Subject, elements
+from symsim.analysis.tasks import foreign_error, with_tasks
 from symsim.compiler import pipeline
 from symsim.compiler.flatten import flatten
 from symsim.compiler.graph import Graph
@@ -52,6 +53,12 @@ class System:
         For each opened signal, what its readers get in its place.
     delays : dict
         The model's delays, each under the variable that was its output.
+    averaging : Variable
+        1 where quantisers and wraps pass their input unchanged. Their slope is 1 in any case.
+    wires : dict
+        The notes for each variable that holds one of those.
+    tasks : Folded
+        What has become of the tasks that the subject's question needs.
     """
 
     def __init__(
@@ -81,7 +88,10 @@ class System:
                 if node in cut:
                     self.held[name] = _take(graph, _HELD + node.path, name)
             self._seen = dict(graph.signals)
+            taps: dict[Value, Value] = {}
             for node, paths in aliases.items():
+                sent, seen = graph.signals[_SENT + node.path], graph.signals[paths[0]]
+                taps |= zip(sent.values, seen.values, strict=True)
                 graph.signals |= dict.fromkeys(paths, graph.signals[_SENT + node.path])
                 self._seen |= {path: graph.signals[path] for path in paths if node in cut}
             graph.signals = {k: v for k, v in graph.signals.items() if not k.startswith(".")}
@@ -89,13 +99,20 @@ class System:
             _centre_noise(graph)
             self.delays = {v: d for v, d in graph.delays.items() if graph.number(d.lag) != 0}
             self.lags = {v: _replace_delay(graph, v, pade) for v in self.delays}
-            self.graph = simplify(graph)
+            self.tasks = with_tasks(simplify(graph), subject.question, taps)
+            self.graph = self.tasks.graph
+            self._seen = self.graph.signals | self._seen
+            self.averaging = Variable(".averaging")
+            self.wires = make_wires(self.graph, promoted, self.averaging)
         # Simplifying looks through the wires, and so forgets what lies before and after them.
         self.wiring, graph = Reach(graph), self.graph
+        for variable, sources in self.tasks.links.items():
+            self.wiring.link(variable, sources)
         inputs = {v for each in self.added.values() for v in each.values()}
         self.continuous = [v for v in graph.derivatives if v not in graph.integrals | inputs]
         self.reach = Reach(graph)
-        ticking = Reach(_definitions_only(graph)).after(graph.clocks)
+        self._at_once = Reach(_definitions_only(graph))
+        ticking = self._at_once.after(graph.clocks)
         self.clocked = [
             v
             for v, updates in graph.updates.items()
@@ -134,7 +151,7 @@ class System:
         """All variables with no definition, between instants. `given` has parameters and time."""
         graph, number = self.graph, np.float64 if kind is Point else fn.as_number
         quiet = [*graph.clocks, *graph.edges, *self.rates_of_inputs, graph.seed]
-        quiet += [*graph.peaks, *graph.figures]
+        quiet += [*graph.peaks, *graph.figures, self.averaging]
         leaves = dict.fromkeys(quiet, number(0.0)) | dict(given)
         start = kind(graph.definitions, leaves).values(list(graph.initial.values()))
         leaves = dict(zip(graph.initial, start, strict=True)) | leaves
@@ -157,9 +174,47 @@ class System:
         before = [graph.samples[v].old if v in graph.samples else v for v in unknowns]
         return kind(graph.at_instants(), {**leaves, **olds, **dict.fromkeys(ticks, one)}, before)
 
+    def set_by(self, ticks: Iterable[Variable]) -> list[Variable]:
+        """The states that these ticks can change."""
+        fired, updates = self._at_once.after(ticks), self.graph.updates
+        return [v for v in self.clocked if any(update.fired in fired for update in updates[v])]
+
     def following(self, variables: Iterable[Variable]) -> list[Variable]:
         """What gives each state's value after an instant."""
         return [self.graph.successors.get(v, v) for v in variables]
+
+    def states_between(
+        self, inputs: Sequence[Variable], outputs: Sequence[Value]
+    ) -> tuple[list[Variable], list[Variable]]:
+        """The continuous and the clocked states of a linear system."""
+        graph, reach, question = self.graph, self.reach, self.subject.question
+        ends = [v for value in outputs for v in variables(value)]
+        continuous = [
+            v
+            for v in self.continuous
+            if graph.number(graph.derivatives[v]) != 0 or v in graph.updates
+        ]
+        clocked = [v for v in self.clocked if v not in continuous]
+        if inputs and outputs:
+            # A sampled source, or a sampler that only logs, does not make the system sampled.
+            between = reach.behind([*continuous, *ends]) & reach.after([*inputs, *continuous])
+            clocked = [v for v in clocked if v in between]
+        needed = [*continuous, *ends]
+        if question and question.is_loop:
+            # Another loop would bring its own clocks, or its tasks, for nothing.
+            own = reach.behind(ends) & reach.after(inputs)
+            others = self._periods(clocked) - self._periods(v for v in clocked if v in own)
+            if others or self.written_by_tasks(continuous):
+                continuous = [v for v in continuous if v in own]
+                clocked, needed = [v for v in clocked if v in own], ends
+        self.refuse_tasks(needed, (), "For the rest of the loop, give linearise opened={}.")
+        return continuous, clocked
+
+    def _periods(self, states: Iterable[Variable]) -> set[Value]:
+        graph = self.graph
+        behind = self._at_once.behind(u.fired for v in states for u in graph.updates[v])
+        periods = (clock.period for tick, clock in graph.clocks.items() if tick in behind)
+        return {resolved(period, graph.definitions) for period in periods}
 
     def delays_among(
         self, states: list[Variable], inputs: Mapping[str, Variable], outputs: Mapping[str, Value]
@@ -169,15 +224,32 @@ class System:
         seen = self.wiring.behind([*states, *(v for x in outputs.values() for v in variables(x))])
         return [v for v, delay in self.delays.items() if delay.signal in moved and v in seen]
 
+    def notes(self, starts: Iterable[Variable], ends: Iterable[Value]) -> list[str]:
+        """On the quantisers and wraps that lie on a way between these."""
+        between = self.reach.after(starts)
+        between &= self.reach.behind(v for value in ends for v in variables(value))
+        return list(dict.fromkeys(x for v, own in self.wires.items() if v in between for x in own))
+
     def written_by_tasks(self, rows: Iterable[Value]) -> list[Variable]:
-        outputs = self.graph.realtime.outputs if self.graph.realtime else []
+        """The outputs behind these whose tasks are not in the equations."""
         behind = self.reach.behind(v for row in rows for v in variables(row))
-        return [v for v in outputs if v in behind]
+        return [v for v in self.tasks.foreign if v in behind]
 
     def refuse_tasks(self, rows: Iterable[Value], known: Collection[Variable], mend: str) -> None:
-        if written := [v.name for v in self.written_by_tasks(rows) if v not in known]:
-            what = f"Tasks write {listing(written)}, and their code is not part of the equations"
-            raise no_answer(what, mend.format(repr(written[0].partition("[")[0])))
+        if written := [v for v in self.written_by_tasks(rows) if v not in known]:
+            raise foreign_error(self.tasks, written, mend)
+
+    def passed_on(
+        self, kind: Callable[..., Point], leaves: dict[Variable, Any], given: Collection[Variable]
+    ) -> dict[Variable, Any]:
+        """The leaves, with each value on its way through a task as the other leaves make it."""
+        waiting = [v for v in self.tasks.passing if v not in given]
+        for _ in waiting:
+            values = self.at_tick(kind, leaves, self.graph.clocks).values(self.following(waiting))
+            if all(leaves[v] == x for v, x in zip(waiting, values, strict=True)):
+                break
+            leaves = leaves | dict(zip(waiting, values, strict=True))
+        return leaves
 
 
 def _definitions_only(graph: Graph) -> Graph:
