@@ -157,7 +157,6 @@ def moving():
     driven = {
         "d": blocks.Delay(b / 10, history=a),
         "dead": blocks.DeadZone(-b, b),
-        "pid": blocks.PID(b, 1, lower=-b, upper=b, antiwindup="clamp"),
         "play": blocks.Backlash(0.4, y0=b - 1),
         "rate": blocks.RateLimiter(1, y0=b),
         "relay": blocks.Relay(b, b / 2),

@@ -171,6 +171,8 @@ class Reader:
                 return self.sample(args[0], int(args[1]))
             case forms.Before():
                 return _earlier(self(args[0]), self(args[0])[0])
+            case forms.At() if args[1] == 0 and args[0] in self.stepped:
+                return self.constant(self.by_name(self.initial, args[0].name))
             case forms.At():
                 return np.interp(self(args[1]), self.t, self(args[0]), left=0)
             case forms.Transfer():

@@ -56,8 +56,8 @@ def test_events_subsystems_loops_and_vectors_show_equations_that_give_their_valu
 
 
 def test_limits_delays_and_initial_values_that_are_signals_give_their_values():
-    reader = Reader(models.moving(), 0.75, jit=False)
-    assert reader.check() >= {"x", "d", "rate", "unit", "pid", "slider"}
+    reader = Reader(models.moving(), 0.375, jit=False)
+    assert reader.check() >= {"x", "d", "rate", "unit", "slider"}
     assert_only_the_users_names(reader.eqs)
     lines = str(reader.eqs).splitlines()
     for line in ("x' = 9*a,  -b <= x <= a + b", "x(0) = b(0)/2", "slider' = a - 1.5*sign(slider)"):

@@ -9,9 +9,11 @@ import sympy as sp
 from symsim.compiler import shapes
 from symsim.compiler.display import folding, forms
 from symsim.compiler.display.forms import Words, words
+from symsim.compiler.display.readable import Reader
 from symsim.compiler.display.tables import as_lookup
 from symsim.compiler.graph import Graph, Shape
 from symsim.compiler.hierarchy import Hierarchy, Node, Scope, loads_of, template_shape
+from symsim.compiler.tracing import leaves
 from symsim.compiler.translate import translate
 from symsim.model import expressions as ex
 from symsim.model.definition import LOAD, Role
@@ -137,7 +139,8 @@ class Reading:
                 return self._as_symbol(node.args[0], scope)
             if isinstance(node, ex.Delayed):
                 signal = self._as_symbol(node.args[0], scope)
-                return _delayed(signal, convert(node.args[1]), convert(node.args[2]))
+                history = folding.replaced(convert(node.args[2]), self._in_time)
+                return _delayed(signal, convert(node.args[1]), history)
             if isinstance(node, ex.Select):
                 return self._selected(node, convert(node.args[0]), scope)
             if table := as_lookup(node):
@@ -170,6 +173,21 @@ class Reading:
         if isinstance(symbol, ex.Signal | sp.Dummy):
             return self.port(scope.node(symbol), is_single)
         return symbol
+
+    def _in_time(self, part: sp.Basic) -> sp.Basic | None:
+        """The formula of a signal that has time in it. A history reads that before time 0."""
+        graph = self.graph
+        named = graph.signals.get(part.name) if folding.is_signal(part) else None
+        if not named or not any(graph.time in leaves(x, graph.definitions) for x in named.values):
+            return None
+        constants = {parameter.name for parameter in graph.parameters}
+        formulas = list(map(Reader(graph).read, named.values))
+        formula = ex.Join(*formulas) if named.shape else formulas[0]
+        symbols = {
+            x: forms.Constant(x.name) if x.name in constants else forms.signal(x.name)
+            for x in formula.free_symbols - {ex.t}
+        }
+        return folding.tidied(formula.xreplace(symbols))
 
     def _as_symbol(self, expr: sp.Expr, scope: Scope) -> sp.Expr:
         value = self.expr(expr, scope)
