@@ -126,3 +126,20 @@ def test_unknowns_of_very_different_sizes_are_each_exact():
     r = m.compile(jit=False).run(0.0)
     root = 1e6 * brentq(lambda x: math.cos(x) - x, 0, 1, xtol=1e-15)
     assert (r[big][0], r[small][0], r[none][0]) == approx((root, 1e-30 * root, 0), 1e-13, 0)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_guard_that_only_rounding_moves_does_not_hold_up_a_run_with_a_loop():
+    m = ss.Model()
+    a, b = 1 + sp.sin(9 * ss.t), 1.5 + sp.cos(5 * ss.t) / 2
+    rate, root = m.add("rate", blocks.RateLimiter(1, y0=b)), m.add("root", blocks.Gain(1))
+    pid = m.add("pid", blocks.PID(b, 1, lower=-b, upper=b, antiwindup="clamp"))
+    slider = m.add("slider", blocks.Integrator())
+    m.connect(a, rate)
+    m.connect(a, pid)
+    m.connect(a - root**3, root)
+    m.connect(a - 1.5 * sp.sign(slider), slider)
+    r = m.compile().run(0.01, rtol=1e-9, atol=1e-11)
+    assert r.steps < 1000
+    assert r[rate][-1] == pytest.approx(1.99)
+    assert r[root][-1] ** 3 + r[root][-1] == pytest.approx(1 + np.sin(0.09))

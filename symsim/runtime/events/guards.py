@@ -98,6 +98,16 @@ def locate(run: Run, searching: Mask, start: Lanes, end: Lanes) -> Lanes:
 
 
 @compiled
+def has_left_zero(run: Run) -> Mask:
+    """Whether a guard that is about to cross has been clear of zero since it last did."""
+    watch, found = run.watch, spread(False, run.t)
+    for i in range(watch.guards):
+        reach = maximum(watch.excursion[i], abs(watch.left[3 * i] - watch.origin[i]))
+        found |= (watch.pending[i] > 0.0) & ~(reach <= STALL * watch.left[3 * i + 2])
+    return found
+
+
+@compiled
 def note_interval(run: Run, taken: Mask, crossing: Mask) -> None:
     """Book an interval. Where it ends in a crossing, the right probe is at that crossing."""
     watch, frame = run.watch, run.frame

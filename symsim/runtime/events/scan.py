@@ -4,7 +4,7 @@ from codegen.native.lanes import Lanes, Mask, any_lane, inf, maximum, minimum, n
 from codegen.native.memory import Rows
 from codegen.native.routine import compiled
 from symsim.runtime.common import copy_where, set_time, state_at
-from symsim.runtime.events.guards import judge_guards, locate, note_interval, rearm
+from symsim.runtime.events.guards import has_left_zero, judge_guards, locate, note_interval, rearm
 from symsim.runtime.events.peaks import judge_peaks, note_peaks
 from symsim.runtime.events.probes import observe, probe, resolution
 from symsim.runtime.events.stalls import count_stalls, excuse_stalls
@@ -31,6 +31,9 @@ def _take_again(run: Run, crossing: Mask, theta: Lanes) -> Mask:
     earliest = maximum(AT_THE_START, 1e3 * resolution(run, theta))
     is_inside = (theta > earliest) & (theta < 1.0 - NEAR_THE_END)
     again = crossing & is_inside & (run.has_live_corners != 0 and run.fixed_step == 0.0)
+    if any_lane(again):
+        # The shorter step would not find a crossing that is only rounding, and the next one would.
+        again &= has_left_zero(run)
     run.h = where(again, (theta + 0.1 * NEAR_THE_END * theta) * run.dt, run.h)
     run.rejected |= again
     run.moving &= ~again

@@ -46,11 +46,12 @@ def start_sizes(run: Run) -> None:
 @compiled
 def _note_ranges(run: Run) -> None:
     sizes, any_tiny = run.sizes, spread(False, run.t)
+    taken = (run.t_end - run.t) / run.dt  # A crossing may have cut the step.
     for i in range(len(run.x)):
         x = where(run.moving, run.x_end[i], sizes.highest[i])
         highest, lowest = maximum(sizes.highest[i], x), minimum(sizes.lowest[i], x)
         sizes.highest[i], sizes.lowest[i] = highest, lowest
-        error = where(run.moving, run.errors[i], 0.0)
+        error = where(run.moving, run.errors[i] * taken, 0.0)
         sizes.worst_error[i] = maximum(sizes.worst_error[i], error)
         any_tiny |= maximum(highest, -lowest) < TINY * run.frame.atol
     sizes.any_tiny &= any_tiny
