@@ -29,6 +29,7 @@ BENCHMARKS = {
     "single": smooth.single_run,
     "startup": startup.first_results,
     "startup-network": startup.first_networked_results,
+    "waiting": startup.waiting,
     "memory": startup.memory,
     "pid": hybrid.sampled_pid,
     "ball": hybrid.bouncing_ball,

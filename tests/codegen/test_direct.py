@@ -56,7 +56,8 @@ def longer(a, b, is_turned):
 
 @general
 def arrays(box: Box):
-    a, b, kept = np.ones(2), np.zeros(3), []
+    a, b = np.ones(2), np.zeros(3)
+    kept = []
     for i in range(box.n):
         a, b = b, np.full(len(a) + 1, 1.0 * i)
         if i % 3 == 1 and 0 < len(a.copy()) < len(b.copy()) + 1:

@@ -15,7 +15,7 @@ from codegen.native.backend.direct.expressions import Arrival, Expressions, func
 from codegen.native.backend.direct.trees import UnsupportedError, tree_of
 from codegen.native.backend.vector import WORD
 
-MOST_ROUNDS = 20
+MOST_ROUNDS = 50
 
 
 class Builder(ir.IRBuilder):
@@ -31,10 +31,6 @@ class Lowered(NamedTuple):
 class _Loop(NamedTuple):
     breaks: list[Arrival]
     continues: list[Arrival]
-
-
-class _RestartError(Exception):
-    pass
 
 
 class _Learnt(NamedTuple):
@@ -56,9 +52,11 @@ def lower_directly(
         writer = _Statements(context, builder, function, learnt)
         try:
             result = writer.function(args)
-        except _RestartError:
-            continue
-        except (UnsupportedError, LookupError) as error:
+        except Exception as error:
+            if not writer.is_settled:
+                continue  # It may make sense with what has been learnt.
+            if not isinstance(error, UnsupportedError | LookupError):
+                raise
             place = f"{function.__code__.co_filename}:{writer.line}"
             raise UnsupportedError(f"{error} ({place})") from None
         if writer.is_settled:
@@ -152,6 +150,7 @@ class _Statements(Expressions):
                     self.value(source)
                 except WidenedListError as error:
                     self._widen_list(name, *error.args)
+                    raise
             case ast.Expr(source):
                 self.value(source)
             case ast.If(test, body, orelse):
@@ -184,8 +183,7 @@ class _Statements(Expressions):
     def _widen_list(self, name: str, kind: Any) -> None:
         if name not in self._tree.assigned_once or name in self.arguments:
             raise UnsupportedError(f"{name} is the name of several lists.")
-        self._learnt.lists[name] = kind
-        raise _RestartError
+        self._learnt.lists[name], self.is_settled = kind, False
 
     def _raise(self, error: ast.expr) -> None:
         match error:
