@@ -43,7 +43,7 @@ def _number_in(node: ast.expr) -> Any:
             return number
         case ast.UnaryOp(sign, operand) if not isinstance(sign, ast.Not):
             operands = [operand]
-        case ast.BinOp(left, sign, right):  # type: ignore[misc]
+        case ast.BinOp(left, sign, right):
             operands = [right, left]
         case _:
             return None

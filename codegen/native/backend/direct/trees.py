@@ -80,7 +80,8 @@ def _functions_in(source: str) -> dict[tuple[str, int], ast.FunctionDef]:
     while waiting:
         node = waiting.pop()
         if isinstance(node, ast.FunctionDef):
-            found[node.name, min(each.lineno for each in (node, *node.decorator_list))] = node
+            first = node.decorator_list[0] if node.decorator_list else node
+            found[node.name, first.lineno] = node
         waiting += [*getattr(node, "body", ()), *getattr(node, "orelse", ())]
     return found
 

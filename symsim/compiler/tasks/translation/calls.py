@@ -113,7 +113,7 @@ class CallTranslator(ExpressionTranslator):
         return call("_from_numpy" if is_numpy else "_from_python", new)
 
     def _from_numba(self, node: ast.Call, name: str, owner: ast.expr | None) -> ast.expr:
-        given = [call("_receiver", self._value(owner))] if owner else []
+        given: list[ast.expr] = [call("_receiver", self._value(owner))] if owner else []
         given += map(self._plain, [*node.args, *(as_tuples(k.value) for k in node.keywords)])
         keywords = tuple(each.arg for each in node.keywords)
         new = self._defined(f"_arrays.from_numba({name!r}, {keywords})", *given)
