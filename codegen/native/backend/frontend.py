@@ -85,7 +85,10 @@ def _context(is_general: bool) -> Any:
         cpu_target.target_context.install_registry(
             importlib.import_module(f"numba.{name}").registry
         )
-    return compiler._make_subtarget(cpu_target.target_context, _flags(is_general))
+    context = compiler._make_subtarget(cpu_target.target_context, _flags(is_general))
+    # numba asks for this whenever it makes an array.
+    context.refresh = functools.partial(context.install_registry, builtin_registry)
+    return context
 
 
 @global_compiler_lock
@@ -93,8 +96,7 @@ def _directly(
     function: Any, args: tuple[types.Type, ...], is_general: bool
 ) -> tuple[Lowered, Unit]:
     context, symbol, unit = _context(is_general), f"{function.__name__}.{next(_serials)}", Unit()
-    context.install_registry(builtin_registry)
-    context.typing_context.refresh()
+    _take_in_declarations()
     had_all = _load_all_of_numba.cache_info().currsize
     try:
         with ConfigStack().enter(_flags(is_general)), context.push_code_library(unit):
@@ -104,6 +106,17 @@ def _directly(
             raise
     _load_all_of_numba()
     return _directly(function, args, is_general)
+
+
+def _take_in_declarations() -> None:
+    """Of what has been imported so far. Some of them would make numba import all the rest."""
+    context = cpu_target.target_context
+    context.refresh = lambda: None
+    try:
+        context.typing_context.refresh()
+        context.install_registry(builtin_registry)
+    finally:
+        del context.refresh
 
 
 @functools.cache
@@ -213,6 +226,20 @@ def _match(key: Any, args: tuple[types.Type, ...]) -> operations.Match:
 def calling(routine: Routine, args: tuple[types.Type, ...]) -> operations.Match:
     unit = lower(routine, args)
     return unit.descriptor.restype(*unit.descriptor.argtypes), functools.partial(_call, unit)
+
+
+def match_call(function: Any, args: tuple[types.Type, ...]) -> operations.Match:
+    """Of anything that numba or the back end knows."""
+    if isinstance(function, Routine):
+        return _match(function, args)
+    callee = cpu_target.typing_context.resolve_value_type(function)
+    signature = callee.get_call_type(cpu_target.typing_context, args, {})
+
+    def emit(context: Any, builder: Any, *values: ir.Value) -> Any:
+        result = context.get_function(callee, signature)(builder, values)
+        return context.get_dummy_value() if result is None else result
+
+    return (signature, emit) if signature else None
 
 
 def _emitter(key: Any) -> Any:

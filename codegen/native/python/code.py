@@ -125,14 +125,12 @@ class Code:
 
     def call(self, function: Any, *args: Value) -> Value:
         """Of anything that numba or the back end knows."""
-        typing, given = cpu_target.typing_context, tuple(arg.type for arg in args)
-        callee = typing.resolve_value_type(function)
-        if (signature := callee.get_call_type(typing, given, {})) is None:
+        given = tuple(arg.type for arg in args)
+        if (match := frontend.match_call(function, given)) is None:
             raise errors.TypingError(f"no {function} for {given}")
+        signature, emit = match
         cast = [self.cast(*pair).llvm for pair in zip(args, signature.args, strict=True)]
-        return self.make(
-            signature.return_type, lambda b: self.context.get_function(callee, signature)(b, cast)
-        )
+        return self.make(signature.return_type, lambda b: emit(self.context, b, *cast))
 
     def fail(self, when: Value, error: type[Exception], message: str) -> None:
         if self.builder:

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
+from codegen.native.backend.frontend import match_call
 from codegen.native.memory import extent
 from codegen.native.python.arrays.nests import (
     arrayed,
@@ -21,10 +21,10 @@ from codegen.native.python.arrays.nests import (
 )
 from codegen.native.python.arrays.tables import (
     METHODS,
-    NAMES,
     Kind,
     for_axis,
     helper,
+    inlined,
     lines,
     packed,
     refusal,
@@ -138,34 +138,23 @@ def may_overlap(a: np.ndarray, b: np.ndarray) -> bool:
     return a_low < b_high and b_low < a_high
 
 
-def _call(typing: Any, function: Any, *args: Kind) -> tuple[Any, Any]:
-    """An intrinsic's signature and code for calling a function in place."""
-    callee = typing.resolve_value_type(function)
-    signature = callee.get_call_type(typing, args, {})
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        result = context.get_function(callee, signature)(builder, values)
-        return context.get_dummy_value() if result is None else result
-
-    return signature, emit
+# Plain indexing, which is everywhere, compiles no function.
+@inlined
+def getitem(a: Kind, index: Kind) -> Any:
+    index = types.unliteral(index)
+    return match_call(operator.getitem if _is_basic(a, index) else checked_get, (a, index))
 
 
-# These two are intrinsics so that plain indexing, which is everywhere, compiles no function.
-@intrinsic
-def getitem(typing: Any, a: Kind, index: Kind) -> tuple[Any, Any]:
-    return _call(typing, operator.getitem if _is_basic(a, index) else checked_get, a, index)
-
-
-@intrinsic
-def setitem(typing: Any, a: Kind, index: Kind, value: Kind) -> tuple[Any, Any]:
+@inlined
+def setitem(a: Kind, index: Kind, value: Kind) -> Any:
+    index, value = types.unliteral(index), types.unliteral(value)
     is_plain = not is_number(a.dtype) or (
         _is_basic(a, index) and is_number(value) and _storable(a, value) == "value"
     )
-    return _call(typing, operator.setitem if is_plain else checked_set, a, index, value)
+    return match_call(operator.setitem if is_plain else checked_set, (a, index, value))
 
 
 METHODS.update(getitem=getitem, setitem=setitem)
-NAMES.update(getitem=getitem, setitem=setitem)
 
 
 @stand_in(".fill")

@@ -16,7 +16,6 @@ import numpy as np
 from numba import types
 from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed
-from numba.extending import intrinsic
 
 from codegen.native.backend import frontend, operations
 from codegen.native.module import compiled_source
@@ -42,18 +41,18 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     return routine
 
 
-@intrinsic
-def present(_: Any, value: Kind) -> tuple[Any, Any]:
+def inlined(rule: Callable[..., Any]) -> Primitive:
+    """An operation that the written bodies can call, and that needs no function of its own."""
+    NAMES[rule.__name__] = routine = Primitive(rule)
+    operations.RULES[routine] = functools.cache(rule)
+    return routine
+
+
+@inlined
+def present(value: Kind) -> Any:
     """What might have been None, with an error if it is."""
     kind = value.type if isinstance(value, types.Optional) else value
-
-    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return impl_ret_borrowed(context, builder, kind, values[0])
-
-    return kind(kind), emit
-
-
-NAMES["present"] = present
+    return kind(kind), lambda context, builder, own: impl_ret_borrowed(context, builder, kind, own)
 
 
 class StandIn(Primitive):
