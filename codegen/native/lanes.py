@@ -31,6 +31,12 @@ def any_lane(mask: Mask) -> bool:
 
 
 @primitive
+def least(value: Lanes) -> float:
+    """The smallest of the lanes, none of which may be NaN."""
+    return float(value)
+
+
+@primitive
 def pick(value: Lanes | Mask, lane: int) -> Any:
     """One lane as a plain float or bool."""
     return value
@@ -51,6 +57,14 @@ def lane_count(like: Lanes) -> int:
 def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     """``a * b + c``, with one rounding where the CPU can."""
     return np.float64(a) * b + c
+
+
+def dot(first: tuple[Lanes, Lanes], *pairs: tuple[Lanes, Lanes]) -> Lanes:
+    """The sum of the products, by `multiply_add` from the left. For straight routines only."""
+    total = first[0] * first[1]
+    for a, b in pairs:
+        total = a * b + total
+    return total
 
 
 @primitive

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from symsim.compiler import pipeline
+from symsim.compiler.realtime.recording import recorded_states, with_recording
 from symsim.host.catalogue import make_catalogue, make_directory
 from symsim.host.code import MachineCode
-from symsim.host.options import Settings, check_solver
+from symsim.host.options import Settings, check_solver, series_to_use
 from symsim.host.parameters import Parameters
 from symsim.host.pickling import pack
 from symsim.host.sizes import warn_of_tiny_states
-from symsim.host.solvers import STIFF
+from symsim.host.solvers import STIFF, TAYLOR
 from symsim.host.workspace import Workspace
 from symsim.model.definition import Definition
 from symsim.model.plain import coefficient_paths, with_plain_forms
@@ -31,13 +32,13 @@ class Build:
         with pipeline.running():
             if isinstance(model, pipeline.Extended):
                 graph = pipeline.derive(model, resolution, promoted | model.promoted)
-                self.plan, self.program = pipeline.generate(graph, model.extend)
+                self.plan, self.program = pipeline.generate(graph, solver, model.extend)
             else:
                 graph = pipeline.derive(model, resolution, promoted)
-                self.plan, self.program = pipeline.generate(graph)
+                self.plan, self.program = pipeline.generate(graph, solver)
         # The states that an analysis adds have no size that a user could know of.
         self._checks_sizes = not isinstance(model, pipeline.Extended)
-        self.code = MachineCode(graph.name, self.program.source, jit)
+        self.code = MachineCode(graph.name, self.program.whole_source, jit)
         if graph.realtime:
             # Now, so that a mistake in a task shows at once.
             self.code.tasks(graph.realtime.programs)
@@ -75,13 +76,8 @@ class Build:
         )
         if settings.solver != "auto":
             return settings.solver
-        name = (
-            "exact"
-            if linear == count
-            else f"exact and {settings.method}"
-            if linear
-            else settings.method
-        )
+        method = TAYLOR if series_to_use(self.program, settings) else settings.method
+        name = "exact" if linear == count else f"exact and {method}" if linear else method
         return f"{name}, then {STIFF}" if turned_stiff else name
 
 
@@ -99,8 +95,9 @@ class Compiled:
         self.model, self.resolution, self._identify = model, resolution, identify
         self._coefficients = coefficient_paths(model)
         self.solver, self.jit = check_solver(solver), bool(jit)
-        build = functools.partial(Build, model, resolution, solver=self.solver, jit=self.jit)
-        self._variant, self.plain = functools.lru_cache(maxsize=32)(build), build(frozenset())
+        build = functools.partial(_variant, model, resolution, self.solver, self.jit)
+        self._variant = functools.lru_cache(maxsize=32)(build)
+        self.plain = build(frozenset(), frozenset())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpacked, (self._packed, self.resolution, self.solver, self.jit, self._identify)
@@ -120,14 +117,26 @@ class Compiled:
         model = with_plain_forms(self.model, self._coefficients)
         return Compiled(model, self.resolution, self.solver, self.jit, self._identify)
 
-    def build(self, names: Collection[str]) -> Build:
-        """The variant in which all these are parameters."""
+    def build(self, names: Collection[str], record: Any = None) -> Build:
+        """The variant in which all these are parameters, and what `record` names are signals."""
         if paths := self._coefficients:
             own = frozenset(name for name in names if str(name).partition("[")[0] in paths)
             constants = own | self.plain.parameters.compiled_in(set(names) - own)
         else:
             constants = self.plain.parameters.compiled_in(names)
-        return self._variant(constants) if constants else self.plain
+        states = recorded_states(self.model, record)
+        return self._variant(constants, states) if constants or states else self.plain
+
+
+def _variant(
+    model: Definition,
+    resolution: float,
+    solver: str,
+    jit: bool,
+    constants: frozenset[str],
+    states: frozenset[str],
+) -> Build:
+    return Build(with_recording(model, states), resolution, constants, solver, jit)
 
 
 def _unpacked(model: bytes, *rest: Any) -> Compiled:

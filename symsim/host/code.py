@@ -1,5 +1,6 @@
 """Finds or compiles the machine code that a run needs: parts of the engine, and the model's own."""
 
+import contextlib
 import functools
 import importlib
 import pkgutil
@@ -11,27 +12,31 @@ from typing import Any
 
 from codegen.native import library
 from codegen.native.module import import_source
+from codegen.native.picture import Picture
 from symsim import codes
 from symsim.compiler.tasks.programs import Program
 from symsim.compiler.world import Realtime
 from symsim.host.tasks import LoweredTask, PlainTask, compile_task
-from symsim.runtime import engine, exchange, groups, network, reports, resuming, services
+from symsim.runtime import engine, exchange, network, reports, resuming, services
 from symsim.runtime.components import dispatch
 from symsim.runtime.events import clocks, history, instants, scan, sliding
 from symsim.runtime.kernel import changes, following, lifetime, requests, scheduler
 from symsim.runtime.network import traffic
-from symsim.runtime.solvers import linear
+from symsim.runtime.sharing import groups, lanes, recall
+from symsim.runtime.solvers import leaps, linear
 from symsim.taskcode.calls import REQUESTS
 
 PARTS: dict[str, Sequence[Any]] = {
     "main loop": [engine.advance],
     "exact linear solver": [linear.linear_step],
+    "stored matrices": [leaps.leap],
     "clocks and events": [instants.instant, clocks.start_clocks],
     "search for crossings and peaks": [scan.scan, scan.before_instant, scan.after_instant],
     "choice of sliding": [
         sliding.choose_on_arrival,
         sliding.choose_again,
         sliding.keep_to_surfaces,
+        sliding.take_turns,
     ],
     "transport delays": [
         history.start_history,
@@ -58,8 +63,15 @@ PARTS: dict[str, Sequence[Any]] = {
         *(dispatch.start_components, dispatch.watch_inputs, dispatch.run_components),
         *(dispatch.publish_components, dispatch.end_components),
     ],
-    "sharing of schedules": [following.lead, following.follow],
-    "groups of runs": [groups.form_groups, groups.hold_back, groups.part_ways],
+    "sharing of schedules": [following.run_taped, following.play_world, following.follow],
+    "groups of runs": [
+        *(groups.form_groups, groups.hold_back, groups.part_ways),
+        *(groups.lead, groups.play_each, groups.end_groups),
+    ],
+    "sharing in long sweeps": [
+        *(lanes.start_lanes, lanes.play_on_lanes, lanes.take_lane_writes),
+        *(recall.start_recall, recall.recall, recall.keep, recall.find_endings),
+    ],
     "resuming of runs": [resuming.resume],
     "changing of settings": [changes.apply_parameters],
     "recording of signals": [reports.report, reports.report_now, reports.report_jump],
@@ -108,12 +120,16 @@ def _services(programs: Sequence[Program]) -> list[tuple[str, list[Any]]]:
     ]
 
 
+class _NotCachedError(Exception):
+    pass
+
+
 class MachineCode:
     """The functions of one model and of the engine, compiled or, without `jit`, as they are."""
 
     def __init__(self, name: str, source: str, jit: bool) -> None:
         self._name, self._source, self.jit = name, source, jit
-        self.module = import_source(source)
+        self.module, self.lines = import_source(source), source.count("\n")
         self._tasks: list[Any] = []
         self._resumable: list[Any] = []
         self._loaded: dict[tuple[str, int], library.Entry] = {}
@@ -136,9 +152,20 @@ class MachineCode:
             others = [*_services(realtime.programs), *map(_medium, realtime.media)]
             wanted[:0] = [(part, PARTS[part], 1) for part in own]
             wanted += [(part, functions, 1) for part, functions in others]
-        for part, functions, lanes in wanted if self.jit else ():
-            if (part, lanes) not in _loaded_parts:
-                library.load(functions, lanes, _digest(), _announcer(part, lanes), wait=False)
+        for part, functions, count in wanted if self.jit else ():
+            if (part, count) not in _loaded_parts:
+                library.load(functions, count, _digest(), _announcer(part, count), wait=False)
+
+    def is_compiled(self, part: str, width: int) -> bool:
+        """Whether it can be had without compiling. Then it is loaded."""
+
+        def refuse() -> None:
+            raise _NotCachedError
+
+        with contextlib.suppress(_NotCachedError):
+            if (part, width) not in _loaded_parts:
+                _loaded_parts[part, width] = library.load(PARTS[part], width, _digest(), refuse)
+        return (part, width) in _loaded_parts
 
     def part(self, part: str, width: int) -> dict[str, Any]:
         return self.load(part, PARTS[part], width)
@@ -166,11 +193,21 @@ class MachineCode:
             self._resumable = [LoweredTask(program) for program in programs]
         return self._resumable or self.tasks(programs)
 
+    def special(self, picture: Picture, may_compile: bool) -> library.Entry | None:
+        """The engine with the model inside it, if that is cached or may be compiled."""
+
+        def announce() -> None:
+            _say(f"the engine for {self._name!r} alone, since the work is long")
+
+        return library.load_special(
+            picture, _digest() + self._source, announce if may_compile else None
+        )
+
     def model(self, names: Sequence[str], width: int) -> dict[str, Any]:
         if not self.jit:
             return {name: getattr(self.module, name) for name in names}
         if missing := [name for name in names if (name, width) not in self._loaded]:
-            is_long = self._source.count("\n") > LONG_SOURCE
+            is_long = self.lines > LONG_SOURCE
             entries = library.load(
                 [getattr(self.module, name) for name in missing],
                 width,

@@ -13,6 +13,7 @@ from symsim.compiler.plan import Plan
 from symsim.compiler.world import Realtime
 from symsim.host.code import MachineCode
 from symsim.host.listener import Listener
+from symsim.host.sharing import filled, make_sharing
 from symsim.runtime import state as engine
 from symsim.runtime.components.events import LARGEST_BURST, MOST_TAGS
 from symsim.runtime.components.state import Event, Tag
@@ -20,7 +21,6 @@ from symsim.runtime.kernel import state
 from symsim.runtime.network.state import Frame, Reception
 from symsim.runtime.roles import Role, record_class, roles
 
-LONGEST_TAPE = 1024
 ALLOWANCE = 2048
 ALLOWANCE_PER_STATION = 8  # For what a broadcast sets off.
 _RECORDS: dict[str, Any] = {
@@ -30,11 +30,18 @@ _RECORDS: dict[str, Any] = {
 }
 
 
-def _filled(kind: Any, rows: list[dict[str, Any]]) -> Any:
-    array = kind.zeros(len(rows))
-    for name in {name for row in rows for name in row}:
-        array[name] = [row.get(name, 0) for row in rows]
-    return array
+def make_records(realtime: Realtime) -> dict[str, Any]:
+    return {name: filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()}
+
+
+def network_parts(realtime: Realtime, records: dict[str, Any], code: MachineCode) -> dict[str, Any]:
+    if not realtime.networks:
+        return {}
+    return code.part("networks", 1) | {
+        "media": Pointers(function for name in realtime.media for function in code.medium(name)),
+        "payload_words": records["networks"]["words"].max(),
+        "transit_timer": realtime.transit_timer,
+    }
 
 
 def make_link(
@@ -50,9 +57,7 @@ def make_link(
         none, times = engine.Figure.zeros(0), Rows.zeros(1, width)
         return engine.Link(width, worlds=Pointers(), figures=none, times=times, bell=listener.bell)
     kernel = code.part("real-time kernel", 1)
-    records = {
-        name: _filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()
-    }
+    records = make_records(realtime)
     triggered = np.flatnonzero(records["tasks"]["trigger"] != codes.NOBODY)
     supplied = np.flatnonzero(records["kernels"]["supply"] != codes.NOBODY)
     watched = np.array(plan.watched_ports, np.int64)
@@ -74,25 +79,15 @@ def make_link(
         "allowance": ALLOWANCE + ALLOWANCE_PER_STATION * len(records["stations"]),
     }
     shared |= code.part("components", 1) if len(records["components"]) else {}
-    if realtime.networks:
-        shared |= code.part("networks", 1) | {
-            "media": Pointers(
-                function for name in realtime.media for function in code.medium(name)
-            ),
-            "payload_words": records["networks"]["words"].max(),
-            "transit_timer": realtime.transit_timer,
-        }
+    shared |= network_parts(realtime, records, code)
     may_share = width > 1 and realtime.may_share and not shared["in_step"]
-    shared |= code.part("sharing of schedules", 1) if may_share else {}
-    lanes = Pointers(_world(realtime, records, shared) for _ in range(width))
-    for world in lanes if may_share else ():
-        world.lanes, world.tape = lanes, state.Call.zeros(LONGEST_TAPE)
+    lanes = Pointers(make_world(realtime, records, shared) for _ in range(width))
     rows = {variable: row for row, variable in enumerate(plan.held)}
     figures = [
         {"kernel": realtime.anchors[anchor], "task": task, "which": which}
         for anchor, task, which in plan.graph.figures.values()
     ]
-    return engine.Link(
+    link = engine.Link(
         width,
         worlds=lanes,
         bell=listener.bell,
@@ -102,24 +97,28 @@ def make_link(
         output_rows=np.array([rows[variable] for variable in realtime.outputs], np.int64),
         inputs=Rows.zeros(len(realtime.inputs), width),
         times=Rows.zeros(1, width),
-        figures=_filled(engine.Figure, figures),
+        figures=filled(engine.Figure, figures),
         moves_switches=plan.writes_decide,
         may_share=may_share,
-        timing_settings=np.array(realtime.timing_settings, np.int64),
-        draws=realtime.draws,
         live_settings=np.flatnonzero(
             [word not in realtime.initial_words for word in realtime.bound]
         ),
     )
+    if may_share:
+        part = code.part("sharing of schedules", 1)
+        link.sharing = make_sharing(realtime, lanes, first_setting, part)
+    return link
 
 
 def _padded(count: int, dtype: type) -> np.ndarray:
     return Rows.zeros(count, 1).values.reshape(-1).view(dtype)
 
 
-def _world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) -> state.World:
-    own = {name: _RECORDS[name].zeros(len(array)) for name, array in records.items()}
+def make_world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) -> state.World:
+    block = _padded(sum(array.nbytes for array in records.values()) // 8, np.int64)
+    own, start = {}, 0
     for name, array in records.items():
+        own[name] = block[start : (start := start + array.nbytes // 8)].view(array.dtype)
         own[name][:] = array
     stack, room = np.zeros(realtime.stack_words), 6 * shared["allowance"]
     frames, components = room if realtime.networks else 0, len(own["components"])
@@ -128,6 +127,8 @@ def _world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) 
         1,
         **own,
         **shared,
+        record_words=block,
+        record_floats=block.view(np.float64),
         jobs=state.Job.zeros(room),
         log=state.Entry.zeros(room),
         agenda=_padded(len(own["timers"]), np.int64),

@@ -15,6 +15,7 @@ from symsim.runtime.roles import (
     Special,
     State,
 )
+from symsim.runtime.sharing.state import Sharing
 from symsim.runtime.ticks import Clock
 
 SLIDING = 2.0  # The side of a guard along which the run slides.
@@ -63,6 +64,7 @@ class Equations(Struct):
     derivatives: ModelFunction
     linear: DirectedFunction
     tangent: DirectedFunction
+    series: DirectedFunction
     watch: DirectedFunction
     pace: DirectedFunction
     watch_pace: DirectedFunction
@@ -76,7 +78,7 @@ class Equations(Struct):
 
 
 class Solver(Struct):
-    """The base of each method's own memory. The method's module says what that holds."""
+    """The base of each method's own memory. A step assigns only its rows, lanes and masks."""
 
 
 class Watch(Struct):
@@ -137,6 +139,21 @@ class Sizes(Struct):
     doubts: Scratch[Ints]  # Counts of runs, by state and kind.
 
 
+class Leaps(Struct):
+    """Lengths of time between instants that have been seen, and matrices for those that repeat."""
+
+    patience: Setting[int]  # How often one is stepped through first. 0 if none is ever stored.
+    ticks: Annotated[Rows, By("intervals")]  # The length of each, or 0.
+    sightings: Annotated[Rows, By("intervals")]
+    counted_until: State[Lanes]  # The end of the interval that was counted last.
+    verdicts: Scratch[Rows]  # 1 if its matrices are stored, -1 if it is too long for that, or 0.
+    matrices: Scratch[Rows]
+    # Gauss-Legendre quadrature over an interval, for the integrals.
+    nodes: Setting[Floats]
+    weights: Setting[Floats]
+    at_nodes: Scratch[Rows]
+
+
 class Tap(Record):
     """One delay's place in one lane's history."""
 
@@ -171,6 +188,8 @@ class Timeline(Struct):
     slack: Setting[float]  # Times this close to a tick are that tick.
     clock_count: Setting[int]
     clocks: Annotated[Records[Clock], By("clocks")]
+    # A lane whose clocks stand for those of all, while they are equal and keep time. Or NOBODY.
+    common: Scratch[int]
     next_tick: Derived[Ints]
     tick_time: Derived[Rows]
     alarms: Scratch[Rows]
@@ -243,7 +262,7 @@ class Link(Struct):
     times: Derived[Rows]  # When each world next needs the plant.
     figures: Setting[Records[Figure]]
     moves_switches: Setting[int]  # Whether a write can change a mode or fire an event.
-    bell: Setting[Ints]  # That of the worlds.
+    bell: Scratch[Ints]  # That of the worlds.
     lacks_room: Scratch[int]
     halted: State[Mask]
     continues: Scratch[int]  # The world was running ahead when the stop time held it back.
@@ -251,13 +270,12 @@ class Link(Struct):
     apply_parameters: Setting[Callable[[World], None]]
 
     may_share: Setting[int]
-    timing_settings: Setting[Ints]  # Those of `bound` that the kernels themselves read.
-    draws: Setting[int]  # Whether the seed can matter to the schedule.
+    sharing: Scratch[Sharing]
     is_shared: Scratch[int]
     has_parted: Scratch[int]
-    partings: Scratch[int]
-    batches_apart: Scratch[int]
-    live: Scratch[Mask]  # Not known to have failed.
+    follows: Scratch[Mask]  # The lanes whose schedulers do not run.
+    recalls: Scratch[Mask]  # Those of them that follow a kept schedule, and have no leader.
+    on_lanes: Scratch[Mask]  # Those of them whose worlds are not used at all.
     waiting: Scratch[Mask]
 
 
@@ -271,7 +289,10 @@ class Parts(Struct):
     step: SolverPart
     interpolate: SolverPart  # Only for the steps whose dense output is needed.
     stiff_step: SolverPart
+    series_step: SolverPart
+    scale_series: SolverPart
     linear_step: EnginePart
+    leap: EnginePart
     start_clocks: EnginePart
     instant: EnginePart
     scan: EnginePart
@@ -280,6 +301,7 @@ class Parts(Struct):
     choose_on_arrival: EnginePart
     choose_again: EnginePart
     keep_to_surfaces: EnginePart
+    take_turns: EnginePart
     start_history: EnginePart
     make_room: EnginePart
     look_back: EnginePart
@@ -293,6 +315,16 @@ class Parts(Struct):
     form_groups: EnginePart
     hold_back: EnginePart
     part_ways: EnginePart
+    lead: Callable[["Run", int], None]
+    play_each: EnginePart
+    end_groups: EnginePart
+    start_lanes: EnginePart
+    play_on_lanes: EnginePart
+    take_lane_writes: EnginePart
+    start_recall: EnginePart
+    recall: EnginePart
+    keep: Callable[["Run", int], None]
+    find_endings: EnginePart
     resume: EnginePart
     report: EnginePart
     report_now: EnginePart
@@ -305,10 +337,12 @@ class Run(Struct):
     parts: Setting[Parts]
     solver: Scratch[Solver]
     stiff_solver: Scratch[Solver]
+    series_solver: Scratch[Solver]
     watch: Part[Watch]
     surfaces: Scratch[Surfaces]
     history: Part[History]
     sizes: Part[Sizes]
+    leaps: Part[Leaps]
     timeline: Part[Timeline]
     output: Scratch[Output]
     cases: Scratch[Cases]
@@ -320,7 +354,7 @@ class Run(Struct):
     max_step: Setting[float]
     error_exponent: Setting[float]
     stiff_exponent: Setting[float]
-    linear_count: Setting[int]  # The leading states, which advance exactly.
+    linear_count: Setting[int]  # The leading states, which advance exactly. See `take_turns`.
     has_instants: Setting[int]
     has_live_corners: Setting[int]
     has_pace: Setting[int]
@@ -329,6 +363,8 @@ class Run(Struct):
     starts_stiff: Setting[int]
     detects_stiffness: Setting[int]
     has_stiff_solver: Setting[int]
+    has_series: Setting[int]
+    has_explicit_solver: Setting[int]
     budget: Scratch[int]
     request: Scratch[int]
     has_origin: Setting[int]
@@ -349,6 +385,8 @@ class Run(Struct):
     keeps_exact: State[Mask]  # The linear part, while the rest is stiff.
     stiffness: State[Lanes]
     calm: State[Lanes]  # Counts the stiff solver's steps that did not need it.
+    series_wait: State[Lanes]  # The explicit steps to take before the series is tried again.
+    by_series: Scratch[Mask]
     status: Scratch[Lanes]
     culprit: Scratch[Lanes]
     steps: State[Lanes]

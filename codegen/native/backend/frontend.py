@@ -28,12 +28,12 @@ from numba.extending import (
     register_model,
 )
 
-from codegen.native.backend import kept, operations
+from codegen.native.backend import kept, operations, straight
 from codegen.native.backend.direct.statements import Builder, Lowered, lower_directly
 from codegen.native.backend.kinds import FunctionType, Native, StructType
 from codegen.native.backend.units import Unit
 from codegen.native.memory import Overlay
-from codegen.native.routine import ByType, General, Primitive, Routine
+from codegen.native.routine import ByType, General, Primitive, Routine, Straight
 
 _serials = itertools.count()
 
@@ -218,6 +218,8 @@ def _match(key: Any, args: tuple[types.Type, ...]) -> operations.Match:
         key = key.choose(kind)
     if isinstance(key, type) and issubclass(key, Overlay):
         return operations.overlay(key, *args)
+    if isinstance(key, Straight):
+        return straight.match(key, *args)
     if isinstance(key, Primitive) or not isinstance(key, Routine):
         return operations.RULES[key](*args)
     return calling(key, tuple(map(types.unliteral, args)))

@@ -112,6 +112,11 @@ def _any_lane(mask: Any) -> Match:
     return types.boolean(mask), lambda context, builder, value: Vector(builder, value).any()
 
 
+@rule(lanes.least)
+def _least(wide: Any) -> Match:
+    return types.float64(wide), lambda context, builder, value: Vector(builder, value).least()
+
+
 @rule(lanes.pick)
 def _pick(wide: Any, lane: Any) -> Match:
     def emit(context: Any, builder: Any, value: ir.Value, number: ir.Value) -> ir.Value:
@@ -326,7 +331,9 @@ def _field_address(context: Any, builder: Any, struct: StructType, base: Any, na
 
 def get_field(context: Any, builder: Any, struct: StructType, base: Any, name: str) -> Any:
     kind = field_type(struct, name)
-    value = builder.load(_field_address(context, builder, struct, base, name), align=8)
+    # `special` finds the load by this name.
+    label = f"read.{struct.detail.__name__}.{name}"
+    value = builder.load(_field_address(context, builder, struct, base, name), label, align=8)
     if isinstance(kind, MaskType):
         return builder.icmp_signed("<", value, value.type(None))
     if not isinstance(kind, LanesType | types.Number):
@@ -342,7 +349,9 @@ def set_field(context: Any, builder: Any, signature: Any, values: Any, name: str
     value = context.cast(builder, values[1], given, kind)
     if isinstance(kind, MaskType):
         value = builder.sext(value, vector_type(WORD, struct.width))
-    builder.store(value, _field_address(context, builder, struct, values[0], name), align=8)
+    address = _field_address(context, builder, struct, values[0], name)
+    address.name = f"write.{struct.detail.__name__}.{name}"
+    builder.store(value, address, align=8)
 
 
 def call_entry(context: Any, builder: Any, signature: Any, values: Any) -> Any:

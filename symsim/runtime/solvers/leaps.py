@@ -1,0 +1,176 @@
+"""From one instant to the next by a stored matrix, once that length of time has come often enough.
+
+Whether a lane leaps hangs on its own past alone, so its result does not depend on its neighbours.
+"""
+
+from codegen.native.lanes import (
+    EPSILON,
+    Lanes,
+    Mask,
+    any_lane,
+    floor,
+    inf,
+    minimum,
+    pick,
+    spread,
+    where,
+)
+from codegen.native.routine import compiled
+from symsim.codes import NOBODY
+from symsim.runtime import status
+from symsim.runtime.common import are_finite, copy, copy_where, fill, slack
+from symsim.runtime.events.clocks import fire_common_clocks, time_of
+from symsim.runtime.events.instants import evaluate, plan_next, settle
+from symsim.runtime.reports import reports_due
+from symsim.runtime.solvers.linear import expand
+from symsim.runtime.solvers.matrices import apply_matrices, store_matrices
+from symsim.runtime.state import Run
+
+SLOTS = 6
+LAST_EXACT_TICK = 2.0**46  # Up to here, times in seconds tell each tick from the next.
+
+
+@compiled
+def _whole_ticks(run: Run, start: Lanes, end: Lanes) -> Lanes:
+    """The ticks between two times. 0 if that is no whole number, or too long for a step."""
+    rate = run.timeline.ticks_per_second
+    span = (end - start) * rate
+    ticks = floor(span + 0.5)
+    is_whole = abs(span - ticks) <= 4 * EPSILON * rate * end
+    return where(is_whole & (ticks <= run.max_step * rate), ticks, 0.0)
+
+
+@compiled
+def _remember(run: Run, lanes: Mask, ticks: Lanes) -> None:
+    """In place of the length that has come least often, unless all have their matrices."""
+    leaps, fewest = run.leaps, spread(run.leaps.patience, run.t)
+    for slot in range(SLOTS):
+        fewest = minimum(fewest, leaps.sightings[slot])
+    for slot in range(SLOTS):
+        taking = lanes & (leaps.sightings[slot] == fewest)
+        leaps.ticks[slot] = where(taking, ticks, leaps.ticks[slot])
+        leaps.sightings[slot] = where(taking, 1.0, leaps.sightings[slot])
+        lanes &= ~taking
+
+
+@compiled
+def _leap_by(run: Run, slot: int, lanes: Mask) -> None:
+    leaps = run.leaps
+    if any_lane(lanes & (leaps.verdicts[slot] == 0.0)):
+        store_matrices(run, slot, lanes & (leaps.verdicts[slot] == 0.0))
+    lanes &= leaps.verdicts[slot] > 0.0
+    if run.pauses == status.EARLY and any_lane(lanes & (run.next_instant > run.stop)):
+        run.request = status.PAUSED
+    dt = leaps.ticks[slot] / run.timeline.ticks_per_second
+    apply_matrices(run, slot, dt)
+    # A step finds out where and when a state overflows.
+    lanes &= (run.next_instant <= run.stop) & are_finite(run, run.x_end)
+    run.moving, run.t_end = lanes, where(lanes, run.next_instant, run.t_end)
+    run.dt = where(lanes, run.t_end - run.t, run.dt)
+    if len(run.output.times) and any_lane(reports_due(run)):
+        copy_where(lanes, run.stage, run.f)
+        expand(run, lanes)
+        run.parts.report(run)
+    copy_where(lanes, run.x_end, run.x)
+    run.t, run.steps = where(lanes, run.t_end, run.t), where(lanes, run.steps + 1.0, run.steps)
+    run.stiffness = where(lanes, 0.0, run.stiffness)
+    run.due, run.stale = run.due | lanes, run.stale | lanes
+
+
+@compiled
+def _common_slot(run: Run, ticks: float) -> int:
+    """The one in which all lanes have matrices for this length, or NOBODY."""
+    leaps = run.leaps
+    for slot in range(SLOTS):
+        has_them = (leaps.ticks[slot] == ticks) & (leaps.verdicts[slot] > 0.0)
+        if not any_lane(run.running & ~has_them):
+            return slot
+    return NOBODY
+
+
+@compiled
+def _keep_time(run: Run) -> None:
+    """Tick after tick, while all lanes have the same clocks and nothing else comes between.
+
+    Instants and leaps one by one would give the same. This leaves out what cannot happen, and
+    leaves the first instant that is at all unusual to them.
+    """
+    frame, timeline, lanes, count = run.frame, run.timeline, run.running, 0
+    t, tick = pick(run.t, timeline.common), timeline.next_tick[timeline.common]
+    end = min(run.stop, pick(run.output.next_time[0], timeline.common))
+    last_tick = int(min(end * timeline.ticks_per_second, LAST_EXACT_TICK)) - 1
+    length, slot, is_settled = 0, NOBODY, False
+    while True:
+        frame.t, frame.horizon = t, t + slack(run, t)
+        next_tick = fire_common_clocks(run)
+        following = time_of(timeline, next_tick)
+        if next_tick - tick != length:
+            length, slot = next_tick - tick, _common_slot(run, _whole_ticks(run, t, following))
+        if slot == NOBODY or count >= run.budget or next_tick > last_tick:
+            break
+        alarm = evaluate(run)
+        is_usual = are_finite(run, frame.new_x) & are_finite(run, frame.new_held)
+        if len(timeline.alarms):
+            is_usual &= alarm >= following
+        if any_lane(lanes & ~is_usual):
+            break
+        copy(frame.new_x, run.x)
+        copy(frame.new_held, frame.held)
+        apply_matrices(run, slot, length / timeline.ticks_per_second)
+        if any_lane(lanes & ~are_finite(run, run.x_end)):
+            run.next_of_blocks, is_settled = alarm, True
+            break
+        copy(run.x_end, run.x)
+        t, tick, count = following, next_tick, count + 1
+    timeline.tick_time[0] = following
+    settle(run, lanes & (not is_settled))
+    fill(frame.fired, 0.0)
+    run.t, run.steps = where(lanes, t, run.t), where(lanes, run.steps + count, run.steps)
+    run.budget, run.last_ideal = run.budget - count, inf
+    plan_next(run)
+
+
+@compiled
+def _are_in_time(run: Run) -> bool:
+    """Whether all lanes that matter have leapt to the same tick, and its instant is a plain one."""
+    timeline, output = run.timeline, run.output
+    if timeline.clock_count == 0 or timeline.common == NOBODY or len(run.link.worlds):
+        return False
+    if len(output.event_rows) or output.keeps_jumps:
+        return False
+    if timeline.settles or timeline.stop_row >= 0 or timeline.broken_row >= 0:
+        return False
+    at_tick = run.moving & (run.t == timeline.tick_time[0]) & (run.t < run.stop)
+    matters = run.running | ((run.status == status.OK) & (run.t >= run.stop))
+    return pick(run.running, timeline.common) and not any_lane(matters & ~at_tick)
+
+
+@compiled
+def _leap_once(run: Run) -> None:
+    leaps, ticks = run.leaps, _whole_ticks(run, run.t, run.next_instant)
+    waiting = run.running & ~run.due & (ticks > 0.0)
+    is_new = waiting & (run.next_instant != leaps.counted_until)
+    leaps.counted_until = where(is_new, run.next_instant, leaps.counted_until)
+    run.moving = False
+    for slot in range(SLOTS):
+        if not any_lane(waiting):
+            return
+        alike = waiting & (leaps.ticks[slot] == ticks)
+        waiting &= ~alike
+        is_counted = alike & is_new & (leaps.sightings[slot] <= leaps.patience)
+        leaps.sightings[slot] += where(is_counted, 1.0, 0.0)
+        if any_lane(alike & (leaps.sightings[slot] > leaps.patience)):
+            _leap_by(run, slot, alike & (leaps.sightings[slot] > leaps.patience))
+    if any_lane(waiting & is_new):
+        _remember(run, waiting & is_new, ticks)
+
+
+@compiled
+def leap(run: Run) -> None:
+    """Afterwards each lane is at an instant, or it needs a step."""
+    _leap_once(run)
+    while _are_in_time(run):
+        _keep_time(run)
+        _leap_once(run)
+        if run.budget <= 0:
+            break
