@@ -1,10 +1,19 @@
 """Functions that compiled code may call."""
 
 import functools
+import linecache
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+def source_of(function: Any) -> list[str]:
+    """The lines of its file when this was first asked, since the file may change or go."""
+    if "source_lines" not in vars(function):
+        function.source_lines = linecache.getlines(function.__code__.co_filename)
+    lines: list[str] = function.source_lines
+    return lines
 
 
 class Routine:
@@ -26,6 +35,7 @@ class Primitive(Routine):
 
 def compiled(function: F) -> F:
     """Mark a function for numba, with reference counting off and positional arguments only."""
+    source_of(function)
     return cast(F, Routine(function))
 
 
@@ -63,6 +73,7 @@ class ByType(Routine):
 
 
 def general(function: F) -> F:
+    source_of(function)
     return cast(F, General(function))
 
 

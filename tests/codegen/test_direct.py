@@ -1,5 +1,7 @@
 """Routines that are lowered from their syntax trees, against the same functions in Python."""
 
+import linecache
+
 import numpy as np
 import pytest
 from numba.core.runtime import _nrt_python as runtime
@@ -97,5 +99,7 @@ def test_it_gives_what_python_gives_and_frees_every_array(routine):
 def test_what_a_routine_cannot_contain_is_named_with_its_line():
     head = f"from {__name__} import Box, compiled\n@compiled\ndef bad(box: Box):\n"
     source = head + "    box.n = 1\n    box.n = len({1: 2})\n"
+    module = import_source(source)
+    del linecache.cache[module.bad.function.__code__.co_filename]  # As any program may do.
     with pytest.raises(TypeError, match=r"cannot contain `\{1: 2\}`.*:5\)"):
-        library.load([import_source(source).bad], 1, source)
+        library.load([module.bad], 1, source)

@@ -74,7 +74,7 @@ class _Statements(Expressions):
     ) -> None:
         super().__init__(context, builder, function)
         self._code, self._learnt = function.__code__, learnt
-        self._tree = tree_of(self._code)
+        self._tree = tree_of(function)
         self._loops: list[_Loop] = []
         self._returns: list[tuple[ir.Block, Value]] = []
         self.is_settled, self.line = True, self._code.co_firstlineno

@@ -2,11 +2,12 @@
 
 import ast
 import functools
-import linecache
 from collections import Counter
 from collections.abc import Iterable
-from types import CodeType
+from types import FunctionType
 from typing import NamedTuple
+
+from codegen.native.routine import source_of
 
 
 class UnsupportedError(TypeError):
@@ -86,8 +87,8 @@ def _functions_in(source: str) -> dict[tuple[str, int], ast.FunctionDef]:
     return found
 
 
-def tree_of(code: CodeType) -> Tree:
-    source = "".join(linecache.getlines(code.co_filename))
+def tree_of(plain: FunctionType) -> Tree:
+    code, source = plain.__code__, "".join(source_of(plain))
     function = _functions_in(source).get((code.co_name, code.co_firstlineno))
     if function is None:
         raise UnsupportedError(f"The source of {code.co_name} is not in {code.co_filename}.")
