@@ -31,6 +31,7 @@ BENCHMARKS = {
     "single": smooth.single_run,
     "startup": startup.first_results,
     "startup-network": startup.first_networked_results,
+    "waiting": startup.waiting,
     "memory": startup.memory,
     "pid": sampled.sampled_pid,
     "ball": hybrid.bouncing_ball,
