@@ -1,6 +1,7 @@
 """Takes terms apart into the few kinds of power series that have a recurrence."""
 
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import TypeVar
 
@@ -39,6 +40,7 @@ class Expansion:
 
     `moves` says whether a value changes within a step. The series of such variables as have no
     definition must be put into `found`. `constant` gives the text that a value is read by.
+    `room` is for so many series and terms of sums, so that a large model is given up early.
 
     Attributes
     ----------
@@ -51,10 +53,10 @@ class Expansion:
         definitions: Mapping[Variable, Value],
         moves: Callable[[Value], bool],
         constant: Callable[[Value], str],
-        most_series: int,
+        room: int,
     ) -> None:
         self._definitions, self._moves, self._constant = definitions, moves, constant
-        self._most_series = most_series
+        self._room = room
         self.series: list[Series] = []
         self.found: dict[Value, Series] = {}
         self.functions: list[tuple[sp.Expr, Value]] = []
@@ -63,10 +65,14 @@ class Expansion:
         self._product = functools.cache(lambda a, b: self.add(rules.Product(a, b)))
 
     def add(self, series: S) -> S:
+        self._take_room(1)
         self.series.append(series)
-        if len(self.series) > self._most_series:
-            raise TooLargeError
         return series
+
+    def _take_room(self, count: int) -> None:
+        self._room -= count
+        if self._room < 0:
+            raise TooLargeError
 
     def of(self, value: Value) -> Series:
         value = resolved(value, self._definitions)
@@ -83,8 +89,9 @@ class Expansion:
 
     def _text(self, value: Value) -> str:
         value = resolved(value, self._definitions)
-        is_plain = is_number(value) and abs(value) < 1e308
-        return repr(float(value)) if is_number(value) and is_plain else self._constant(value)
+        if is_number(value) and math.isfinite(value):
+            return repr(float(value))
+        return self._constant(value)
 
     def _steady(self, value: Value) -> Series:
         return self.add(Series(given=[self._text(value)]))
@@ -92,6 +99,7 @@ class Expansion:
     def _taken_apart(self, term: Term) -> Series:
         expr = term.form.expr
         if expr.is_Add or expr.is_Mul:
+            self._take_room(len(sp.Add.make_args(expr)) - 1)
             parts = [self._scaled(_part(term, each)) for each in sp.Add.make_args(expr)]
             return parts[0][1] if len(parts) == 1 and parts[0][0] == ONE else self._sum(*parts)
         if isinstance(expr, fn.Stepwise):

@@ -12,8 +12,9 @@ from codegen.symbolic.terms import Form, Term, Value, Variable, in_order, memois
 from symsim.compiler.plan import Plan
 
 ORDERS = (8, 12, 16)  # Of the Taylor solver.
-# In the series of a step. Each takes about a third of a millisecond to compile.
-MOST_OPERATIONS, MOST_OPERATIONS_IN_AUTO = 30_000, 2_000
+# Operations in the series of a step, each of which takes up to half a millisecond to compile.
+MOST_OPERATIONS, MOST_OPERATIONS_IN_AUTO = 20_000, 2_000
+MOST_FOR_HIGH_ORDERS = 6_000
 USUAL_RTOL = 1e-7  # The order is chosen for this, so that other tolerances compile nothing.
 
 FUNCTION = 25  # A sine, an exponential or the like.
@@ -57,7 +58,8 @@ class Work(NamedTuple):
 
 
 def cheapest(works: Sequence[Work]) -> Work:
-    return min(works, key=lambda work: work.per_time(USUAL_RTOL))
+    quick = [work for work in works if work.series <= MOST_FOR_HIGH_ORDERS]
+    return min(quick or works[:1], key=lambda work: work.per_time(USUAL_RTOL))
 
 
 def may_pay(plan: Plan) -> bool:

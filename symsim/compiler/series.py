@@ -17,7 +17,7 @@ from codegen.symbolic.emit import indented
 from codegen.symbolic.expansion import Expansion, NoRecurrenceError, TooLargeError
 from codegen.symbolic.printer import Names
 from codegen.symbolic.schedule import Place
-from codegen.symbolic.terms import Value, Variable, formula, in_order
+from codegen.symbolic.terms import Value, Variable, formula, in_order, variables
 from symsim.compiler import costs
 from symsim.compiler.pace import HIGH_POWER, PERIODIC, RUNAWAY_ANGLE, RUNAWAY_POWER, WIDTH
 from symsim.compiler.plan import Plan
@@ -145,14 +145,16 @@ class _Writer:
         shares = expansion.add(rules.Shares("step", name="step over"))
         rates = [plan.graph.derivatives[state] for state in plan.states[self._exact :]]
         expansion.found[plan.graph.time] = expansion.add(rules.Series(given=[self._time, "step"]))
+        order = list(in_order(rates, self._definitions))
+        used = {*rates, *(v for each in order for v in variables(self._definitions[each]))}
         for i, state in enumerate(plan.states):
-            if i < self._exact:
-                given = [f"x[{i}]", *(f"v[{k * n + i}]" for k in range(1, costs.ORDERS[-1]))]
-                expansion.found[state] = rules.Series(given=given, name=state.name)
-            else:
+            if i >= self._exact:
                 integral = rules.Integral(shares, given=[f"x[{i}]"], name=state.name)
                 expansion.found[state] = self._integrals[i] = expansion.add(integral)
-        for variable in in_order(rates, self._definitions):
+            elif state in used:  # The exact solver has left its terms.
+                given = [f"x[{i}]", *(f"v[{k * n + i}]" for k in range(1, costs.ORDERS[-1]))]
+                expansion.found[state] = expansion.add(rules.Series(given=given, name=state.name))
+        for variable in order:
             try:
                 if plan.hybrid.classify(variable) > Dependence.HELD:
                     expansion.of(variable)
@@ -179,9 +181,7 @@ class _Writer:
             self._flats.append((series, self._constant(per_reach)))
 
     def _body(self, order: int) -> Iterator[str]:
-        plan, found, n = self._plan, self._expansion.found, len(self._plan.states)
-        all_series = [*(found[x] for x in plan.states[: self._exact]), *self._expansion.series]
-        names = Names(())
+        all_series, names, n = self._expansion.series, Names(()), len(self._plan.states)
         stems = {series: names.new(series.name or "part") for series in all_series}
         rows = {integral: i for i, integral in self._integrals.items()}
         yield '"""Term k of state i goes to v[k * states + i]. The step comes in out[0]."""'
@@ -195,12 +195,14 @@ class _Writer:
                 if k == order and not isinstance(series, rules.Integral | rules.Shares):
                     continue
                 term = series.term(k)
+                name, targets = f"{stems[series]}_{k}", []
                 if term and any(mark in term for mark in "([/"):
-                    yield f"{stems[series]}_{k} = {term}"
-                    term = f"{stems[series]}_{k}"
-                series.terms.append(term)
+                    targets.append(name)
+                series.terms.append(name if targets else term)
                 if k and isinstance(series, rules.Integral):
-                    yield f"v[{k * n + rows[series]}] = {term or 0.0}"
+                    targets.append(f"v[{k * n + rows[series]}]")
+                if targets:
+                    yield " = ".join([*targets, term or "0.0"])
             if self._flats and 0 < k < order:
                 shares = [f"abs({s.terms[k] or 0.0}) * {reach}" for s, reach in self._flats]
                 yield from _largest(f"out[{k}]", shares)
@@ -211,7 +213,7 @@ class _Writer:
     def _runaway(self, angle: rules.Series) -> str:
         size, turn = (f"abs({term or 0.0})" for term in angle.terms[:2])
         excess = f"{turn} * {self._time} - {float(RUNAWAY_POWER)} * {size} * step"
-        return f"where({size} + 0.0 * step > {RUNAWAY_ANGLE}, {excess}, 0.0)"
+        return f"where({size} > {RUNAWAY_ANGLE}, {excess}, 0.0)"
 
     def _work(self, order: int, body: list[str]) -> costs.Work:
         kinds = collections.Counter(type(series) for series in self._expansion.series)
@@ -225,7 +227,8 @@ class _Writer:
 
 
 def _largest(target: str, values: list[str]) -> Iterator[str]:
-    first, *others = values
-    yield f"largest = {first}"
-    yield from (f"largest = maximum(largest, {value})" for value in others)
-    yield f"{target} = largest"
+    total, *others = values
+    for value in others:
+        yield f"largest = {total}"
+        total = f"maximum(largest, {value})"
+    yield f"{target} = {total}"

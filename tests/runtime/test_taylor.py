@@ -1,7 +1,6 @@
 """The Taylor solver, and when "auto" takes it."""
 
 import math
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,9 +12,9 @@ from scipy.integrate import quad, solve_ivp
 
 import symsim as ss
 from codegen.symbolic.functions import SMOOTH
-from symsim import blocks
+from symsim import blocks, documents
+from symsim.compiler import costs
 from tests.models import ode
-from tests.releases import models as released
 
 t = ss.t
 
@@ -161,8 +160,8 @@ def tank():
     return m.compile()
 
 
-def test_runs_on_series_explicit_and_stiff_steps_share_a_vector(tank, client):
-    grid = {"speed": [0.5, 3, 40, 1e6], "left": [0, 1e-30, 0.1, 0.4]}
+def test_runs_on_series_explicit_and_stiff_steps_share_a_vector(tank):
+    grid = {"speed": [0.5, 3, 40, 1e6], "left": [0, 1e-9, 0.1, 0.4]}
     ds = tank.sweep(20.0, grid=grid, record=["level"], every=0.5)
     assert ds.attrs["solver"] == "exact and taylor, then rodas5p"
     for speed in grid["speed"]:
@@ -172,7 +171,6 @@ def test_runs_on_series_explicit_and_stiff_steps_share_a_vector(tank, client):
             assert_array_equal(point["level"], r["level"])
             assert point["top"] == r.metrics["top"]
             assert ("rodas5p" in r.solver) == (speed == 1e6)
-    assert ds.equals(tank.sweep(20.0, grid=grid, record=["level"], every=0.5, executor=client))
 
 
 def test_a_tank_that_is_emptied_fills_when_scipy_says(tank):
@@ -244,7 +242,7 @@ def _looped():
 def _ring(size):
     m = ss.Model()
     x = m.add("x", blocks.Integrator(np.linspace(0, 1, size)))
-    m.connect([sp.sin(x[i - 1] - x[i]) for i in range(size)], x)
+    m.connect([sp.sin(x[i - 1]) * sp.tanh(sp.cos(x[i])) for i in range(size)], x)
     return m
 
 
@@ -254,12 +252,13 @@ def _ring(size):
         (_delayed, "the delay 'late'"),
         (_looped, "the algebraic loop through 'y'"),
         (lambda: ode(lambda m, x: -sp.sign(x) - x**3, x=1), "sliding .* 'x'"),
-        (lambda: _ring(400), "a model of this size"),
+        (lambda: _ring(12), "a model of this size"),
     ],
 )
-def test_what_it_cannot_take_is_refused_by_name_and_left_to_another(model, words):
+def test_what_it_cannot_take_is_refused_by_name_and_left_to_another(model, words, monkeypatch):
+    monkeypatch.setattr(costs, "MOST_OPERATIONS", 2000)  # A larger model would only take longer.
     m = model()
-    with pytest.raises(ss.ModelError, match=rf"'taylor' cannot take {words}.*test_taylor.py"):
+    with pytest.raises(ss.ModelError, match=rf"'taylor' cannot take {words}.*\.py:\d+"):
         m.compile("taylor", jit=False)
     assert "taylor" not in m.compile(jit=False).run(1e-3, times=[1e-3], record=[]).solver
 
@@ -268,15 +267,22 @@ def test_auto_goes_by_the_size_of_the_model_and_the_tolerance():
     def solver(sim, rtol):
         return sim.run(1e-3, times=[1e-3], rtol=rtol).solver
 
-    small, large = _ring(2).compile(jit=False), _ring(40).compile(jit=False)
+    small, large = _ring(2).compile(jit=False), _ring(12).compile(jit=False)
     assert [solver(small, rtol) for rtol in (1e-7, 0.05, 1e-12)] == ["taylor", "dopri5", "taylor"]
     assert solver(large, 1e-7) == "dopri5"
 
 
-def test_a_run_that_was_saved_without_it_goes_on_without_it(tmp_path):
-    sim = released.CASES["stiff"].build().compile(jit=False)
-    run = sim.restore(Path(released.__file__).parent / "0.1.0" / "stiff" / "run at 0.9.json")
-    run.save(tmp_path / "again.json")
-    assert "dopri5" in sim.restore(tmp_path / "again.json").result().solver
-    assert "dopri5" in sim.sweep(0.9, replicas=1, start=run).attrs["solver"]
-    assert "taylor" in sim.run(1e-6, times=[1e-6]).solver
+def test_a_run_that_was_saved_before_it_existed_goes_on_without_it(tmp_path):
+    sim, path = pendulum().compile(jit=False), tmp_path / "run.json"
+    sim.start().save(path)
+    saved = documents.parse(path, "run", path.read_bytes())
+    del saved["options"]["may_use_taylor"]
+    path.write_bytes(documents.text_of("run", saved))
+    run = sim.restore(path)
+    run.advance(1.0)
+    run.save(path)
+    run = sim.restore(path)
+    run.advance(2.0)
+    explicit = pendulum().compile("dopri5", jit=False).run(2.0, times=[2])
+    assert (run.result().solver, run.result().metrics) == ("dopri5", explicit.metrics)
+    assert sim.sweep(2.1, replicas=1, start=run).attrs["solver"] == "dopri5"

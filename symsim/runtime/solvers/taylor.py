@@ -23,11 +23,11 @@ from codegen.native.lanes import (
 from codegen.native.memory import Rows, block
 from codegen.native.routine import compiled
 from symsim.runtime.common import derivatives, state_at
-from symsim.runtime.solvers.pace import TURN
 from symsim.runtime.state import Run, Solver
 
 # As multiples of the tolerance. The error of a smooth step is about a hundredth of its defect.
 LAST_TERMS, DEFECT = 0.1, 4.0
+TURN = 4.0  # Radians in one step; see `pace`. A series sees more of a swing than stages do.
 EXPLICIT_STEPS = 25.0  # Before the series is tried again.
 SHORTEST = 64 * EPSILON  # Of the time.
 ROUNDING = 16 * EPSILON  # Of a state, in its defect.
