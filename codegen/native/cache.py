@@ -1,16 +1,40 @@
 """Machine code on disk, keyed by content. The cache is only ever a shortcut."""
 
 import contextlib
+import functools
 import hashlib
+import importlib.metadata
 import os
+import sys
 from pathlib import Path
+from typing import BinaryIO
 
 import platformdirs
 
 from codegen.atomic import write_atomically
+from codegen.native.target import checks_bounds, this_machine
 
 SIZE_LIMIT = 500 * 2**20
 DIGEST_SIZE = hashlib.sha256().digest_size
+
+_unweighed: dict[Path, int] = {}  # The bytes written to a folder since its size was checked.
+_claims: dict[str, BinaryIO] = {}
+
+
+@functools.cache
+def folder_digest(folder: Path) -> str:
+    """A digest of all the Python source below a folder."""
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*.py")):
+        digest.update(path.relative_to(folder).as_posix().encode() + b"\0" + path.read_bytes())
+    return digest.hexdigest()
+
+
+@functools.cache
+def toolchain() -> tuple[object, ...]:
+    """What shapes machine code, apart from our own source."""
+    versions = [importlib.metadata.version(package) for package in ("numba", "llvmlite")]
+    return versions, sys.version, this_machine(), checks_bounds()
 
 
 def folder() -> Path:
@@ -37,7 +61,47 @@ def write(key: str, code: bytes) -> None:
     with contextlib.suppress(OSError):
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
         write_atomically(folder() / f"{key}.code", _seal(key, code), code, durable=False)
-        _evict()
+        # Weighing a large cache takes longer than compiling a small model.
+        _unweighed[folder()] = _unweighed.get(folder(), SIZE_LIMIT) + len(code)
+        if _unweighed[folder()] > SIZE_LIMIT / 100:
+            _unweighed[folder()] = 0
+            _evict()
+
+
+def has(key: str) -> bool:
+    return os.path.exists(folder() / f"{key}.code")
+
+
+def claim(key: str) -> bool:
+    """Tell other processes that this one makes the entry. False if another is at it.
+
+    The claim is a lock, which ends with its process. Where there are none, everybody makes it.
+    """
+    if sys.platform != "win32":
+        import fcntl
+
+        with contextlib.suppress(OSError), contextlib.ExitStack() as closing:
+            folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+            file = closing.enter_context(open(folder() / f"{key}.claim", "ab"))
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return False
+            _claims[key] = file
+            closing.pop_all()
+    return True
+
+
+def release(key: str) -> None:
+    if file := _claims.pop(key, None):
+        with file, contextlib.suppress(OSError):
+            os.unlink(file.name)
+
+
+def forget_claims() -> None:
+    """For a forked process, which would otherwise keep its parent's claims alive."""
+    while _claims:
+        _claims.popitem()[1].close()
 
 
 def _seal(key: str, code: bytes) -> bytes:

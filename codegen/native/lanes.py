@@ -31,6 +31,12 @@ def any_lane(mask: Mask) -> bool:
 
 
 @primitive
+def least(value: Lanes) -> float:
+    """The smallest of the lanes, none of which may be NaN."""
+    return float(value)
+
+
+@primitive
 def pick(value: Lanes | Mask, lane: int) -> Any:
     """One lane as a plain float or bool."""
     return value
@@ -137,8 +143,3 @@ cosh = _from_numpy("cosh", np.cosh)
 asinh = _from_numpy("asinh", np.arcsinh)
 acosh = _from_numpy("acosh", np.arccosh)
 atanh = _from_numpy("atanh", np.arctanh)
-
-# These call the C library once for each lane; all the others are vector instructions.
-LANE_BY_LANE = frozenset(
-    {"asin", "acos", "atan", "atan2", "sinh", "cosh", "asinh", "acosh", "atanh"} | {"erf", "erfc"}
-)

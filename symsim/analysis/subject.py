@@ -1,11 +1,12 @@
 """The model that a question is about, and the names that the question uses."""
 
 import functools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from symsim.api.simulator import Simulator, compiled_of
 from symsim.compiler.graph import Named
+from symsim.compiler.realtime.recording import recorded_states, with_recording
 from symsim.errors import refusal, unknown
 from symsim.model.definition import Definition
 from symsim.model.diagram import Diagram, draft_of
@@ -13,11 +14,20 @@ from symsim.model.expressions import Select, Signal, element_names
 from symsim.model.handles import Handle, path_of
 
 
+class Question(NamedTuple):
+    """What decides how tasks are put into the equations."""
+
+    params: Mapping[str, Any]
+    signals: Sequence[str]  # Those that the answer is about, besides the states.
+    is_loop: bool  # Whether only the states behind those signals count.
+
+
 class Subject(NamedTuple):
     definition: Definition
     resolution: float
     solver: str = "auto"
     jit: bool = True
+    question: Question | None = None  # Without one, tasks are left out.
 
     @classmethod
     def of(cls, model: Any) -> "Subject":
@@ -27,6 +37,16 @@ class Subject(NamedTuple):
         if not isinstance(model, Diagram):
             raise refusal(f"{model!r:.60} is not a model", "Give a Model, or its Simulator, first.")
         return cls(draft_of(model).snapshot(), model.resolution)
+
+    def asking(
+        self, params: Mapping[str, Any], signals: Sequence[str], is_loop: bool = False
+    ) -> "Subject":
+        return self._replace(question=Question(params, signals, is_loop))
+
+    def recording(self, signals: Sequence[str]) -> "Subject":
+        """With those of the signals that are states of tasks as outputs of their kernels."""
+        paths = recorded_states(self.definition, list(signals))
+        return self._replace(definition=with_recording(self.definition, paths))
 
     def name(self, key: Any) -> str:
         """The path of a name, a handle, or an element of a handle."""
@@ -52,7 +72,7 @@ class Subject(NamedTuple):
 
 @functools.lru_cache(maxsize=8)
 def simulator(subject: Subject) -> Simulator:
-    return Simulator(*subject)
+    return Simulator(subject.definition, subject.resolution, subject.solver, subject.jit)
 
 
 def elements(table: Mapping[str, Named], name: str, kind: str) -> dict[str, Any]:

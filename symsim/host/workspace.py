@@ -16,7 +16,9 @@ from symsim.host import sizes, solvers, structs, worlds
 from symsim.host.code import MachineCode
 from symsim.host.listener import Listener
 from symsim.host.options import Settings, series_to_use
+from symsim.host.sharing import Sharer
 from symsim.host.solvers import METHODS, STIFF, Method
+from symsim.host.special import Specialiser
 from symsim.runtime import state, status
 from symsim.runtime.events.pieces import PIECE_ROWS
 from symsim.runtime.solvers import linear
@@ -51,6 +53,18 @@ class Workspace:
             + len(graph.realtime.bound if graph.realtime else ())
             + len(plan.requirements)
         )
+        leaps = structs.make_leaps(plan, width, solver == "auto")
+        needs = {
+            "exact linear solver": self.linear_count,
+            "stored matrices": leaps.patience,
+            "clocks and events": plan.has_instants,
+            "search for crossings and peaks": plan.watched,
+            "choice of sliding": plan.sliding.surfaces,
+            "transport delays": graph.delays,
+            "link to the kernels": graph.realtime,
+        }
+        parts = [part for part, needed in needs.items() if needed]
+        code.begin(["main loop", *parts], width, graph.realtime)
         timeline, self._listener = structs.make_timeline(plan, width), Listener()
         link = worlds.make_link(plan, code, width, timeline, first_setting, self._listener)
         self._printers = [worlds.Printer(graph.realtime) for _ in link.worlds if graph.realtime]
@@ -63,6 +77,7 @@ class Workspace:
             surfaces=structs.make_surfaces(plan, width, (self.linear_count, self._least_linear)),
             history=structs.make_history(graph, width),
             sizes=sizes.make_sizes(plan, width),
+            leaps=leaps,
             timeline=timeline,
             link=link,
             output=structs.make_output(plan, width),
@@ -83,20 +98,14 @@ class Workspace:
             **{name: self._rows(n) for name in ("x", "x_end", "stage", "errors")},
         )
         self.run.frame.history = self.run.history
-        self._advance = code.part("main loop", width)["advance"]
+        realtime = graph.realtime if link.may_share else None
+        self._sharer = Sharer(self.run, realtime, code) if realtime else None
+        advance = code.part("main loop", width)["advance"]
         if not code.jit:
             # Like machine code, it must compute on through infinities and NaN.
-            self._advance = np.errstate(all="ignore")(self._advance)
-        needs = {
-            "exact linear solver": self.linear_count,
-            "clocks and events": plan.has_instants,
-            "search for crossings and peaks": plan.watched,
-            "choice of sliding": plan.sliding.surfaces,
-            "transport delays": graph.delays,
-            "link to the kernels": graph.realtime,
-            "groups of runs": link.may_share,
-        }
-        self._use_parts(*(part for part, needed in needs.items() if needed))
+            advance = np.errstate(all="ignore")(advance)
+        self.specialiser = Specialiser(self.run, code, advance)
+        self._use_parts(*parts, *(["groups of runs"] if link.may_share else []))
         self._may_turn_stiff = solver == "auto" and n > 0
         if self.run.starts_stiff:
             self._add_stiff_solver()
@@ -153,6 +162,8 @@ class Workspace:
             unused = {name for method in METHODS.values() for name in method.needs}
             if not self.linear_count:
                 unused.add("linear")
+            if len(run.leaps.weights):
+                unused.remove("tangent")
             if self._reports:
                 self._use_parts("recording of signals")
             else:
@@ -169,6 +180,8 @@ class Workspace:
         for world in run.link.worlds:
             world.keeps_log, world.times_misses = logs, bool(needed or self.plan.reads_misses)
             world.is_lazy = self.plan.only_reports_read
+        if self._sharer:
+            self._sharer.start_sweep()
 
     def load(
         self,
@@ -182,13 +195,9 @@ class Workspace:
         cases.rows, cases.values, cases.seeds = rows, values.reshape(-1), seeds
         cases.count, cases.first, cases.loaded, cases.stiff_count = len(seeds), 0, 0, 0
         cases.followers, cases.order = 0, np.zeros(0, np.int64)
-        if self.run.link.may_share:
-            # Runs that may have one schedule become neighbours.
-            keys = list(values.reshape(len(seeds), -1).T[np.isin(rows, self.plan.timing_rows)])
-            if self.run.link.draws:
-                keys.append(seeds)
-            cases.order = np.lexsort(keys) if keys else cases.order
-            self.run.link.batches_apart = self.run.link.partings = 0
+        if self._sharer:
+            timing = values.reshape(len(seeds), -1).T[np.isin(rows, self.plan.timing_rows)]
+            cases.order = self._sharer.order(list(timing), seeds)
         output.statuses, output.metrics, output.traces = (each.reshape(-1) for each in results)
 
         self._clear_logs()
@@ -221,6 +230,7 @@ class Workspace:
     def release(self) -> None:
         """Let go of the results, so that they live no longer than the user keeps them."""
         output, nothing = self.run.output, np.zeros(0)
+        self.specialiser.foresee(0.0)
         if self._origin:
             self.go_on_from(None)
             self.silence(-1)
@@ -263,9 +273,13 @@ class Workspace:
     def _finish(self, pause: Callable[[], None]) -> None:
         run = self.run
         while True:
+            advance = self.specialiser.main_loop()
             run.budget, started = self._budget, time.perf_counter()
-            self._advance(run)
-            request = run.request
+            advance(run)
+            request, seconds = run.request, time.perf_counter() - started + 1e-9
+            self.specialiser.spend(seconds)
+            if self._sharer:
+                self._sharer.note_work(seconds)
             if self._printers:
                 self._print()
                 self._listener.raise_if_stopped()
@@ -274,7 +288,6 @@ class Workspace:
             if request in (status.FINISHED, status.PAUSED):
                 return
             if request == status.NOTHING:
-                seconds = time.perf_counter() - started + 1e-9
                 self._budget = int(1 + self._budget * min(8, CALL_SECONDS / seconds))
             else:
                 _SERVICES[request](self)

@@ -1,10 +1,13 @@
-"""Runs numba's type inference and lowering on routines, and stops before LLVM optimises.
+"""Turns a routine into bare LLVM IR, directly if it can and otherwise by numba's own passes.
 
 Left alone, numba optimises and assembles each function again inside each of its callers. Here
-a routine yields bare LLVM IR, and the linker does that work once.
+LLVM does that work once, after linking.
 """
 
 import functools
+import importlib
+import inspect
+import itertools
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from llvmlite import ir
 from numba.core import bytecode, compiler, errors, typed_passes, types, untyped_passes
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
+from numba.core.imputils import builtin_registry
 from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
 from numba.core.typing import templates
@@ -24,54 +28,14 @@ from numba.extending import (
     register_model,
 )
 
-from codegen.native.backend import operations, straight
+from codegen.native.backend import kept, operations, straight
+from codegen.native.backend.direct.statements import Builder, Lowered, lower_directly
 from codegen.native.backend.kinds import FunctionType, Native, StructType
+from codegen.native.backend.units import Unit
 from codegen.native.memory import Overlay
 from codegen.native.routine import ByType, General, Primitive, Routine, Straight
 
-
-class Unit:
-    """Stands in for numba's code library: it only collects IR and what that calls."""
-
-    def __init__(self) -> None:
-        self.modules: list[str] = []
-        self.needs: list[Any] = []
-        self.descriptor: Any = None
-        self.recorded_timings = None
-        self._reload_init: set[Any] = set()
-
-    @property
-    def codegen(self) -> Any:
-        return cpu_target.target_context.codegen()
-
-    def create_ir_module(self, name: str) -> ir.Module:
-        return self.codegen._create_empty_module(name)
-
-    def add_ir_module(self, module: ir.Module) -> None:
-        self.modules.append(str(module))
-
-    def add_linking_library(self, library: Any) -> None:
-        self.needs.append(library)
-
-
-class _Pipeline(compiler.CompilerBase):
-    """Only the passes that routines need: they have no closures, generators or numpy arrays."""
-
-    def define_pipelines(self) -> list[PassManager]:
-        manager = PassManager("routine")
-        for step in (
-            untyped_passes.TranslateByteCode,
-            untyped_passes.FixupArgs,
-            untyped_passes.IRProcessing,
-            untyped_passes.ReconstructSSA,
-            typed_passes.NopythonTypeInference,
-            typed_passes.PreLowerStripPhis,
-            typed_passes.IRLegalization,
-            typed_passes.NativeLowering,
-        ):
-            manager.add_pass(step, step.name())
-        manager.finalize()
-        return [manager]
+_serials = itertools.count()
 
 
 class _GeneralPipeline(compiler.CompilerBase):
@@ -110,25 +74,94 @@ def _flags(is_general: bool) -> compiler.Flags:
     return flags
 
 
+@functools.cache
+def _context(is_general: bool) -> Any:
+    """With numba's code for numbers, tuples, lists and arrays. The rest takes long to import."""
+    for name in ("builtins", "iterators", "listobj", "numbers", "rangeobj", "slicing", "tupleobj"):
+        importlib.import_module(f"numba.cpython.{name}")
+    for name in ("core.optional", "np.arrayobj"):
+        importlib.import_module(f"numba.{name}")
+    for name in ("cpython.mathimpl", "np.npyimpl"):
+        cpu_target.target_context.install_registry(
+            importlib.import_module(f"numba.{name}").registry
+        )
+    return compiler._make_subtarget(cpu_target.target_context, _flags(is_general))
+
+
+@global_compiler_lock
+def _directly(
+    function: Any, args: tuple[types.Type, ...], is_general: bool
+) -> tuple[Lowered, Unit]:
+    context, symbol, unit = _context(is_general), f"{function.__name__}.{next(_serials)}", Unit()
+    context.install_registry(builtin_registry)
+    context.typing_context.refresh()
+    had_all = _load_all_of_numba.cache_info().currsize
+    try:
+        with ConfigStack().enter(_flags(is_general)), context.push_code_library(unit):
+            return lower_directly(context, function, args, symbol), unit
+    except Exception:
+        if had_all:
+            raise
+    _load_all_of_numba()
+    return _directly(function, args, is_general)
+
+
+@functools.cache
+def _load_all_of_numba() -> None:
+    cpu_target.target_context.refresh()
+
+
+def _lowered(function: Any, args: tuple[types.Type, ...], is_general: bool) -> Unit:
+    try:
+        (module, descriptor, _), unit = _directly(function, args, is_general)
+    except Exception:
+        if not is_general:
+            raise
+    else:
+        unit.add_ir_module(module)
+        unit.descriptor = descriptor
+        unit.may_fail = _may_fail(module.get_global(descriptor.mangled_name))
+        return unit
+    # numba's own passes take more of Python, and say better what is wrong.
+    unit, contexts = Unit(), (cpu_target.typing_context, cpu_target.target_context)
+    unit.descriptor = compiler.compile_extra(
+        *contexts, function, args, None, _flags(is_general), {}, unit, _GeneralPipeline
+    ).fndesc
+    return unit
+
+
+def _may_fail(function: ir.Function) -> bool:
+    ends = (block.terminator for block in function.blocks)
+    statuses = (end.return_value for end in ends if isinstance(end, ir.Ret))
+    return any(getattr(status, "constant", None) != 0 for status in statuses)
+
+
 def lower(routine: Routine, args: tuple[types.Type, ...]) -> Unit:
     """LLVM IR for a routine with these argument types. It is kept with the routine."""
     units: dict[Any, Unit] = routine.__dict__.setdefault("units", {})
     if args not in units:
-        is_general, unit = isinstance(routine, General), Unit()
-        contexts = cpu_target.typing_context, cpu_target.target_context
-        pipeline = _GeneralPipeline if is_general else _Pipeline
-        result = compiler.compile_extra(
-            *contexts, routine.function, args, None, _flags(is_general), {}, unit, pipeline
-        )
-        unit.descriptor = result.fndesc
+        key = kept.key_of(routine, args)
+        if not key or not (unit := kept.read(key, args)):
+            unit = _lowered(routine.function, args, isinstance(routine, General))
+            unit = kept.keep(key, unit) if key else unit
         units[args] = unit
     return units[args]
 
 
 def local_types(function: Any, struct: type) -> dict[str, types.Type | None]:
     """The type that holds all values of each local, or None, in a function of one struct."""
-    context, flags = cpu_target.typing_context, _flags(is_general=True)
     args = (StructType(1, struct),)
+    try:
+        versions = _directly(function, args, True)[0].local_types
+    except Exception:
+        versions = {}
+    unify = cpu_target.typing_context.unify_types
+    versions = versions or _inferred_by_numba(function, args)
+    return {name: unify(*map(types.unliteral, kinds)) for name, kinds in versions.items()}
+
+
+def _inferred_by_numba(function: Any, args: tuple[types.Type, ...]) -> dict[str, list[types.Type]]:
+    context, flags = cpu_target.typing_context, _flags(is_general=True)
     pipeline = _GeneralPipeline(context, cpu_target.target_context, None, args, None, flags, {})
     pipeline.state.func_id = bytecode.FunctionIdentity.from_function(function)
     untyped_passes.ExtractByteCode().run_pass(pipeline.state)
@@ -137,8 +170,28 @@ def local_types(function: Any, struct: type) -> dict[str, types.Type | None]:
     versions: dict[str, list[types.Type]] = {}
     for name, kind in pipeline.state.typemap.items():
         if kind != types.undefined and not name.startswith(("$", "arg.")):
-            versions.setdefault(name.partition(".")[0], []).append(types.unliteral(kind))
-    return {name: context.unify_types(*kinds) for name, kinds in versions.items()}
+            versions.setdefault(name.partition(".")[0], []).append(kind)
+    return versions
+
+
+def _call(unit: Unit, context: Any, builder: Any, *values: ir.Value) -> Any:
+    """numba's way to call is much more IR, and is needed only where numba lowers the caller."""
+    context.add_linking_libs([unit])
+    descriptor, is_ours = unit.descriptor, isinstance(builder, Builder)
+    if isinstance(descriptor.restype, types.Optional) or (unit.may_fail and not is_ours):
+        signature = descriptor.restype(*descriptor.argtypes)
+        return context.call_internal(builder, descriptor, signature, values)
+    callee = builder.module.globals.get(descriptor.mangled_name)
+    callee = callee or context.declare_function(builder.module, descriptor)
+    with builder.goto_entry_block():
+        result = builder.alloca(callee.args[0].type.pointee)
+    args = context.get_arg_packer(descriptor.argtypes).as_arguments(builder, values)
+    exception = builder.function.args[1] if unit.may_fail else callee.args[1].type(None)
+    status = builder.call(callee, [result, exception, *args])
+    if unit.may_fail:
+        with builder.if_then(builder.icmp_signed("!=", status, status.type(0)), likely=False):
+            builder.ret(status)
+    return context.get_returned_value(builder, descriptor.restype, builder.load(result))
 
 
 def _match(key: Any, args: tuple[types.Type, ...]) -> operations.Match:
@@ -156,14 +209,12 @@ def _match(key: Any, args: tuple[types.Type, ...]) -> operations.Match:
         return straight.match(key, *args)
     if isinstance(key, Primitive) or not isinstance(key, Routine):
         return operations.RULES[key](*args)
-    unit = lower(key, tuple(map(types.unliteral, args)))
-    signature = unit.descriptor.restype(*unit.descriptor.argtypes)
+    return calling(key, tuple(map(types.unliteral, args)))
 
-    def emit(context: Any, builder: Any, *values: ir.Value) -> Any:
-        context.add_linking_libs([unit])
-        return context.call_internal(builder, unit.descriptor, signature, values)
 
-    return signature, emit
+def calling(routine: Routine, args: tuple[types.Type, ...]) -> operations.Match:
+    unit = lower(routine, args)
+    return unit.descriptor.restype(*unit.descriptor.argtypes), functools.partial(_call, unit)
 
 
 def _emitter(key: Any) -> Any:
@@ -184,17 +235,31 @@ class RoutineType(types.Callable, types.Dummy):
     def key(self) -> Any:
         return id(self.routine)
 
-    def get_call_type(self, context: Any, args: Any, keywords: Any) -> Any:
-        if keywords:
+    def match(self, args: tuple[types.Type, ...], keywords: tuple[str, ...]) -> operations.Match:
+        """The last of the arguments have these names."""
+        return _match(self._taking(keywords), args)
+
+    def _taking(self, keywords: tuple[str, ...]) -> Any:
+        if keywords and not hasattr(self.routine, "with_keywords"):
             raise errors.TypingError(f"{self} takes positional arguments only")
-        match = _match(self.routine, args)
-        return match[0] if match else None
+        return self.routine.with_keywords(keywords) if keywords else self.routine
+
+    def get_call_type(self, context: Any, args: Any, keywords: Any) -> Any:
+        keywords = dict(keywords)
+        match = self.match((*args, *keywords.values()), tuple(keywords))
+        if not match or not keywords:
+            return match and match[0]
+        names = [*(f"_{place}" for place in range(len(args))), *keywords]
+        either = inspect.Parameter.POSITIONAL_OR_KEYWORD
+        parameters = [inspect.Parameter(name, either) for name in names]
+        return match[0].replace(pysig=inspect.Signature(parameters))
 
     def get_call_signatures(self) -> Any:
         return [], True
 
     def get_impl_key(self, signature: Any) -> Any:
-        return self.routine
+        names = signature.pysig.parameters if signature.pysig else ()
+        return routine_type(self._taking(tuple(n for n in names if not n.startswith("_")))).routine
 
 
 register_model(RoutineType)(models.OpaqueModel)
