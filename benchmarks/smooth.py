@@ -8,7 +8,16 @@ import numpy as np
 from scipy.integrate import odeint, solve_ivp
 
 from benchmarks import released
-from benchmarks.measure import TOLERANCES, at_accuracy, best_time, fastest, installed, show
+from benchmarks.measure import (
+    TOLERANCES,
+    as_in_work,
+    at_accuracy,
+    best_time,
+    fastest,
+    installed,
+    short_and_long,
+    show,
+)
 from benchmarks.peak import seconds_per_operation
 from benchmarks.workloads import FEEDBACK, FORCED, LORENZ, PENDULUM, diffrax_solver, model
 
@@ -105,43 +114,48 @@ def symsim_sweep(number, count, solver):
     return at_accuracy(name, functools.partial(_sweep, sim, workload), exact, ALLOWED)
 
 
-def _show_limit(workload, exact, ours):
+def _show_limit(workload, exact, timings):
     """The least time for the Taylor solver's arithmetic, in the steps that the runs take."""
     sim = model(workload).compile()
-    errors = ((tol, np.abs(_sweep(sim, workload, tol) - exact).max()) for tol in TOLERANCES)
-    tolerance = next(tol for tol, error in errors if error <= ALLOWED)
-    options = {"rtol": tolerance, "atol": tolerance, "record": []}
-    with warnings.catch_warnings(action="ignore"):
+    with as_in_work(is_long=False), warnings.catch_warnings(action="ignore"):
+        errors = ((tol, np.abs(_sweep(sim, workload, tol) - exact).max()) for tol in TOLERANCES)
+        tolerance = next(tol for tol, error in errors if error <= ALLOWED)
+        options = {"rtol": tolerance, "atol": tolerance, "record": []}
         runs = [sim.run(workload.stop, params={"p": p}, **options) for p in workload.values[SAMPLE]]
     steps, work = np.mean([r.steps for r in runs]), sim._plain.program.series.work
     least = steps * work.arithmetic * seconds_per_operation()
+    shares = " and ".join(f"{least / timing.seconds:.0%}" for timing in timings)
     print(
         f"  {runs[0].solver}: {steps:.1f} steps of {work.arithmetic} operations, which the "
-        f"processor could do in {least * 1e6:.3f} µs: {least / ours.seconds:.0%} of the time"
+        f"processor could do in {least * 1e6:.3f} µs: {shares} of the first two times"
     )
 
 
-def _fast_peers(number, count):
+def _fast_ones(number, count):
+    """Ours with and without an engine for the model alone, and then those to beat."""
+    with as_in_work(is_long=False):
+        explicit = symsim_sweep(number, count, "dop853")
     return [
-        symsim_sweep(number, count, "dop853"),
+        *short_and_long(symsim_sweep, number, count, "auto"),
+        explicit,
         released.timing(symsim_sweep, number, count, "dop853"),
         *([_heyoka(*_sized(number, count))] if installed("heyoka") else []),
     ]
 
 
 def long_sweeps():
-    """The fixed cost of a call, most of it the dataset's, no longer counts in these."""
-    for number, count in ((number, 65_536) for number in range(3)):
-        workload, exact = _sized(number, count)
-        ours, peers = symsim_sweep(number, count, "auto"), _fast_peers(number, count)
+    """The fixed cost of a call, half a millisecond of Python, no longer counts in these."""
+    count = 65_536
+    for number in range(3):
+        (workload, exact), (ours, *peers) = _sized(number, count), _fast_ones(number, count)
         show(f"Sweep of {count:,} runs, one thread: {workload.name}", ours, peers)
-        _show_limit(workload, exact, ours)
+        _show_limit(workload, exact, (ours, peers[0]))
 
 
 def sweeps():
-    for number, count in ((number, 4096) for number in range(len(WORKLOADS))):
-        workload, exact = _sized(number, count)
-        ours, peers = symsim_sweep(number, count, "auto"), _fast_peers(number, count)
+    count = 4096
+    for number in range(len(WORKLOADS)):
+        (workload, exact), (ours, *peers) = _sized(number, count), _fast_ones(number, count)
         if installed("diffrax"):
             solvers = {name: diffrax_solver(workload, name) for name in ("Tsit5", "Dopri8")}
             peers.append(
@@ -159,7 +173,7 @@ def sweeps():
             solve = functools.partial(_scipy, workload, workload.values[SAMPLE], method=method)
             peers.append(at_accuracy(f"SciPy, {method}", solve, exact[SAMPLE], ALLOWED))
         show(f"Sweep of {len(exact):,} runs, one thread: {workload.name}", ours, peers)
-        _show_limit(workload, exact, ours)
+        _show_limit(workload, exact, (ours, peers[0]))
 
 
 def threads():
