@@ -69,8 +69,8 @@ class Model(Diagram):
         ----------
         solver
             ``"auto"`` advances linear parts exactly and the rest adaptively, and changes to the
-            stiff solver when that pays. Or name one: ``"dopri5"``, ``"dop853"``, the stiff
-            ``"rodas5p"``, or the fixed-step ``"euler"`` and ``"rk4"``.
+            stiff solver when that pays. Or name one: ``"taylor"``, ``"dopri5"``, ``"dop853"``, the
+            stiff ``"rodas5p"``, or the fixed-step ``"euler"`` and ``"rk4"``.
         jit
             False runs the same code as plain Python, for a debugger.
         """

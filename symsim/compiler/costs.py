@@ -64,7 +64,14 @@ def cheapest(works: Sequence[Work]) -> Work:
 
 def may_pay(plan: Plan) -> bool:
     """A series gains by long steps. Ticks and `max_step` cut them, and roots at zero have none."""
-    return not (plan.counts_ticks or plan.hides_features or plan.has_live_corners)
+    hybrid = plan.hybrid
+    # A waveform or a table in time makes instants as a clock does.
+    recurs = any(
+        isinstance(origin.node, fn.Floor | fn.Cell)
+        and hybrid.classify(origin.value) is Dependence.TIMED
+        for origin in hybrid.origins.values()
+    )
+    return not (recurs or plan.counts_ticks or plan.hides_features or plan.has_live_corners)
 
 
 def count_rates(plan: Plan, definitions: Mapping[Variable, Value]) -> int:

@@ -270,6 +270,8 @@ def test_auto_goes_by_the_size_of_the_model_and_the_tolerance():
     small, large = _ring(2).compile(jit=False), _ring(12).compile(jit=False)
     assert [solver(small, rtol) for rtol in (1e-7, 0.05, 1e-12)] == ["taylor", "dopri5", "taylor"]
     assert solver(large, 1e-7) == "dopri5"
+    chopped = ode(lambda m, x: sp.floor(1e3 * t) % 2 - x**3, x=0).compile(jit=False)
+    assert solver(chopped, 1e-7) == "dopri5"
 
 
 def test_a_run_that_was_saved_before_it_existed_goes_on_without_it(tmp_path):
