@@ -62,7 +62,7 @@ class Expansion:
         self.functions: list[tuple[sp.Expr, Value]] = []
         self._weighted = functools.cache(lambda of: self.add(rules.Weighted(of)))
         self._inverse = functools.cache(lambda of: self.add(rules.Inverse(of)))
-        self._product = functools.cache(lambda a, b: self.add(rules.Product(a, b)))
+        self._product = functools.cache(self._new_product)
 
     def add(self, series: S) -> S:
         self._take_room(1)
@@ -132,6 +132,9 @@ class Expansion:
             rest = self._quotient(rest, functools.reduce(self._product, below))
         return self._text(_part(value, sp.Mul(*steady))), rest
 
+    def _new_product(self, a: Series, b: Series) -> Series:
+        return self.add(rules.Square(a, self._sum(("2.0", a))) if a is b else rules.Product(a, b))
+
     def _quotient(self, above: Series, below: Series) -> Series:
         return self.add(rules.Quotient(above, below, self._inverse(below)))
 
@@ -151,7 +154,9 @@ class Expansion:
         if exponent == 0.5:
             first = self._steady(term)
             inverse = self.add(rules.Inverse(first, "0.5"))
-            return self.add(rules.Root(series, inverse, given=first.given))
+            root = self.add(rules.Root(series, inverse, given=first.given))
+            root.twice = self._sum(("2.0", root))
+            return root
         weighted = self._weighted(series)
         power = self.add(rules.Chain(given=[self._text(term)]))
         power.slopes = [

@@ -49,11 +49,10 @@ def _convolved(a: Series, b: Series, k: int, orders: range) -> list[tuple[Text, 
     return [(a.terms[j], b.terms[k - j]) for j in sorted(orders, key=lambda j: max(j, k - j))]
 
 
-def _squared(a: Series, k: int, first: int) -> Text:
+def _squared(a: Series, twice: Series, k: int, first: int) -> Text:
     """Like `_convolved` from `first` to k - `first`, with each pair taken once."""
     middle = a.terms[k // 2] if k % 2 == 0 and k >= 2 * first else None
-    pairs = dot(_convolved(a, a, k, range(first, (k + 1) // 2)))
-    return dot([(middle, middle), ("2.0", pairs)])
+    return dot([(middle, middle), *_convolved(twice, a, k, range(first, (k + 1) // 2))])
 
 
 @dataclass(eq=False)
@@ -71,9 +70,16 @@ class Product(Series):
     b: Series
 
     def later(self, k: int) -> Text:
-        if self.a is self.b:
-            return _squared(self.a, k, 0)
         return dot(_convolved(self.a, self.b, k, range(k + 1)))
+
+
+@dataclass(eq=False)
+class Square(Series):
+    of: Series
+    twice: Series
+
+    def later(self, k: int) -> Text:
+        return _squared(self.of, self.twice, k, 0)
 
 
 @dataclass(eq=False)
@@ -107,9 +113,10 @@ class Root(Series):
 
     square: Series
     half_inverse: Inverse
+    twice: Series = field(default_factory=Series)
 
     def later(self, k: int) -> Text:
-        rest = dot([(ONE, self.square.terms[k]), (negated(ONE), _squared(self, k, 1))])
+        rest = dot([(ONE, self.square.terms[k]), (negated(ONE), _squared(self, self.twice, k, 1))])
         return dot([(self.half_inverse.terms[0], rest)])
 
 

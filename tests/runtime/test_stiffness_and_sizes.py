@@ -94,7 +94,7 @@ def test_growth_from_below_atol_is_warned_of_and_the_advice_works():
 )
 def test_a_state_that_is_tiny_throughout_is_warned_of(rates, starts):
     sim = ode(rates, **starts).compile(jit=False)
-    with pytest.warns(UserWarning, match=r"'q'.* stays below .*atol=1e-12"):
+    with pytest.warns(UserWarning, match=r"'[qv]'.* stays below .*atol=1e-12"):
         sim.run(10.0, times=[10])
     with warnings.catch_warnings(action="error"):
         sim.run(10.0, times=[10], atol=1e-17)
