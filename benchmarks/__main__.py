@@ -38,6 +38,7 @@ BENCHMARKS = {
     "servos": realtime.three_servos,
     "tasks": realtime.many_tasks,
     "network": networks.networked_servo,
+    "losses": networks.lossy_servo,
     "nodes": networks.many_nodes,
     "queue": events.queue,
     "pending": events.pending_events,

@@ -29,6 +29,15 @@ def best_time(call, budget=1.0):
     return min(times)
 
 
+def long_time(call):
+    """The best time once the engine has had a second of such work, and has added what pays then."""
+    call()
+    deadline = time.perf_counter() + 1.5
+    while time.perf_counter() < deadline:
+        call()
+    return best_time(call)
+
+
 @contextlib.contextmanager
 def one_core():
     """Hold every thread to one core: JAX starts more, whatever its flags say."""

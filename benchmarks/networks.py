@@ -6,9 +6,22 @@ import time
 import numpy as np
 
 import symsim as ss
-from benchmarks.measure import Timing, best_time, installed, one_core, show
+from benchmarks import released
+from benchmarks.measure import Timing, best_time, installed, long_time, one_core, show
 from benchmarks.servo import servo_model
-from benchmarks.simpy_servo import AD, EXECUTION, FRAME, MICROSECOND, STOP, H, N, simpy_servo
+from benchmarks.simpy_servo import (
+    AD,
+    EXECUTION,
+    FRAME,
+    MICROSECOND,
+    STOP,
+    ExactServo,
+    H,
+    N,
+    simpy_servo,
+)
+
+RUNS = 4096
 
 
 def _pathsim(gain):
@@ -37,41 +50,83 @@ def _pathsim(gain):
     return float(plant.outputs[0])
 
 
-def networked_servo():
-    gains, start = np.linspace(0.5, 2, 2048), time.perf_counter()
-    sim = servo_model().compile()
+def _by_hand(gain, messages):
+    """The servo's last angle, given the times at which the samples and the commands arrived."""
+    plant, derivative, y_old, commands = ExactServo(), 0.0, 0.0, {}
+    for message in messages.sort_values("sent").itertuples():
+        number = int(message.sent / H)
+        if math.isnan(message.arrived):
+            continue
+        if number in commands:
+            plant.move(message.arrived / MICROSECOND + EXECUTION)
+            plant.u = commands[number]
+        else:
+            y = plant.move(number * H / MICROSECOND)
+            derivative, y_old = AD * (derivative + N * gain * (y_old - y)), y
+            commands[number] = gain * (1 - y) + derivative
+    return plant.move(STOP / MICROSECOND)
 
-    def sweep(threads=1, gains=gains):
+
+def _shake(rt):
+    yield rt.execute(rt.random.uniform(0.0, 0.0004))
+
+
+def servo_sweep(kind):
+    """Of the gain, or of replicas with losses. "jitter" adds a job that takes a random time."""
+    m = servo_model()
+    if kind == "jitter":
+        m["controller"].task(period=H, offset=0.0013, priority=-1)(_shake)
+    sim, values = m.compile(), np.linspace(0.5, 2, RUNS)
+    options = {"params": {"loss": 0.1}, "seed": 1}
+    cases = {"grid": {"K": values}} if kind == "gain" else {"replicas": RUNS, **options}
+
+    def sweep():
+        return sim.sweep(STOP, **cases, threads=1, progress=False)["end"].values
+
+    def exact(run):
+        if kind == "gain":
+            return _by_hand(values[run], sim.run(STOP, params={"K": values[run]}).messages)
+        return _by_hand(1.5, sim.run(STOP, **options, replica=run).messages)
+
+    with one_core():
+        seconds = long_time(sweep) / RUNS
+    checked = range(RUNS - 1, 0, -512)
+    error = np.abs(sweep()[checked] - [*map(exact, checked)]).max()
+    return Timing("symsim, in a sweep", seconds, float(error))
+
+
+def networked_servo():
+    start, sim = time.perf_counter(), servo_model().compile()
+
+    def sweep(gains, threads=1):
         return sim.sweep(STOP, grid={"K": gains}, threads=threads, progress=False)["end"].values
 
-    ends = sweep()
-    first, peers = time.perf_counter() - start, []
+    ends = sweep(gains := np.linspace(0.5, 2, 4))
+    first, ours = time.perf_counter() - start, servo_sweep("gain")
+    peers = [released.timing(servo_sweep, "gain")]
     with one_core():
-        ours = best_time(sweep) / len(gains)
+        rerun = best_time(lambda: sim.run(STOP, params={"K": 1.4}, record=["servo"])["servo"])
+        peers.append(Timing("symsim, one warm run", rerun, 0.0))
         for package, name, solve in (
             ("simpy", "SimPy, exact plant", simpy_servo),
             ("pathsim", "PathSim, given the delay", _pathsim),
         ):
             if installed(package):
-                gap = np.abs([solve(gain) for gain in gains[::512].tolist()] - ends[::512]).max()
+                gap = np.abs([solve(gain) for gain in gains.tolist()] - ends).max()
                 peers.append(Timing(name, best_time(lambda solve=solve: solve(1.5)), gap))
-        # A loss that differs a little keeps every run on a schedule of its own.
-        apart = {"loss": np.linspace(1e-12, 2e-12, 512)}
-        alone = best_time(lambda: sim.sweep(STOP, grid=apart, threads=1, progress=False)) / 512
-        rerun = best_time(lambda: sim.run(STOP, params={"K": 1.4}, record=["servo"])["servo"])
     title = f"The networked servo for {STOP:g} s, one thread (first result in {first:.1f} s)"
-    show(
-        title,
-        Timing("symsim, in a sweep", ours, 0.0),
-        [
-            Timing("symsim, each run on its own schedule", alone, 0.0),
-            Timing("symsim, one warm run", rerun, 0.0),
-            *peers,
-        ],
-    )
-    many = np.linspace(0.5, 2, 16_384)
-    one, two = (best_time(lambda threads=threads: sweep(threads, many)) for threads in (1, 2))
+    show(title, ours, peers)
+    many = np.linspace(0.5, 2, 65_536)
+    one, two = (long_time(lambda threads=threads: sweep(many, threads)) for threads in (1, 2))
     print(f"  two threads are {one / two:.2f} times as fast as one")
+
+
+def lossy_servo():
+    for kind, title in (
+        ("losses", "The networked servo with a tenth of its frames lost, a schedule for each run"),
+        ("jitter", "The same with random execution times too, so that no schedule comes again"),
+    ):
+        show(title, servo_sweep(kind), [released.timing(servo_sweep, kind)])
 
 
 def _talk(rt, bus, to):

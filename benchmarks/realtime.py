@@ -1,12 +1,12 @@
 """Real-time kernels, against SimPy."""
 
 import heapq
-import time
 
 import numpy as np
 
 import symsim as ss
-from benchmarks.measure import Timing, best_time, installed, one_core, show
+from benchmarks import released
+from benchmarks.measure import Timing, best_time, installed, long_time, one_core, show
 from benchmarks.simpy_servo import MICROSECOND, ExactServo
 
 K, TI, TD, BETA, N = 0.96, 0.12, 0.049, 0.5, 10
@@ -101,27 +101,26 @@ def _simpy(gain):
     return [loop.move(env.now) for loop in loops]
 
 
-def three_servos():
-    gains, start = np.linspace(0.5, 1, 512), time.perf_counter()
-    sim = _three_servos().compile()
+def servos_sweep():
+    gains, sim = np.linspace(0.5, 1, 2048), _three_servos().compile()
 
     def sweep():
         ds = sim.sweep(STOP, grid={"gain": gains}, threads=1, progress=False)
         return np.stack([ds[f"end{k}"].values for k in range(3)], axis=1)
 
-    ends = sweep()
-    first = time.perf_counter() - start
+    with one_core():
+        seconds = long_time(sweep) / len(gains)
+    gap = np.abs([_simpy(gain) for gain in gains[255::256].tolist()] - sweep()[255::256]).max()
+    return Timing("symsim", seconds, float(gap))
+
+
+def three_servos():
     if not installed("simpy"):
         return
+    ours, peers = servos_sweep(), [released.timing(servos_sweep)]
     with one_core():
-        gap = np.abs([_simpy(gain) for gain in gains[::64].tolist()] - ends[::64]).max()
-        ours = Timing("symsim", best_time(sweep) / len(gains), gap)
-        peer = Timing("SimPy, exact plant", best_time(lambda: _simpy(K)), gap)
-    show(
-        f"Three servos under EDF for {STOP:g} s, one thread (first result in {first:.1f} s)",
-        ours,
-        [peer],
-    )
+        peers.append(Timing("SimPy, exact plant", best_time(lambda: _simpy(K)), ours.error))
+    show(f"Three servos under EDF for {STOP:g} s, one thread", ours, peers)
 
 
 def _work(rt, time):

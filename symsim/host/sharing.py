@@ -58,6 +58,7 @@ def make_sharing(
     for world in worlds:
         world.tape, world.tape_words, world.losses = tape, tape.view(np.int64), losses
         world.follow, world.run_taped = part["follow"], part["run_taped"]
+        world.first_tasks = worlds[0].tasks
     rows = {word: first_setting + k for k, word in enumerate(realtime.bound)}
     odds = []
     for network in realtime.records.get("networks", ()):

@@ -22,6 +22,7 @@ from symsim.runtime.network.state import Frame, Reception
 from symsim.runtime.roles import Role, record_class, roles
 
 ALLOWANCE = 2048
+ROOM = 6  # The allowances that a pool or a log starts with room for.
 ALLOWANCE_PER_STATION = 8  # For what a broadcast sets off.
 _RECORDS: dict[str, Any] = {
     name: record_class(state.World, name)
@@ -76,6 +77,8 @@ def make_link(
             "transit_timer": realtime.transit_timer,
         }
     may_share = width > 1 and realtime.may_share and not shared["in_step"]
+    # Runs on lanes keep no logs, and those that share print nothing, so one of each is enough.
+    shared |= _logs(realtime, shared["allowance"]) if may_share else {}
     lanes = Pointers(_world(realtime, records, shared) for _ in range(width))
     rows = {variable: row for row, variable in enumerate(plan.held)}
     figures = [
@@ -109,30 +112,34 @@ def _padded(count: int, dtype: type) -> np.ndarray:
     return Rows.zeros(count, 1).values.reshape(-1).view(dtype)
 
 
+def _logs(realtime: Realtime, allowance: int) -> dict[str, Any]:
+    messages = ROOM * allowance if realtime.networks else 0
+    return {"log": state.Entry.zeros(ROOM * allowance), "messages": Frame.zeros(messages)}
+
+
 def _world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) -> state.World:
     block = _padded(sum(array.nbytes for array in records.values()) // 8, np.int64)
     own, start = {}, 0
     for name, array in records.items():
         own[name] = block[start : (start := start + array.nbytes // 8)].view(array.dtype)
         own[name][:] = array
-    stack, room = np.zeros(realtime.stack_words), 6 * shared["allowance"]
+    stack, room = np.zeros(realtime.stack_words), ROOM * shared["allowance"]
     frames, components = room if realtime.networks else 0, len(own["components"])
     memory = _padded(len(realtime.image), np.float64)
     return state.World(
         1,
         **own,
         **shared,
+        **({} if "log" in shared else _logs(realtime, shared["allowance"])),
         record_words=block,
         record_floats=block.view(np.float64),
         jobs=state.Job.zeros(room),
-        log=state.Entry.zeros(room),
         agenda=_padded(len(own["timers"]), np.int64),
         ready=_padded(realtime.ready_words, np.int64),
         receptions=Reception.zeros(realtime.receptions),
         strengths=np.zeros(realtime.receptions),
         arguments=_padded(9, np.float64),
         frames=Frame.zeros(frames),
-        messages=Frame.zeros(frames),
         payloads=np.zeros(frames * shared.get("payload_words", 0)),
         transit=np.zeros(frames, np.int64),
         order=_padded(len(own["stations"]), np.int64),

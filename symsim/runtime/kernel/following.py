@@ -68,7 +68,7 @@ def follow(world: World) -> None:
 @compiled
 def _take_step(world: World, at: int) -> None:
     step = tape.Step(world.tape, at)
-    task = world.tasks[step.task]
+    task = world.first_tasks[step.task]
     world.now, world.fresh, world.current = step.now, step.fresh, step.task
     world.resume, world.base, world.parcel = step.resume, task.variables, task.parcel
     world.top = world.stack_start = task.stack
@@ -97,4 +97,5 @@ def play_world(world: World) -> None:
             at = world.tape_at
         else:
             at = _apply(world, at)
-    world.wanted = world.now if world.failure else piece.wanted
+    if world.failure:
+        world.wanted = world.now

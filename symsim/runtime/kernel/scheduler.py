@@ -32,7 +32,7 @@ def _step_task(world: World) -> None:
         world.run_taped(world)
     else:
         listening.run_program(world, task.program)
-    task.resume, task.line, task.kept = world.resume, world.line, world.top - task.stack
+    task.resume, task.kept, task.line = world.resume, world.top - task.stack, world.line
     basics.count_round(world)
     if world.outcome == codes.RAISED:
         basics.fail(world, codes.EXCEPTION, index, 0.0)
@@ -114,7 +114,9 @@ def _choose(world: World, number: int) -> None:
     task = world.tasks[index]
     if not task.preemptible and task.rank == codes.ORDINARY:
         task.rank = codes.UNINTERRUPTED
-    cpu.done_at = basics.later(world, task.remaining / kernel.speed)
+    cpu.done_at = (
+        basics.later(world, task.remaining / kernel.speed) if task.remaining else world.now
+    )
     if not task.is_handler and index != cpu.context and kernel.switch_time:
         cpu.context, cpu.switching_until = index, world.now + kernel.switch_time
         basics.arm(world, number, cpu.switching_until)
@@ -221,7 +223,6 @@ def run_world(world: World) -> None:
     """Go on until the plant is needed: to be read, to take a write, or to keep in step."""
     has_triggers = world.in_step != 0
     while world.budget > 0 and not world.failure:
-        next_tick = world.timers[world.agenda[0]].key if world.agenda_size else NEVER
         if world.resuming != NOBODY:
             task = world.tasks[world.resuming]
             # Its code would only ask for the plant.
@@ -230,7 +231,9 @@ def run_world(world: World) -> None:
             _step_task(world)
             if world.resuming != NOBODY and world.outcome == codes.SYNC:
                 break
-        elif next_tick <= world.now and world.timers[world.agenda[0]].rank < codes.SETTLED:
+            continue
+        next_tick = world.timers[world.agenda[0]].key if world.agenda_size else NEVER
+        if next_tick <= world.now and world.timers[world.agenda[0]].rank < codes.SETTLED:
             _fire(world, world.agenda[0])
         elif has_triggers:
             has_triggers = False

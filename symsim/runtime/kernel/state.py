@@ -259,9 +259,11 @@ class World(Struct):
     failure: Scratch[int]
     bell: Setting[Ints]  # Rung when it is time to call `listen`.
     is_follower: Scratch[int]  # It has no scheduler, and takes its steps from the tape.
+    is_taping: Scratch[int]
     tape: Scratch[Floats]  # All the worlds of a workspace have the same one.
     tape_at: Scratch[int]
     tape_end: Scratch[int]  # Of a follower's step.
+    first_tasks: Scratch[Records[Task]]  # Those of lane 0, whose settings all followers read.
     follow: Setting[Callable[["World"], None]]
     payloads: Annotated[Floats, Pool("frames_made", each="payload_words")]  # By frame.
 
@@ -333,7 +335,6 @@ class World(Struct):
     is_leader: Scratch[int]
     record_words: Scratch[Ints]  # The memory of all its `Part`s,
     record_floats: Scratch[Floats]  # and the same again.
-    is_taping: Scratch[int]
     tape_words: Scratch[Ints]  # The same memory as `tape`.
     run_taped: Setting[Callable[["World"], None]]
     lacks_tape: Scratch[int]

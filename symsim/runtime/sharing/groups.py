@@ -82,10 +82,12 @@ def play_each(run: Run) -> None:
     piece = tape.Piece(link.worlds[0].tape, sharing.piece)
     column[0], column[1] = where(sharing.playing, 1.0, 0.0), 0.0
     link.times[0] = where(sharing.playing, piece.time, link.times[0])
-    for lane in range(lane_count(run.t)):
+    first = tape.Step(link.worlds[0].tape, sharing.piece + tape.PIECE_WORDS)
+    inputs = 0 if first.kind == tape.STEP and not first.fresh else len(link.inputs)
+    for lane in range(lane_count(run.t) if piece.words > tape.PIECE_WORDS else 0):
         if column[0, lane]:
             world = link.worlds[lane]
-            for k in range(len(link.inputs)):
+            for k in range(inputs):
                 world.inputs[k] = link.inputs[k, lane]
             world.tape_at = sharing.piece
             sharing.play_world(world)

@@ -180,6 +180,14 @@ def _end_step(sharing: Sharing, now: Instruction, step: tape.Step, active: Mask,
 
 
 @compiled
+def _first_unmasked(run: Run, active: Mask, has_waiting: bool) -> int:
+    """The row from which no other lane has a value to keep. A masked store is slow to read back."""
+    if has_waiting:
+        return len(run.link.sharing.rows)
+    return len(run.link.sharing.first_values) if any_lane(run.link.on_lanes & ~active) else 0
+
+
+@compiled
 def _take_step(run: Run, start: int) -> None:
     """Where lanes branch apart, those at the earliest instruction go on and the others wait.
 
@@ -190,6 +198,7 @@ def _take_step(run: Run, start: int) -> None:
     end = start + step.words
     next_one = sharing.entries[sharing.entries[step.task] + step.resume]
     waiting, first_waiting = spread(float(NO_INSTRUCTION * PLACES), run.t), NO_INSTRUCTION
+    unmasked = _first_unmasked(run, active, False)
     while True:
         if next_one >= first_waiting:
             waiting = where(active, next_one * PLACES + at, waiting)
@@ -198,10 +207,14 @@ def _take_step(run: Run, start: int) -> None:
             at = int(earliest) % PLACES
             waiting = where(active, NO_INSTRUCTION * PLACES, waiting)
             first_waiting = int(least(waiting)) // PLACES
+            unmasked = _first_unmasked(run, active, first_waiting != NO_INSTRUCTION)
         now = sharing.instructions[next_one]
         next_one += 1
         if now.code <= op.WRITE:
-            rows[now.target] = where(active, _value(run, now, step, active, at), rows[now.target])
+            value = _value(run, now, step, active, at)
+            if now.target < unmasked:
+                value = where(active, value, rows[now.target])
+            rows[now.target] = value
         elif now.code == op.REQUIRE:
             _give_up(sharing, active & (rows[now.a] == 0.0))
         elif now.code == op.REQUIRE_EXACT:
@@ -220,6 +233,7 @@ def _take_step(run: Run, start: int) -> None:
             elif any_lane(leaving):
                 waiting = where(leaving, now.target * PLACES + at, waiting)
                 active, first_waiting = active & ~leaving, min(first_waiting, now.target)
+                unmasked = len(rows)
         else:
             if now.code == op.ASK:
                 at = _ask(run, now, active, at, end)
