@@ -59,7 +59,7 @@ PARTS: dict[str, Sequence[Any]] = {
         *(dispatch.start_components, dispatch.watch_inputs, dispatch.run_components),
         *(dispatch.publish_components, dispatch.end_components),
     ],
-    "sharing of schedules": [following.run_taped, following.play_world, following.follow],
+    "sharing of schedules": [following.run_taped, following.play_worlds, following.follow],
     "groups of runs": [
         *(groups.form_groups, groups.hold_back, groups.part_ways),
         *(groups.lead, groups.play_each, groups.end_groups),

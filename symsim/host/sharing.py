@@ -10,6 +10,7 @@ from codegen.native.memory import Pointers, Rows
 from symsim.codes import NOBODY
 from symsim.compiler.world import Realtime
 from symsim.host.code import MachineCode
+from symsim.host.structs import lane_integers
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network.state import NetworkSettings
 from symsim.runtime.sharing.state import (
@@ -58,7 +59,6 @@ def make_sharing(
     for world in worlds:
         world.tape, world.tape_words, world.losses = tape, tape.view(np.int64), losses
         world.follow, world.run_taped = part["follow"], part["run_taped"]
-        world.first_tasks = worlds[0].tasks
     rows = {word: first_setting + k for k, word in enumerate(realtime.bound)}
     odds = []
     for network in realtime.records.get("networks", ()):
@@ -72,7 +72,8 @@ def make_sharing(
         width,
         timing_rows=timing,
         draws=realtime.draws,
-        play_world=part["play_world"],
+        play_worlds=part["play_worlds"],
+        players=lane_integers(width),
         rests=Rest.zeros(len(WAYS)),
         instructions=Instruction.zeros(0),
         buckets=np.zeros(BUCKETS, np.int64),

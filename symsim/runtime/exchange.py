@@ -74,11 +74,13 @@ def take_writes(run: Run) -> None:
     reached = run.due & (link.times[0] <= run.frame.horizon)
     flags[0] = where(reached & ~link.on_lanes, 1.0, 0.0)
     for lane in range(lane_count(run.t) if any_lane(reached & ~link.on_lanes) else 0):
-        if flags[0, lane]:
-            world = link.worlds[lane]
+        world = link.worlds[lane]
+        if flags[0, lane] and world.written:
             for k in range(world.first_written, world.written):
                 held[link.output_rows[k], lane] = world.outputs[k]
-            flags[0, lane], world.written = world.written, 0
+            world.written = 0
+        else:
+            flags[0, lane] = 0.0
     run.written = flags[0] > 0.0
     if any_lane(link.on_lanes):
         run.parts.take_lane_writes(run)

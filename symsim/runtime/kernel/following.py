@@ -5,10 +5,11 @@ tasks on its own data, and its requests are answered from the tape. If it asks f
 it has parted from its leader.
 """
 
+from codegen.native.memory import Ints, Pointers
 from codegen.native.routine import compiled
 from symsim import codes
 from symsim.runtime.kernel import basics, tape
-from symsim.runtime.kernel.listening import run_program
+from symsim.runtime.kernel.listening import run_program, turn
 from symsim.runtime.kernel.state import World
 
 
@@ -66,36 +67,45 @@ def follow(world: World) -> None:
 
 
 @compiled
-def _take_step(world: World, at: int) -> None:
-    step = tape.Step(world.tape, at)
-    task = world.first_tasks[step.task]
-    world.now, world.fresh, world.current = step.now, step.fresh, step.task
-    world.resume, world.base, world.parcel = step.resume, task.variables, task.parcel
-    world.top = world.stack_start = task.stack
-    world.outcome = world.pause = codes.RAISED
-    world.turns, world.tape_at, world.tape_end = 0, at + tape.STEP_WORDS, at + step.words
-    run_program(world, task.program)
-    if world.failure or world.outcome == codes.RAISED:
-        world.failure = world.failure or codes.EXCEPTION
-        return
-    differences = world.outcome ^ step.outcome | world.resume ^ step.reached
-    differences |= world.tape_at ^ world.tape_end | (world.written > 0) ^ step.has_written
-    if step.outcome > codes.SYNC:
-        differences |= world.reference ^ step.reference | (world.value != step.value)
-    if differences:
-        world.failure = codes.PARTED
+def _take_step(worlds: Pointers[World], lanes: Ints, count: int, at: int) -> None:
+    step = tape.Step(worlds[0].tape, at)
+    task, end = worlds[0].tasks[step.task], at + step.words
+    program, base, parcel, stack = (
+        worlds[0].programs[task.program],
+        task.variables,
+        task.parcel,
+        task.stack,
+    )
+    for k in range(count):
+        world = worlds[lanes[k]]
+        if world.failure or turn(world):
+            continue
+        world.now, world.fresh, world.current = step.now, step.fresh, step.task
+        world.resume, world.base, world.parcel = step.resume, base, parcel
+        world.top = world.stack_start = stack
+        world.outcome = world.pause = codes.RAISED
+        world.turns, world.tape_at, world.tape_end = 0, at + tape.STEP_WORDS, end
+        program(world)
+        differences = world.outcome ^ step.outcome | world.resume ^ step.reached
+        differences |= world.tape_at ^ end | (world.written > 0) ^ step.has_written
+        if step.outcome > codes.SYNC:
+            differences |= world.reference ^ step.reference | (world.value != step.value)
+        if differences or world.failure:
+            failure = codes.EXCEPTION if world.outcome == codes.RAISED else codes.PARTED
+            world.failure, world.wanted = world.failure or failure, world.now
 
 
 @compiled
-def play_world(world: World) -> None:
-    """In place of `run_world`: follow the piece at `tape_at`."""
-    piece, at = tape.Piece(world.tape, world.tape_at), world.tape_at + tape.PIECE_WORDS
-    end = world.tape_at + piece.words
-    while at < end and not world.failure:
-        if tape.Step(world.tape, at).kind == tape.STEP:
-            _take_step(world, at)
-            at = world.tape_at
-        else:
-            at = _apply(world, at)
-    if world.failure:
-        world.wanted = world.now
+def play_worlds(worlds: Pointers[World], lanes: Ints, count: int, start: int) -> None:
+    """In place of `run_world`: have the first so many of these lanes follow a piece of tape."""
+    words, at = worlds[0].tape, start + tape.PIECE_WORDS
+    while at < start + tape.Piece(words, start).words:
+        step = tape.Step(words, at)
+        if step.kind == tape.STEP:
+            _take_step(worlds, lanes, count, at)
+            at += step.words
+            continue
+        for k in range(count):
+            if not worlds[lanes[k]].failure:
+                _apply(worlds[lanes[k]], at)
+        at += tape.MOVE_WORDS if step.kind == tape.MOVE else tape.OUTPUT_WORDS

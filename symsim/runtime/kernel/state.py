@@ -263,7 +263,6 @@ class World(Struct):
     tape: Scratch[Floats]  # All the worlds of a workspace have the same one.
     tape_at: Scratch[int]
     tape_end: Scratch[int]  # Of a follower's step.
-    first_tasks: Scratch[Records[Task]]  # Those of lane 0, whose settings all followers read.
     follow: Setting[Callable[["World"], None]]
     payloads: Annotated[Floats, Pool("frames_made", each="payload_words")]  # By frame.
 

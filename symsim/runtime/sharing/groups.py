@@ -78,22 +78,27 @@ def form_groups(run: Run) -> None:
 @compiled
 def play_each(run: Run) -> None:
     """A lane that fails follows no more. The plant still has to come as far as its failure."""
-    link, sharing, column = run.link, run.link.sharing, scratch(2, run.t)
-    piece = tape.Piece(link.worlds[0].tape, sharing.piece)
-    column[0], column[1] = where(sharing.playing, 1.0, 0.0), 0.0
-    link.times[0] = where(sharing.playing, piece.time, link.times[0])
+    link, sharing, column = run.link, run.link.sharing, scratch(1, run.t)
+    piece, players = tape.Piece(link.worlds[0].tape, sharing.piece), 0
+    link.times[0], sharing.astray = where(sharing.playing, piece.time, link.times[0]), False
+    if piece.words == tape.PIECE_WORDS:
+        return
+    column[0] = where(sharing.playing, 1.0, 0.0)
     first = tape.Step(link.worlds[0].tape, sharing.piece + tape.PIECE_WORDS)
     inputs = 0 if first.kind == tape.STEP and not first.fresh else len(link.inputs)
-    for lane in range(lane_count(run.t) if piece.words > tape.PIECE_WORDS else 0):
+    for lane in range(lane_count(run.t)):
         if column[0, lane]:
-            world = link.worlds[lane]
+            sharing.players[players], players, own = lane, players + 1, link.worlds[lane].inputs
             for k in range(inputs):
-                world.inputs[k] = link.inputs[k, lane]
-            world.tape_at = sharing.piece
-            sharing.play_world(world)
-            if world.failure:
-                column[1, lane], link.times[0, lane] = world.failure, time_wanted(world)
-    sharing.astray, failed = column[1] == codes.PARTED, column[1] != 0.0
+                own[k] = link.inputs[k, lane]
+    sharing.play_worlds(link.worlds, sharing.players, players, sharing.piece)
+    column[0] = 0.0
+    for k in range(players):
+        lane = sharing.players[k]
+        if link.worlds[lane].failure:
+            column[0, lane] = link.worlds[lane].failure
+            link.times[0, lane] = time_wanted(link.worlds[lane])
+    sharing.astray, failed = column[0] == codes.PARTED, column[0] != 0.0
     link.follows, link.recalls = link.follows & ~failed, link.recalls & ~failed
     sharing.groups = where(failed, inf, sharing.groups)
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from codegen.native.lanes import Lanes, Mask
-from codegen.native.memory import Floats, Ints, Record, Records, Rows, Struct
+from codegen.native.memory import Floats, Ints, Pointers, Record, Records, Rows, Struct
 from symsim.runtime.kernel.state import World
 
 # The ways to save work, each of which can turn out not to suit a sweep.
@@ -58,7 +58,8 @@ class Statistic(Record):
 class Sharing(Struct):
     timing_rows: Ints  # Those of `setup` that the kernels and networks themselves read.
     draws: int  # Whether the seed can matter to the schedule.
-    play_world: Callable[[World], None]
+    play_worlds: Callable[[Pointers[World], Ints, int, int], None]
+    players: Ints  # Room for a list of lanes.
     rests: Records[Rest]
     groups: Lanes  # The lane of the leader, for it and its followers. Infinite for the rest.
     is_ending: int
