@@ -12,6 +12,7 @@ import sympy as sp
 import symsim as ss
 from codegen.native.target import this_machine
 from symsim import blocks, networks
+from symsim.host import sharing
 from symsim.results.result import recording_of
 from tests.models import networked_servo, scripted, sends
 
@@ -456,7 +457,8 @@ def test_a_discrete_distribution_gives_only_its_own_delays():
     assert set((table["arrived"] - table["sent"]).round(9)) == {1, 2}
 
 
-def test_only_runs_with_the_same_timing_share_a_schedule():
+def test_in_a_short_sweep_only_runs_with_the_same_timing_share_a_schedule(monkeypatch):
+    monkeypatch.setattr(sharing, "SECONDS_BEFORE_LOADING", np.inf)
     sim = networked_servo().compile()
 
     def followers(grid):

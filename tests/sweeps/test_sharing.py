@@ -12,8 +12,8 @@ import pytest
 import symsim as ss
 from codegen.native.target import this_machine
 from symsim import blocks, networks
+from symsim.compiler.tasks.lanes import program
 from symsim.compiler.tasks.lanes.assembly import UnsuitedError
-from symsim.compiler.tasks.lanes.program import lane_program
 from symsim.host import sharing
 from symsim.runtime.kernel import state
 from symsim.runtime.network.state import Frame, Station
@@ -113,7 +113,6 @@ def test_task_code_on_lanes_has_the_bits_of_its_machine_code():
     assert engine_of(calculator()).link.words("on_lanes").all()
 
 
-@pytest.mark.filterwarnings("ignore:.*runs failed")
 @pytest.mark.parametrize("place", [0, 5, WIDTH + 5])
 @pytest.mark.parametrize(("name", "value"), [("divisor", -1.01 * 0.01), ("p", 1e200)])
 def test_a_run_that_raises_on_lanes_fails_alone(name, value, place):
@@ -190,6 +189,7 @@ def loop(medium):
 def test_runs_with_losses_recall_the_schedules_of_earlier_runs(medium):
     ds = check_sweep(loop(medium), 0.1012, {"loss": [0.0, 0.2, 0.3]}, replicas=300, every=11)
     assert ds["all_misses"].std() > 0
+    assert len(engine_of(loop(medium)).link.sharing.instructions)
     # After a collision, Ethernet draws how long to wait. That is not kept.
     assert (engine_of(loop(medium)).cases.followers > 450) == (medium != "ethernet")
 
@@ -205,6 +205,25 @@ def test_runs_with_losses_recall_the_schedules_of_earlier_runs(medium):
 )
 def test_kept_schedules_serve_only_the_runs_that_they_fit(grid):
     check_sweep(loop("link"), 0.1, grid, replicas=2 * WIDTH + 3, every=3)
+
+
+@pytest.mark.filterwarnings("ignore:.*runs failed")
+def test_tasks_that_are_unsuited_to_lanes_recall_their_schedules_too(monkeypatch):
+    monkeypatch.setattr(program, "MOST_WORDS", 0)
+    sim = loop.__wrapped__("can")
+    check_sweep(sim, 0.1, {"K": [1.0, np.inf]}, replicas=5 * WIDTH, every=7)
+    link = engine_of(sim).link
+    assert engine_of(sim).cases.followers > 2 * WIDTH
+    assert not link.words("on_lanes").any()
+
+
+def test_a_sweep_of_a_paused_run_is_left_to_the_worlds():
+    run = loop("can").start(seed=3, params={"K": 1.0})
+    run.advance(0.0512)
+    gains = np.linspace(1, 2, 2 * WIDTH)
+    ds = loop("can").sweep(0.1, start=run, grid={"K": gains}, threads=1)
+    run.advance(0.1, params={"K": gains[-1]})
+    assert {name: float(ds[name][-1]) for name in run.result().metrics} == run.result().metrics
 
 
 def test_schedules_that_overflow_the_tape_are_worked_out_as_usual():
@@ -250,7 +269,7 @@ def test_code_whose_bits_would_be_in_doubt_stays_off_the_lanes(task):
     m = ss.Model()
     m.add("cpu", ss.Kernel()).task(period=1.0, state={"x": 0.0})(task)
     with pytest.raises(UnsuitedError):
-        lane_program(m.compile(jit=False)._plain.plan.graph.realtime)
+        program.lane_program(m.compile(jit=False)._plain.plan.graph.realtime)
 
 
 # State that no schedule of a sweep which shares them depends on, or that another field tells.

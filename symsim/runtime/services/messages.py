@@ -7,9 +7,9 @@ from symsim.codes import NOBODY
 from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.kernel import gates
 from symsim.runtime.kernel.basics import fail, later, local_time, move
-from symsim.runtime.kernel.requests import referent, refers_to, require
+from symsim.runtime.kernel.requests import referent, refers_to
 from symsim.runtime.kernel.state import World
-from symsim.runtime.network import frames, radio
+from symsim.runtime.network import frames
 from symsim.runtime.network.state import Station
 
 
@@ -22,17 +22,10 @@ def _has_station(world: World) -> bool:
 
 
 @compiled
-def _is_node(world: World) -> bool:
+def is_node(world: World) -> bool:
     """The inbox for frames that a radio gave up on can only be read."""
     if _has_station(world) and world.stations[world.at_station].takes_returns:
         fail(world, codes.WRONG_KIND, world.current, codes.NETWORK)
-    return not world.failure
-
-
-@compiled
-def _is_radio(world: World) -> bool:
-    if _is_node(world) and not world.networks[world.stations[world.at_station].network].has_radios:
-        fail(world, codes.NO_RADIO, world.current, 0.0)
     return not world.failure
 
 
@@ -98,7 +91,7 @@ def _receive(world: World, station: Station) -> None:
 
 @compiled
 def serve_send(world: World) -> None:
-    if _is_node(world):
+    if is_node(world):
         _send(world, world.at_station)
 
 
@@ -122,19 +115,7 @@ def serve_listen(world: World) -> None:
 
 @compiled
 def serve_node(world: World) -> None:
-    if _is_node(world):
+    if is_node(world):
         station = world.stations[world.at_station]
         is_own = world.value == codes.ABSENT
         world.result = station.node if is_own else _node(world, station, world.value)
-
-
-@compiled
-def serve_transmit_power(world: World) -> None:
-    if _is_radio(world):
-        world.result = world.radios[world.at_station].dbm
-
-
-@compiled
-def serve_set_transmit_power(world: World) -> None:
-    if _is_radio(world) and require(world, abs(world.value) <= 300.0, codes.BAD_VALUE):
-        radio.set_transmit_power(world, world.at_station, world.value)

@@ -100,7 +100,7 @@ class Assembly:
 
     def _lives(self) -> dict[int, range]:
         """The lines after each temporary's own, to the last that needs it."""
-        born, last, labels = {}, {}, {}
+        born, last, labels = dict[int, int](), dict[int, int](), dict[int, int]()
         for at, line in enumerate(self.lines):
             last |= {row: at for row in line.operands if row < 0}
             if line.code == LABEL:
