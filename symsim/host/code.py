@@ -6,14 +6,16 @@ import importlib
 import pkgutil
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from codegen.native import library
 from codegen.native.module import import_source
+from codegen.native.picture import Picture
 from symsim import codes
 from symsim.compiler.tasks.programs import Program
+from symsim.compiler.world import Realtime
 from symsim.host.tasks import LoweredTask, PlainTask, compile_task
 from symsim.runtime import engine, exchange, network, reports, resuming, services
 from symsim.runtime.components import dispatch
@@ -21,18 +23,20 @@ from symsim.runtime.events import clocks, history, instants, scan, sliding
 from symsim.runtime.kernel import changes, following, lifetime, requests, scheduler
 from symsim.runtime.network import traffic
 from symsim.runtime.sharing import groups, lanes, recall
-from symsim.runtime.solvers import linear
+from symsim.runtime.solvers import leaps, linear
 from symsim.taskcode.calls import REQUESTS
 
 PARTS: dict[str, Sequence[Any]] = {
     "main loop": [engine.advance],
     "exact linear solver": [linear.linear_step],
+    "stored matrices": [leaps.leap],
     "clocks and events": [instants.instant, clocks.start_clocks],
     "search for crossings and peaks": [scan.scan, scan.before_instant, scan.after_instant],
     "choice of sliding": [
         sliding.choose_on_arrival,
         sliding.choose_again,
         sliding.keep_to_surfaces,
+        sliding.take_turns,
     ],
     "transport delays": [
         history.start_history,
@@ -74,6 +78,7 @@ PARTS: dict[str, Sequence[Any]] = {
 }
 LONG_SOURCE = 400  # Lines. Compiling more takes long enough to deserve a word.
 
+_SERVICES = {number: f"serve{name.lower()}" for name, number in REQUESTS.items()}
 _loaded_parts: dict[tuple[str, int], list[library.Entry]] = {}
 
 
@@ -96,6 +101,25 @@ def _say(what: str) -> None:
     print(f"symsim: compiling {what}", file=sys.stderr, flush=True)
 
 
+def _announcer(part: str, width: int) -> Callable[[], None]:
+    use = "" if width == 1 else f" for {width} lanes"
+    return lambda: _say(f"the {part}{use}, once")
+
+
+def _medium(name: str) -> tuple[str, list[Any]]:
+    module = network.module_of(name)
+    return f"medium {name!r}", [getattr(module, each) for each in codes.MEDIUM_FUNCTIONS]
+
+
+def _services(programs: Sequence[Program]) -> list[tuple[str, list[Any]]]:
+    wanted = {_SERVICES[number] for program in programs for number in program.requests.values()}
+    return [
+        (f"services for {module}", functions)
+        for module, functions in service_modules().items()
+        if any(function.__name__ in wanted for function in functions)
+    ]
+
+
 class _NotCachedError(Exception):
     pass
 
@@ -105,24 +129,32 @@ class MachineCode:
 
     def __init__(self, name: str, source: str, jit: bool) -> None:
         self._name, self._source, self.jit = name, source, jit
-        self.module = import_source(source)
+        self.module, self.lines = import_source(source), source.count("\n")
         self._tasks: list[Any] = []
         self._resumable: list[Any] = []
         self._loaded: dict[tuple[str, int], library.Entry] = {}
 
     def medium(self, name: str) -> list[Any]:
-        functions = [getattr(network.module_of(name), each) for each in codes.MEDIUM_FUNCTIONS]
-        return list(self.load(f"medium {name!r}", functions, 1).values())
+        return list(self.load(*_medium(name), 1).values())
 
     def services(self, programs: Sequence[Program]) -> list[Any]:
         """By request. Those that no program asks for may be missing."""
-        names = {number: f"serve{name.lower()}" for name, number in REQUESTS.items()}
-        wanted = {names[number] for program in programs for number in program.requests.values()}
         loaded: dict[str, Any] = {}
-        for module, functions in service_modules().items():
-            if any(function.__name__ in wanted for function in functions):
-                loaded |= self.load(f"services for {module}", functions, 1)
-        return [loaded.get(names.get(number, "")) for number in range(max(names) + 1)]
+        for part, functions in _services(programs):
+            loaded |= self.load(part, functions, 1)
+        return [loaded.get(_SERVICES.get(number, "")) for number in range(max(_SERVICES) + 1)]
+
+    def begin(self, parts: Sequence[str], width: int, realtime: Realtime | None) -> None:
+        """Let other cores compile what is about to be loaded: these parts, and the kernels'."""
+        wanted = [(part, PARTS[part], width) for part in parts]
+        if realtime:
+            own = ["real-time kernel", *(["networks"] if realtime.networks else [])]
+            others = [*_services(realtime.programs), *map(_medium, realtime.media)]
+            wanted[:0] = [(part, PARTS[part], 1) for part in own]
+            wanted += [(part, functions, 1) for part, functions in others]
+        for part, functions, count in wanted if self.jit else ():
+            if (part, count) not in _loaded_parts:
+                library.load(functions, count, _digest(), _announcer(part, count), wait=False)
 
     def is_compiled(self, part: str, width: int) -> bool:
         """Whether it can be had without compiling. Then it is loaded."""
@@ -141,10 +173,8 @@ class MachineCode:
     def load(self, part: str, functions: Sequence[Any], width: int) -> dict[str, Any]:
         names = [function.__name__ for function in functions]
         if self.jit and (part, width) not in _loaded_parts:
-            use = "" if width == 1 else f" for {width} lanes"
-            _loaded_parts[part, width] = library.load(
-                functions, width, _digest(), lambda: _say(f"the {part}{use}, once")
-            )
+            announce = _announcer(part, width)
+            _loaded_parts[part, width] = library.load(functions, width, _digest(), announce)
         return dict(zip(names, _loaded_parts[part, width] if self.jit else functions, strict=True))
 
     def tasks(self, programs: Sequence[Program]) -> list[Any]:
@@ -163,11 +193,21 @@ class MachineCode:
             self._resumable = [LoweredTask(program) for program in programs]
         return self._resumable or self.tasks(programs)
 
+    def special(self, picture: Picture, may_compile: bool) -> library.Entry | None:
+        """The engine with the model inside it, if that is cached or may be compiled."""
+
+        def announce() -> None:
+            _say(f"the engine for {self._name!r} alone, since the work is long")
+
+        return library.load_special(
+            picture, _digest() + self._source, announce if may_compile else None
+        )
+
     def model(self, names: Sequence[str], width: int) -> dict[str, Any]:
         if not self.jit:
             return {name: getattr(self.module, name) for name in names}
         if missing := [name for name in names if (name, width) not in self._loaded]:
-            is_long = self._source.count("\n") > LONG_SOURCE
+            is_long = self.lines > LONG_SOURCE
             entries = library.load(
                 [getattr(self.module, name) for name in missing],
                 width,

@@ -31,6 +31,20 @@ _RECORDS: dict[str, Any] = {
 }
 
 
+def make_records(realtime: Realtime) -> dict[str, Any]:
+    return {name: filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()}
+
+
+def network_parts(realtime: Realtime, records: dict[str, Any], code: MachineCode) -> dict[str, Any]:
+    if not realtime.networks:
+        return {}
+    return code.part("networks", 1) | {
+        "media": Pointers(function for name in realtime.media for function in code.medium(name)),
+        "payload_words": records["networks"]["words"].max(),
+        "transit_timer": realtime.transit_timer,
+    }
+
+
 def make_link(
     plan: Plan,
     code: MachineCode,
@@ -44,9 +58,7 @@ def make_link(
         none, times = engine.Figure.zeros(0), Rows.zeros(1, width)
         return engine.Link(width, worlds=Pointers(), figures=none, times=times, bell=listener.bell)
     kernel = code.part("real-time kernel", 1)
-    records = {
-        name: filled(kind, realtime.records.get(name, [])) for name, kind in _RECORDS.items()
-    }
+    records = make_records(realtime)
     triggered = np.flatnonzero(records["tasks"]["trigger"] != codes.NOBODY)
     supplied = np.flatnonzero(records["kernels"]["supply"] != codes.NOBODY)
     watched = np.array(plan.watched_ports, np.int64)
@@ -68,18 +80,11 @@ def make_link(
         "allowance": ALLOWANCE + ALLOWANCE_PER_STATION * len(records["stations"]),
     }
     shared |= code.part("components", 1) if len(records["components"]) else {}
-    if realtime.networks:
-        shared |= code.part("networks", 1) | {
-            "media": Pointers(
-                function for name in realtime.media for function in code.medium(name)
-            ),
-            "payload_words": records["networks"]["words"].max(),
-            "transit_timer": realtime.transit_timer,
-        }
+    shared |= network_parts(realtime, records, code)
     may_share = width > 1 and realtime.may_share and not shared["in_step"]
     # Runs on lanes keep no logs, and those that share print nothing, so one of each is enough.
     shared |= _logs(realtime, shared["allowance"]) if may_share else {}
-    lanes = Pointers(_world(realtime, records, shared) for _ in range(width))
+    lanes = Pointers(make_world(realtime, records, shared) for _ in range(width))
     rows = {variable: row for row, variable in enumerate(plan.held)}
     figures = [
         {"kernel": realtime.anchors[anchor], "task": task, "which": which}
@@ -117,7 +122,7 @@ def _logs(realtime: Realtime, allowance: int) -> dict[str, Any]:
     return {"log": state.Entry.zeros(ROOM * allowance), "messages": Frame.zeros(messages)}
 
 
-def _world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) -> state.World:
+def make_world(realtime: Realtime, records: dict[str, Any], shared: dict[str, Any]) -> state.World:
     block = _padded(sum(array.nbytes for array in records.values()) // 8, np.int64)
     own, start = {}, 0
     for name, array in records.items():

@@ -1,6 +1,6 @@
 """Small steps that several parts of the engine share."""
 
-from codegen.native.lanes import EPSILON, Lanes, Mask, inf, maximum, multiply_add, where
+from codegen.native.lanes import EPSILON, Lanes, Mask, inf, maximum, multiply_add, spread, where
 from codegen.native.memory import Rows
 from codegen.native.routine import compiled
 from symsim.runtime import status
@@ -18,6 +18,12 @@ def set_time(run: Run, t: Lanes) -> None:
 def derivatives(run: Run, t: Lanes, x: Rows, out: Rows) -> None:
     set_time(run, t)
     run.model.derivatives(run.frame, x, out)
+
+
+@compiled
+def copy(source: Rows, target: Rows) -> None:
+    for i in range(len(target)):
+        target[i] = source[i]
 
 
 @compiled
@@ -51,6 +57,14 @@ def fail(run: Run, mask: Mask, code: Lanes, culprit: Lanes) -> None:
     run.running &= ~failing
     run.moving &= ~failing
     run.due &= ~failing
+
+
+@compiled
+def are_finite(run: Run, rows: Rows) -> Mask:
+    nothing = spread(0.0, run.t)
+    for i in range(len(rows)):
+        nothing = multiply_add(rows[i], 0.0, nothing)
+    return nothing == 0.0
 
 
 @compiled

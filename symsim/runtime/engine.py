@@ -10,7 +10,7 @@ from symsim.runtime.events.probes import FIRST_STRIDE
 from symsim.runtime.kernel.listening import STOPPED
 from symsim.runtime.solvers.sizes import count_doubts, start_sizes
 from symsim.runtime.solvers.stepping import step
-from symsim.runtime.state import Run, Watch
+from symsim.runtime.state import Leaps, Run, Watch
 
 
 @compiled
@@ -38,12 +38,19 @@ def _reset_watch(watch: Watch) -> None:
 
 
 @compiled
+def _forget_intervals(leaps: Leaps) -> None:
+    leaps.counted_until = 0.0
+    for slot in range(len(leaps.ticks)):
+        leaps.ticks[slot] = leaps.sightings[slot] = leaps.verdicts[slot] = 0.0
+
+
+@compiled
 def _start(run: Run) -> None:
     frame = run.frame
     run.t = frame.t = run.next_of_blocks = run.stiffness = run.steps = run.status = 0.0
     run.h = inf if run.fixed_step != 0.0 or len(run.x) == 0 else 0.0
     run.last_ideal = run.next_instant = run.timeline.tick_time[0] = inf
-    frame.sliding = 0.0
+    frame.sliding = run.series_wait = 0.0
     run.stale, run.rejected, run.moving = True, False, False
     run.is_stiff = run.starts_stiff != 0
     run.was_stiff, run.keeps_exact, run.calm = False, False, 0.0
@@ -57,6 +64,8 @@ def _start(run: Run) -> None:
     fill(frame.arrived, nan)
     _reset_watch(run.watch)
     start_sizes(run)
+    if run.leaps.patience:
+        _forget_intervals(run.leaps)
     if run.timeline.clock_count:
         run.parts.start_clocks(run)
     if run.history.delays:
@@ -136,6 +145,8 @@ def advance(run: Run) -> None:
                 continue
         if run.history.delays:
             run.parts.make_room(run)
+        if run.leaps.patience and run.fixed_step == 0.0 and run.request == status.NOTHING:
+            run.parts.leap(run)
         run.running &= run.due | (run.t < run.stop)
         if not any_lane(run.running):
             _collect(run)

@@ -64,6 +64,7 @@ class Equations(Struct):
     derivatives: ModelFunction
     linear: DirectedFunction
     tangent: DirectedFunction
+    series: DirectedFunction
     watch: DirectedFunction
     pace: DirectedFunction
     watch_pace: DirectedFunction
@@ -77,7 +78,7 @@ class Equations(Struct):
 
 
 class Solver(Struct):
-    """The base of each method's own memory. The method's module says what that holds."""
+    """The base of each method's own memory. A step assigns only its rows, lanes and masks."""
 
 
 class Watch(Struct):
@@ -138,6 +139,21 @@ class Sizes(Struct):
     doubts: Scratch[Ints]  # Counts of runs, by state and kind.
 
 
+class Leaps(Struct):
+    """Lengths of time between instants that have been seen, and matrices for those that repeat."""
+
+    patience: Setting[int]  # How often one is stepped through first. 0 if none is ever stored.
+    ticks: Annotated[Rows, By("intervals")]  # The length of each, or 0.
+    sightings: Annotated[Rows, By("intervals")]
+    counted_until: State[Lanes]  # The end of the interval that was counted last.
+    verdicts: Scratch[Rows]  # 1 if its matrices are stored, -1 if it is too long for that, or 0.
+    matrices: Scratch[Rows]
+    # Gauss-Legendre quadrature over an interval, for the integrals.
+    nodes: Setting[Floats]
+    weights: Setting[Floats]
+    at_nodes: Scratch[Rows]
+
+
 class Tap(Record):
     """One delay's place in one lane's history."""
 
@@ -172,6 +188,8 @@ class Timeline(Struct):
     slack: Setting[float]  # Times this close to a tick are that tick.
     clock_count: Setting[int]
     clocks: Annotated[Records[Clock], By("clocks")]
+    # A lane whose clocks stand for those of all, while they are equal and keep time. Or NOBODY.
+    common: Scratch[int]
     next_tick: Derived[Ints]
     tick_time: Derived[Rows]
     alarms: Scratch[Rows]
@@ -244,7 +262,7 @@ class Link(Struct):
     times: Derived[Rows]  # When each world next needs the plant.
     figures: Setting[Records[Figure]]
     moves_switches: Setting[int]  # Whether a write can change a mode or fire an event.
-    bell: Setting[Ints]  # That of the worlds.
+    bell: Scratch[Ints]  # That of the worlds.
     lacks_room: Scratch[int]
     halted: State[Mask]
     continues: Scratch[int]  # The world was running ahead when the stop time held it back.
@@ -271,7 +289,10 @@ class Parts(Struct):
     step: SolverPart
     interpolate: SolverPart  # Only for the steps whose dense output is needed.
     stiff_step: SolverPart
+    series_step: SolverPart
+    scale_series: SolverPart
     linear_step: EnginePart
+    leap: EnginePart
     start_clocks: EnginePart
     instant: EnginePart
     scan: EnginePart
@@ -280,6 +301,7 @@ class Parts(Struct):
     choose_on_arrival: EnginePart
     choose_again: EnginePart
     keep_to_surfaces: EnginePart
+    take_turns: EnginePart
     start_history: EnginePart
     make_room: EnginePart
     look_back: EnginePart
@@ -315,10 +337,12 @@ class Run(Struct):
     parts: Setting[Parts]
     solver: Scratch[Solver]
     stiff_solver: Scratch[Solver]
+    series_solver: Scratch[Solver]
     watch: Part[Watch]
     surfaces: Scratch[Surfaces]
     history: Part[History]
     sizes: Part[Sizes]
+    leaps: Part[Leaps]
     timeline: Part[Timeline]
     output: Scratch[Output]
     cases: Scratch[Cases]
@@ -330,7 +354,7 @@ class Run(Struct):
     max_step: Setting[float]
     error_exponent: Setting[float]
     stiff_exponent: Setting[float]
-    linear_count: Setting[int]  # The leading states, which advance exactly.
+    linear_count: Setting[int]  # The leading states, which advance exactly. See `take_turns`.
     has_instants: Setting[int]
     has_live_corners: Setting[int]
     has_pace: Setting[int]
@@ -339,6 +363,8 @@ class Run(Struct):
     starts_stiff: Setting[int]
     detects_stiffness: Setting[int]
     has_stiff_solver: Setting[int]
+    has_series: Setting[int]
+    has_explicit_solver: Setting[int]
     budget: Scratch[int]
     request: Scratch[int]
     has_origin: Setting[int]
@@ -359,6 +385,8 @@ class Run(Struct):
     keeps_exact: State[Mask]  # The linear part, while the rest is stiff.
     stiffness: State[Lanes]
     calm: State[Lanes]  # Counts the stiff solver's steps that did not need it.
+    series_wait: State[Lanes]  # The explicit steps to take before the series is tried again.
+    by_series: Scratch[Mask]
     status: Scratch[Lanes]
     culprit: Scratch[Lanes]
     steps: State[Lanes]

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from codegen.native import lanes, memory, target
-from codegen.native.backend import elementary
+from codegen.native.backend import angles, approximation, elementary, gaussian
 from codegen.native.backend.kinds import (
     POINTER,
     SPAN,
@@ -97,12 +97,14 @@ _formula(lanes.sign, "l", "l", lambda x: (x > 0.0).select(1.0, (x < 0.0).select(
 _formula(lanes.sqrt, "l", "l", lambda x: x.intrinsic("sqrt"))
 _formula(lanes.floor, "l", "l", lambda x: x.intrinsic("floor"))
 _ARGUMENTS = {"power": "ll", "rough_power": "ll", "atan2": "ll", "uniform": "lll"}
-for _name in ("sin", "cos", "tan", "exp", "log", "tanh", "power", "rough_power", "uniform"):
-    _body = functools.partial(elementary.outlined, _name, getattr(elementary, _name))
-    _formula(getattr(lanes, _name), "l", _ARGUMENTS.get(_name, "l"), _body)
-for _name in lanes.LANE_BY_LANE:
-    _body = functools.partial(elementary.c_library, _name)
-    _formula(getattr(lanes, _name), "l", _ARGUMENTS.get(_name, "l"), _body)
+for _module, _names in {
+    elementary: "sin cos tan exp log sinh cosh tanh asinh acosh atanh power rough_power uniform",
+    angles: "asin acos atan atan2",
+    gaussian: "erf erfc",
+}.items():
+    for _name in _names.split():
+        _body = functools.partial(approximation.outlined, _name, getattr(_module, _name))
+        _formula(getattr(lanes, _name), "l", _ARGUMENTS.get(_name, "l"), _body)
 
 
 @rule(lanes.any_lane)
@@ -146,9 +148,12 @@ def _check(context: Any, builder: Any, index: ir.Value, length: ir.Value) -> Non
             context.call_conv.return_exc(builder)
 
 
-def _offset(builder: Any, pointer: ir.Value, count: ir.Value, size: int, kind: Any) -> ir.Value:
-    moved = builder.gep(pointer, [builder.mul(count, WORD(size))], inbounds=True)
-    return builder.bitcast(moved, kind.as_pointer())
+def _offset(builder: Any, pointer: ir.Value, count: Any, size: int, kind: Any) -> ir.Value:
+    """`count` is a value or a Python integer."""
+    distance = WORD(count * size) if isinstance(count, int) else builder.mul(count, WORD(size))
+    moved = builder.gep(pointer, [distance], inbounds=True)
+    moved.type = kind.as_pointer()  # To LLVM all pointers are alike, so this needs no cast.
+    return moved
 
 
 def _element(span: Any, index: Any) -> tuple[Any, Any, Callable[..., ir.Value]]:
@@ -310,6 +315,7 @@ def _number_kind(value: Any) -> Match:
     return types.int64(value), lambda *_: WORD(kind)
 
 
+@functools.cache
 def field_type(struct: StructType, name: str) -> types.Type | None:
     field = memory.layout(struct.detail, struct.width)[0].get(name)
     return numba_type(field, struct.width) if field else None
@@ -320,12 +326,14 @@ def _field_address(context: Any, builder: Any, struct: StructType, base: Any, na
     # A mask is stored as a word per lane, the form that comparisons produce.
     stored = vector_type(WORD, struct.width) if isinstance(kind, MaskType) else None
     word = memory.layout(struct.detail, struct.width)[0][name].word
-    return _offset(builder, base, WORD(word), 8, stored or context.get_value_type(kind))
+    return _offset(builder, base, word, 8, stored or context.get_value_type(kind))
 
 
 def get_field(context: Any, builder: Any, struct: StructType, base: Any, name: str) -> Any:
     kind = field_type(struct, name)
-    value = builder.load(_field_address(context, builder, struct, base, name), align=8)
+    # `special` finds the load by this name.
+    label = f"read.{struct.detail.__name__}.{name}"
+    value = builder.load(_field_address(context, builder, struct, base, name), label, align=8)
     if isinstance(kind, MaskType):
         return builder.icmp_signed("<", value, value.type(None))
     if not isinstance(kind, LanesType | types.Number):
@@ -341,7 +349,9 @@ def set_field(context: Any, builder: Any, signature: Any, values: Any, name: str
     value = context.cast(builder, values[1], given, kind)
     if isinstance(kind, MaskType):
         value = builder.sext(value, vector_type(WORD, struct.width))
-    builder.store(value, _field_address(context, builder, struct, values[0], name), align=8)
+    address = _field_address(context, builder, struct, values[0], name)
+    address.name = f"write.{struct.detail.__name__}.{name}"
+    builder.store(value, address, align=8)
 
 
 def call_entry(context: Any, builder: Any, signature: Any, values: Any) -> Any:
