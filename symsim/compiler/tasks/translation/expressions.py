@@ -4,6 +4,7 @@ import ast
 
 import numpy as np
 
+from codegen.native.backend.direct.expressions import OPERATORS
 from codegen.native.python.arrays import REFUSED
 from symsim.compiler.tasks.translation.trees import (
     ENGINES,
@@ -29,13 +30,6 @@ _BASICS = {
     "_values": ("from_python", "from_numpy", "plain", "index", "receiver"),
     "_containers": ("item", "store", "iterable", "unpackable", "contains", "same", "backwards"),
 }
-_OPERATORS: dict[type, str] = {
-    ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.Pow: "pow",
-    ast.FloorDiv: "floordiv", ast.Mod: "mod", ast.LShift: "lshift", ast.RShift: "rshift",
-    ast.BitAnd: "and_", ast.BitOr: "or_", ast.BitXor: "xor",
-    ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne",
-    ast.USub: "neg", ast.UAdd: "pos", ast.Invert: "invert",
-}  # fmt: skip
 
 
 class ExpressionTranslator:
@@ -61,7 +55,7 @@ class ExpressionTranslator:
 
     def _operator(self, operator: ast.AST, *args: ast.expr, maker: str = "operator_of") -> ast.expr:
         if not isinstance(operator, ast.MatMult):
-            return self._defined(f"_arithmetic.{maker}({_OPERATORS[type(operator)]!r})", *args)
+            return self._defined(f"_arithmetic.{maker}({OPERATORS[type(operator)]!r})", *args)
         product = self._defined("_arrays.FUNCTIONS['np.matmul']", *map(plainly, args))
         if maker == "in_place":
             return self._defined("_arithmetic.overwrite", args[0], product)
