@@ -15,6 +15,7 @@ from symsim.runtime.roles import Role
 LOOK_AFTER = 0.1  # Seconds of work, before the cache is asked.
 SHORTEST_CALL = 3e-4  # Seconds. For less, checking that the settings still hold would not pay.
 COMPILE_AFTER = 10.0  # Seconds of work, done or foreseen. Compiling takes a quarter of that.
+MOST_FORESEEN = 6.0  # Times the work done, since the first runs of a sweep may be unusual.
 LONGEST_SOURCE = 400  # Lines. In a larger model the engine's share of the time is small.
 
 _compiling = threading.Lock()
@@ -46,7 +47,7 @@ class Specialiser:
             self._special = self._code.special(self._picture, may_compile=False)
         elif not self._picture.holds():
             self._picture, self._special, self._changed_at = None, None, self.spent
-        is_long = seconds + self._foreseen >= COMPILE_AFTER
+        is_long = seconds + min(self._foreseen, MOST_FORESEEN * seconds) >= COMPILE_AFTER
         # The other threads work on meanwhile.
         if self._picture and not self._special and is_long and _compiling.acquire(blocking=False):
             try:

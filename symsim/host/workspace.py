@@ -18,7 +18,7 @@ from symsim.host.listener import Listener
 from symsim.host.options import Settings, series_to_use
 from symsim.host.sharing import Sharer
 from symsim.host.solvers import METHODS, STIFF, Method
-from symsim.host.special import Specialiser
+from symsim.host.special import SHORTEST_CALL, Specialiser
 from symsim.runtime import state, status
 from symsim.runtime.events.pieces import PIECE_ROWS
 from symsim.runtime.solvers import linear
@@ -274,12 +274,14 @@ class Workspace:
         run = self.run
         while True:
             advance = self.specialiser.main_loop()
-            run.budget, started = self._budget, time.perf_counter()
+            run.budget, started, used = self._budget, time.perf_counter(), time.thread_time()
             advance(run)
             request, seconds = run.request, time.perf_counter() - started + 1e-9
-            self.specialiser.spend(seconds)
+            # Compiling more repays work, and not time that went to other processes.
+            work = time.thread_time() - used if seconds > SHORTEST_CALL else seconds
+            self.specialiser.spend(work)
             if self._sharer:
-                self._sharer.note_work(seconds)
+                self._sharer.note_work(work)
             if self._printers:
                 self._print()
                 self._listener.raise_if_stopped()

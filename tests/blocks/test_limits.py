@@ -62,7 +62,7 @@ def test_a_tank_empties_and_fills_again():
 
 def test_a_limit_that_is_far_away_costs_no_steps():
     r = tank(4.0, 0.5).run(1000.0)
-    unlimited = ode(lambda m, h: 0.5 - 0.5 * sp.sqrt(h), h=4).compile().run(1000.0)
+    unlimited = ode(lambda m, h: 0.5 - 0.5 * sp.sqrt(h), h=4).compile(r.solver).run(1000.0)
     assert r["h"][-1] == approx(1)
     assert r.steps == unlimited.steps
 

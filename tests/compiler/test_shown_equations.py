@@ -104,7 +104,7 @@ def test_a_component_is_named_with_what_it_reads_and_writes():
         "component peak, every 0.5 s:",
         ["    reads peak.u", "    writes peak"],
     )
-    assert "code of the class Peak (test_shown_equations.py:" in reason
+    assert "code of the class Peak" in reason
 
 
 @pytest.mark.parametrize("seed", range(6))

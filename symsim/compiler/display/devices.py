@@ -57,11 +57,11 @@ def port_line(node: Node, reading: Reading) -> Line | None:
 
 def _component_lines(scope: Scope, spec: KernelSpec, reading: Reading) -> Iterator[Line]:
     assert spec.component
-    path, kind, line = scope.source
+    path, kind, _ = scope.source
     heading = words("component {}", path)
     if timing := [reading.expr(each, scope) for each in spec.component.timing]:
         heading = forms.sentence([heading, clock(*reversed(timing))], ", ")
-    rows = [words("has no equations, since it is code of the class {} ({})", kind, str(line))]
+    rows = [words("has no equations, since it is code of the class {}", kind)]
     for verb, names in (("reads ", scope.definition.names(Role.INPUT)), ("writes ", spec.channels)):
         names = [*names, *spec.results] if names is spec.channels else names
         signals = [reading.symbol(scope.nodes[scope.prefix + x]) for x in dict.fromkeys(names)]
