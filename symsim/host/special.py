@@ -31,7 +31,8 @@ class Specialiser:
 
     def __init__(self, run: state.Run, code: MachineCode, general: Any) -> None:
         self._run, self._code, self._general = run, code, general
-        self._is_possible = code.jit and code.lines <= LONGEST_SOURCE
+        # With the code that shares schedules, it takes five times as long and gains nothing.
+        self._is_possible = code.jit and code.lines <= LONGEST_SOURCE and not run.link.may_share
         self._picture: Picture | None = None
         self._special: Any = None
         self.spent = 0.0  # Seconds, in either loop.
