@@ -18,7 +18,6 @@ from benchmarks.measure import (
     short_and_long,
     show,
 )
-from benchmarks.peak import seconds_per_operation
 from benchmarks.workloads import FEEDBACK, FORCED, LORENZ, PENDULUM, diffrax_solver, model
 
 ALLOWED = 1e-8
@@ -116,6 +115,9 @@ def symsim_sweep(number, count, solver):
 
 def _show_limit(workload, exact, timings):
     """The least time for the Taylor solver's arithmetic, in the steps that the runs take."""
+    # Here, since the first release imports this module too.
+    from benchmarks.peak import seconds_per_operation
+
     sim = model(workload).compile()
     with as_in_work(is_long=False), warnings.catch_warnings(action="ignore"):
         errors = ((tol, np.abs(_sweep(sim, workload, tol) - exact).max()) for tol in TOLERANCES)
