@@ -60,6 +60,7 @@ def load(
     content: str,
     announce: Callable[[], None] | None = None,
     wait: bool = True,
+    in_strips: bool = False,
 ) -> list[Entry]:
     """Machine code for routines whose arguments are annotated, compiled if it is not cached.
 
@@ -71,15 +72,18 @@ def load(
         Called before compiling starts.
     wait
         If false, only let another core begin with it, for a later call. Nothing is returned.
+    in_strips
+        Whether, with one lane, loops over `memory.strips` take several rows at once.
     """
     names = [f"{routine.__module__}.{routine.__name__}" for routine in routines]
-    key = hashlib.sha256(repr((_toolchain(), content, names, width)).encode()).hexdigest()
+    strip = this_machine().register_width if in_strips and width == 1 else 0
+    key = hashlib.sha256(repr((_toolchain(), content, names, width, strip)).encode()).hexdigest()
 
     def lowered() -> Job:
         try:
             if announce:
                 announce()
-            return _job(key, routines, width)
+            return _job(key, routines, width, strip)
         except BaseException:
             cache.release(key)
             raise
@@ -119,11 +123,11 @@ def load_special(
         return Entry(engine.get_function_address("entry_0"), engine, picture.routines[0], None)
 
 
-def _job(key: str, routines: Sequence[Any], width: int) -> Job:
+def _job(key: str, routines: Sequence[Any], width: int, strip: int) -> Job:
     with uncollected():
         from codegen.native.backend import linker
 
-        bitcode = linker.linked(routines, width, "entry").as_bitcode()
+        bitcode = linker.linked(routines, width, "entry", strip=strip).as_bitcode()
     notes = [routine.notes for routine in routines]
 
     def finish(main: assembler.Object) -> bytes:

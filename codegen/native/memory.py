@@ -18,6 +18,7 @@ Floats: TypeAlias = Annotated[np.ndarray, np.dtype(np.float64)]
 Ints: TypeAlias = Annotated[np.ndarray, np.dtype(np.int64)]
 
 CACHE_LINE = 64
+LONGEST_STRIDE = 4  # Between the rows of a strip, that needs no gathering.
 
 
 def _aligned_zeros(size: int) -> np.ndarray:
@@ -56,6 +57,19 @@ def block(rows: Rows, number: int, size: int) -> Rows:
 @primitive
 def section(rows: Rows, first: int, count: int) -> Rows:
     return Rows(rows.values[first : first + count])
+
+
+@primitive
+def strips(*bounds: int) -> range:
+    """``range(stop)`` or ``range(first, stop)``, for a `for` whose turns are independent.
+
+    Code that is compiled in strips does several turns at once, in the lanes that a single run
+    leaves idle, with the same bits. The counter may then only index rows and arrays, as in
+    ``rows[offset + 2 * i]`` or ``rows[indices[i]]``, here or in a routine that it is passed to.
+    A turn may leave only these to the next: ``a = maximum(a, ...)``, the same with `minimum`,
+    ``a |= ...``, ``a &= ...``, and ``a = where(..., a, b)`` with one `b` for all turns.
+    """
+    return range(*bounds)
 
 
 @primitive

@@ -18,11 +18,16 @@ class Target(NamedTuple):
         return f"+{feature}" in self.features.split(",")
 
     @property
+    def register_width(self) -> int:
+        """Doubles in a vector register."""
+        if self.has("avx512f"):
+            return 8
+        return 4 if self.has("avx") else 2
+
+    @property
     def sweep_width(self) -> int:
         """Lanes in a sweep: four registers' worth, which hides the latency of each instruction."""
-        if self.has("avx512f"):
-            return 32
-        return 16 if self.has("avx") else 8
+        return 4 * self.register_width
 
     def machine(self) -> llvm.TargetMachine:
         target = llvm.Target.from_triple(self.triple)

@@ -8,12 +8,13 @@ from typing import Any
 import sympy as sp
 
 from codegen.symbolic import functions as fn
+from codegen.symbolic.loops import costly_constants, suits_strips
 from codegen.symbolic.printer import Data, Names, Printer, comment
 from codegen.symbolic.schedule import Place, Statement, schedule
 from codegen.symbolic.terms import Term, Value, Variable, slot, to_sympy, variables
 
 _ROUTINES = ("gather", "search", "any_lane", "recall", "stretch_at", "stretch_end")
-RESERVED = ("m", "x", "v", "out", "i", "turn", "kind", *_ROUTINES)
+RESERVED = ("m", "x", "v", "out", "i", "turn", "kind", "strips", *_ROUTINES)
 
 
 def indented(lines: Sequence[str] | Iterator[str]) -> list[str]:
@@ -84,18 +85,24 @@ class FunctionWriter:
         runs = [list(run) for _, run in itertools.groupby(statements, lambda s: s.family)]
         if len(runs) <= 2 * len(families):
             for run in runs:
-                yield self._heading(run)
-                yield f"for i in range({len(run)}):"
-                yield from indented(self._turn(run))
+                before, turn = self._turn(run, {self._place(each.target) for each in run})
+                loop = "strips" if suits_strips(run, self._place) else "range"
+                yield from [self._heading(run), *before, f"for i in {loop}({len(run)}):"]
+                yield from indented(turn)
             return
         # The families feed one another in turn, so a table gives the order.
         kinds = {family: kind for kind, family in enumerate(families)}
-        yield f"for turn in range({len(turns)}):"
-        yield f"    kind = {self._index([kinds[family] for family, _ in turns], 'turn')}"
-        yield f"    i = {self._index([number for _, number in turns], 'turn')}"
+        lines = [
+            f"kind = {self._index([kinds[family] for family, _ in turns], 'turn')}",
+            f"i = {self._index([number for _, number in turns], 'turn')}",
+        ]
+        written = {self._place(statement.target) for statement in statements}
         for kind, members in enumerate(families.values()):
-            yield f"    if kind == {kind}:"
-            yield from indented(indented([self._heading(members), *self._turn(members)]))
+            before, turn = self._turn(members, written)
+            yield from before
+            lines += [f"if kind == {kind}:", *indented([self._heading(members), *turn])]
+        yield f"for turn in range({len(turns)}):"
+        yield from indented(lines)
 
     @staticmethod
     def _heading(members: list[Statement]) -> str:
@@ -103,13 +110,27 @@ class FunctionWriter:
         more = f", and {len(notes) - 1} more like it" if len(notes) > 1 else ""
         return comment(notes[0] + more if notes else "like statements")
 
-    def _turn(self, members: list[Statement]) -> list[str]:
+    def _turn(self, members: list[Statement], written: set[Place]) -> tuple[list[str], list[str]]:
+        """The lines before a loop that writes these places, and those in it."""
         target = self._operand([member.target for member in members])
-        operands = map(self._operand, zip(*(member.args for member in members), strict=True))
+        columns = list(zip(*(member.args for member in members), strict=True))
+        operands = [self._operand(column) for column in columns]
+        changing = {
+            operand
+            for operand, (first, *others) in zip(operands, columns, strict=True)
+            if set(others) - {first}
+            or (isinstance(first, Variable) and self._place(first) in written)
+        }
         value = members[0].value
         expr = value.form.expr if isinstance(value, Term) else slot(0)
         expr = expr.xreplace({slot(i): operand for i, operand in enumerate(operands)})
-        return list(Printer([expr], self._names, self._data).assign(target.name, expr))
+        printer = Printer([expr], self._names, self._data)
+        before = [
+            line
+            for part in costly_constants(expr, changing)
+            for line in printer.assign(self._names.new("same"), part)
+        ]
+        return before, list(printer.assign(target.name, expr))
 
     def _operand(self, column: Sequence[Any]) -> sp.Expr:
         """One argument of a loop's statement, from what it is in each turn."""

@@ -38,7 +38,7 @@ class Build:
                 self.plan, self.program = pipeline.generate(graph, solver)
         # The states that an analysis adds have no size that a user could know of.
         self._checks_sizes = not isinstance(model, pipeline.Extended)
-        self.code = MachineCode(graph.name, self.program.whole_source, jit)
+        self.code = MachineCode(graph.name, self.program.whole_source, jit, len(self.plan.states))
         if graph.realtime:
             # Now, so that a mistake in a task shows at once.
             self.code.tasks(graph.realtime.programs)

@@ -76,10 +76,13 @@ PARTS: dict[str, Sequence[Any]] = {
     "changing of settings": [changes.apply_parameters],
     "recording of signals": [reports.report, reports.report_now, reports.report_jump],
 }
+# With one lane and many states, these are compiled again, to work along the states.
+IN_STRIPS = {"main loop", "exact linear solver", "explicit solvers", "recording of signals"}
+MANY_STATES = 16
 LONG_SOURCE = 400  # Lines. Compiling more takes long enough to deserve a word.
 
 _SERVICES = {number: f"serve{name.lower()}" for name, number in REQUESTS.items()}
-_loaded_parts: dict[tuple[str, int], list[library.Entry]] = {}
+_loaded_parts: dict[tuple[str, int, bool], list[library.Entry]] = {}
 
 
 def _digest() -> str:
@@ -101,8 +104,8 @@ def _say(what: str) -> None:
     print(f"symsim: compiling {what}", file=sys.stderr, flush=True)
 
 
-def _announcer(part: str, width: int) -> Callable[[], None]:
-    use = "" if width == 1 else f" for {width} lanes"
+def _announcer(part: str, width: int, in_strips: bool) -> Callable[[], None]:
+    use = " for many states" * in_strips if width == 1 else f" for {width} lanes"
     return lambda: _say(f"the {part}{use}, once")
 
 
@@ -127,9 +130,11 @@ class _NotCachedError(Exception):
 class MachineCode:
     """The functions of one model and of the engine, compiled or, without `jit`, as they are."""
 
-    def __init__(self, name: str, source: str, jit: bool) -> None:
+    def __init__(self, name: str, source: str, jit: bool, states: int = 0) -> None:
+        self.has_many_states = states >= MANY_STATES
         self._name, self._source, self.jit = name, source, jit
         self.module, self.lines = import_source(source), source.count("\n")
+        self.has_strips = self.has_many_states or hasattr(self.module, "strips")
         self._tasks: list[Any] = []
         self._resumable: list[Any] = []
         self._loaded: dict[tuple[str, int], library.Entry] = {}
@@ -153,8 +158,11 @@ class MachineCode:
             wanted[:0] = [(part, PARTS[part], 1) for part in own]
             wanted += [(part, functions, 1) for part, functions in others]
         for part, functions, count in wanted if self.jit else ():
-            if (part, count) not in _loaded_parts:
-                library.load(functions, count, _digest(), _announcer(part, count), wait=False)
+            if (key := self._key(part, count)) not in _loaded_parts:
+                library.load(functions, count, _digest(), _announcer(*key), False, key[2])
+
+    def _key(self, part: str, width: int) -> tuple[str, int, bool]:
+        return part, width, width == 1 and self.has_many_states and part in IN_STRIPS
 
     def is_compiled(self, part: str, width: int) -> bool:
         """Whether it can be had without compiling. Then it is loaded."""
@@ -162,20 +170,26 @@ class MachineCode:
         def refuse() -> None:
             raise _NotCachedError
 
+        key = self._key(part, width)
         with contextlib.suppress(_NotCachedError):
-            if (part, width) not in _loaded_parts:
-                _loaded_parts[part, width] = library.load(PARTS[part], width, _digest(), refuse)
-        return (part, width) in _loaded_parts
+            self._entries(key, PARTS[part], refuse)
+        return key in _loaded_parts
+
+    @staticmethod
+    def _entries(
+        key: tuple[str, int, bool], functions: Sequence[Any], announce: Callable[[], None]
+    ) -> list[library.Entry]:
+        if key not in _loaded_parts:
+            _loaded_parts[key] = library.load(functions, key[1], _digest(), announce, True, key[2])
+        return _loaded_parts[key]
 
     def part(self, part: str, width: int) -> dict[str, Any]:
         return self.load(part, PARTS[part], width)
 
     def load(self, part: str, functions: Sequence[Any], width: int) -> dict[str, Any]:
-        names = [function.__name__ for function in functions]
-        if self.jit and (part, width) not in _loaded_parts:
-            announce = _announcer(part, width)
-            _loaded_parts[part, width] = library.load(functions, width, _digest(), announce)
-        return dict(zip(names, _loaded_parts[part, width] if self.jit else functions, strict=True))
+        key = self._key(part, width)
+        entries = self._entries(key, functions, _announcer(*key)) if self.jit else functions
+        return {f.__name__: entry for f, entry in zip(functions, entries, strict=True)}
 
     def tasks(self, programs: Sequence[Program]) -> list[Any]:
         for program in programs[len(self._tasks) :]:
@@ -213,6 +227,7 @@ class MachineCode:
                 width,
                 _digest() + self._source,
                 (lambda: _say(f"the model {self._name!r}")) if is_long else None,
+                in_strips=True,
             )
             self._loaded |= {
                 (name, width): entry for name, entry in zip(missing, entries, strict=True)

@@ -30,7 +30,9 @@ class Specialiser:
 
     def __init__(self, run: state.Run, code: MachineCode, general: Any) -> None:
         self._run, self._code, self._general = run, code, general
-        self._is_possible = code.jit and code.lines <= LONGEST_SOURCE
+        # The general engine works along the states of one run, which gains more.
+        is_in_strips = run.x.values.shape[1] == 1 and code.has_strips
+        self._is_possible = code.jit and code.lines <= LONGEST_SOURCE and not is_in_strips
         self._picture: Picture | None = None
         self._special: Any = None
         self.spent = 0.0  # Seconds, in either loop.

@@ -1,7 +1,7 @@
 """Small steps that several parts of the engine share."""
 
 from codegen.native.lanes import EPSILON, Lanes, Mask, inf, maximum, multiply_add, spread, where
-from codegen.native.memory import Rows
+from codegen.native.memory import Rows, strips
 from codegen.native.routine import compiled
 from symsim.runtime import status
 from symsim.runtime.state import Run
@@ -22,19 +22,19 @@ def derivatives(run: Run, t: Lanes, x: Rows, out: Rows) -> None:
 
 @compiled
 def copy(source: Rows, target: Rows) -> None:
-    for i in range(len(target)):
+    for i in strips(len(target)):
         target[i] = source[i]
 
 
 @compiled
 def copy_where(mask: Mask, source: Rows, target: Rows) -> None:
-    for i in range(len(target)):
+    for i in strips(len(target)):
         target[i] = where(mask, source[i], target[i])
 
 
 @compiled
 def fill(rows: Rows, value: float) -> None:
-    for i in range(len(rows)):
+    for i in strips(len(rows)):
         rows[i] = value
 
 
@@ -76,15 +76,20 @@ def fail_unless_finite(run: Run, mask: Mask, rows: Rows, first_culprit: int) -> 
 
 
 @compiled
-def state_at(run: Run, i: int, theta: Lanes) -> Lanes:
-    """State `i` at the fraction `theta` of the step, from the dense output."""
+def polynomial_at(run: Run, i: int, power: int, theta: Lanes) -> Lanes:
+    """`state_at`, where the degree is known."""
     dense, n = run.dense, len(run.x)
-    power = run.linear_degree if i < run.linear_count else run.degree
     value = dense[power * n + i]
     while power > 1:
         power -= 1
         value = multiply_add(value, theta, dense[power * n + i])
     return multiply_add(value, theta, run.x[i])
+
+
+@compiled
+def state_at(run: Run, i: int, theta: Lanes) -> Lanes:
+    """State `i` at the fraction `theta` of the step, from the dense output."""
+    return polynomial_at(run, i, run.linear_degree if i < run.linear_count else run.degree, theta)
 
 
 @compiled
@@ -97,3 +102,11 @@ def slope_at(run: Run, i: int, theta: Lanes) -> Lanes:
         power -= 1
         value = multiply_add(value, theta, power * dense[power * n + i])
     return value
+
+
+@compiled
+def states_at(run: Run, theta: Lanes, out: Rows) -> None:
+    for i in strips(run.linear_count):
+        out[i] = polynomial_at(run, i, run.linear_degree, theta)
+    for i in strips(run.linear_count, len(run.x)):
+        out[i] = polynomial_at(run, i, run.degree, theta)

@@ -4,7 +4,7 @@ from codegen.native.lanes import Lanes, Mask, any_lane, inf, lane_count, maximum
 from codegen.native.memory import Rows
 from codegen.native.routine import compiled
 from symsim.runtime import status
-from symsim.runtime.common import set_time, slack, state_at
+from symsim.runtime.common import set_time, slack, states_at
 from symsim.runtime.state import Run
 
 
@@ -41,9 +41,7 @@ def report(run: Run) -> None:
     due = reports_due(run)
     while any_lane(due):
         t = where(due, maximum(run.output.next_time[0], run.t), run.t)
-        theta = (t - run.t) / run.dt
-        for i in range(len(run.x)):
-            run.stage[i] = state_at(run, i, theta)
+        states_at(run, (t - run.t) / run.dt, run.stage)
         _evaluate(run, t, run.stage)
         _store(run, due)
         due = reports_due(run)

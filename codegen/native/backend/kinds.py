@@ -16,15 +16,19 @@ SPAN = ir.LiteralStructType([POINTER, WORD])
 
 
 class Native(types.Type):
-    """A type of ours. `detail` is the element type of an array or the class of a struct."""
+    """A type of ours. `detail` is the element type of an array or the class of a struct.
 
-    def __init__(self, width: int = 1, detail: Any = None) -> None:
-        self.width, self.detail = width, detail
-        super().__init__(f"{type(self).__name__}({width}, {getattr(detail, '__name__', detail)})")
+    Rows and structs of one lane may have a `strip`: how many rows a register takes in `strips`.
+    """
+
+    def __init__(self, width: int = 1, detail: Any = None, strip: int = 0) -> None:
+        self.width, self.detail, self.strip = width, detail, strip
+        shown = f"{width}, {getattr(detail, '__name__', detail)}" + f", {strip}" * bool(strip)
+        super().__init__(f"{type(self).__name__}({shown})")
 
     @property
     def key(self) -> Any:
-        return self.width, self.detail
+        return self.width, self.detail, self.strip
 
     @property
     def llvm(self) -> ir.Type:
@@ -32,7 +36,7 @@ class Native(types.Type):
 
 
 class Wide(Native):
-    """A value in each lane. The matching scalars convert to it."""
+    """A value in each lane. The matching scalars convert to it, and so does a single lane."""
 
     scalars: tuple[type, ...]
     scalar: types.Type
@@ -42,11 +46,14 @@ class Wide(Native):
     def llvm(self) -> ir.Type:
         return vector_type(self.element, self.width)
 
+    def takes(self, other: types.Type) -> bool:
+        return isinstance(other, self.scalars) or (type(other) is type(self) and other.width == 1)
+
     def can_convert_from(self, context: Any, other: types.Type) -> Any:
-        return Conversion.safe if isinstance(other, self.scalars) else None
+        return Conversion.safe if self.takes(other) else None
 
     def unify(self, context: Any, other: types.Type) -> Any:
-        return self if isinstance(other, self.scalars) else None
+        return self if self.takes(other) else None
 
 
 class LanesType(Wide):
@@ -77,6 +84,27 @@ class StructType(Native):
     pass
 
 
+class StripType(Native):
+    """An index for `width` rows, of which a count are real. `detail` is `stride` and `is_full`."""
+
+    @property
+    def stride(self) -> int | None:
+        """None if the rows are listed."""
+        stride: int | None = self.detail[0]
+        return stride
+
+    @property
+    def is_full(self) -> bool:
+        return bool(self.detail[1])
+
+    def scaled(self, factor: int) -> "StripType":
+        return StripType(self.width, (self.stride and self.stride * factor, self.is_full))
+
+    @property
+    def llvm(self) -> ir.Type:
+        return ir.LiteralStructType([vector_type(WORD, 1 if self.stride else self.width), WORD])
+
+
 class FunctionType(Native, types.Callable):
     """A pointer to an entry. The arguments of the call fix its C signature."""
 
@@ -95,7 +123,7 @@ class NativeModel(models.PrimitiveModel):
         super().__init__(manager, native, native.llvm)
 
 
-for _type in (LanesType, MaskType, RowsType, ArrayType, StructType, FunctionType):
+for _type in (LanesType, MaskType, RowsType, ArrayType, StructType, StripType, FunctionType):
     register_model(_type)(NativeModel)
 
 
@@ -106,7 +134,15 @@ def _widen(context: Any, builder: Any, source: types.Type, target: Wide, value: 
     return splat(builder, context.cast(builder, value, source, target.scalar), target.width)
 
 
-def numba_type(field: Field, width: int) -> types.Type:
+@lower_cast(LanesType, LanesType)
+@lower_cast(MaskType, MaskType)
+def _repeat(context: Any, builder: Any, source: Wide, target: Wide, value: Any) -> Any:
+    if not target.takes(source):
+        raise TypeError(f"{source} does not fit into {target}")
+    return splat(builder, value, target.width)
+
+
+def numba_type(field: Field, width: int, strip: int = 0) -> types.Type:
     match field.kind:
         case "int":
             return types.int64
@@ -118,5 +154,6 @@ def numba_type(field: Field, width: int) -> types.Type:
             return ArrayType(1, numba_type(field.detail, 1))
         case "function":
             return FunctionType()
-    wide = {"lanes": LanesType, "mask": MaskType, "rows": RowsType, "struct": StructType}
-    return wide[field.kind](width, field.detail)
+        case "rows" | "struct":
+            return (RowsType if field.kind == "rows" else StructType)(width, field.detail, strip)
+    return {"lanes": LanesType, "mask": MaskType}[field.kind](width, field.detail)

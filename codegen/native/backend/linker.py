@@ -25,14 +25,14 @@ def install_numba_helpers() -> None:
         rtsys.initialize(cpu_target.target_context)
 
 
-def assembly(routines: Sequence[Any], width: int, target: Target) -> str:
-    module = assembler.optimised(linked(routines, width, "entry"), width, target)
+def assembly(routines: Sequence[Any], width: int, target: Target, strip: int = 0) -> str:
+    module = assembler.optimised(linked(routines, width, "entry", strip=strip), width, target)
     return str(target.machine().emit_assembly(module))
 
 
 @global_compiler_lock
 def linked(
-    routines: Sequence[Any], width: int, prefix: str, edit: Callable[[str], str] = str
+    routines: Sequence[Any], width: int, prefix: str, edit: Callable[[str], str] = str, strip: int = 0
 ) -> llvm.ModuleRef:
     """Routine i is the symbol ``prefix_i``. `edit` changes the text of each function's IR."""
     root = Unit()
@@ -40,7 +40,7 @@ def linked(
     for number, routine in enumerate(routines):
         hints = typing.get_type_hints(routine.function, include_extras=True)
         hints.pop("return", None)
-        args = tuple(numba_type(memory.classify(hint), width) for hint in hints.values())
+        args = tuple(numba_type(memory.classify(hint), width, strip) for hint in hints.values())
         root.needs.append(frontend.lower(routine, args))
         _add_entry(
             entries, f"{prefix}_{number}", root.needs[-1].descriptor, isinstance(routine, General)

@@ -44,10 +44,10 @@ def _formula(key: Any, result: str, arguments: str, formula: Callable[..., Vecto
     """A rule for lanes ("l") and masks ("m"). Scalars widen; scalars alone stay scalar."""
 
     def match(*args: types.Type) -> Match:
-        widths = {arg.width for arg in args if isinstance(arg, Wide)}
+        widths = sorted(arg.width for arg in args if isinstance(arg, Wide))[-1:]
         wide = {"l": LanesType(*widths), "m": MaskType(*widths)}
         if len(args) != len(arguments) or not all(
-            arg == wide[letter] or isinstance(arg, wide[letter].scalars)
+            arg == wide[letter] or wide[letter].takes(arg)
             for arg, letter in zip(args, arguments, strict=True)
         ):
             return None
@@ -91,8 +91,8 @@ for _name, _result, _arguments in [
 _formula(abs, "l", "l", abs)
 _formula(lanes.where, "l", "mll", Vector.select)
 _formula(lanes.multiply_add, "l", "lll", Vector.multiply_add)
-_formula(lanes.minimum, "l", "ll", lambda a, b: ((a < b) | (a != a)).select(a, b))
-_formula(lanes.maximum, "l", "ll", lambda a, b: ((a > b) | (a != a)).select(a, b))
+_formula(lanes.minimum, "l", "ll", Vector.minimum)
+_formula(lanes.maximum, "l", "ll", Vector.maximum)
 _formula(lanes.sign, "l", "l", lambda x: (x > 0.0).select(1.0, (x < 0.0).select(-1.0, abs(x))))
 _formula(lanes.sqrt, "l", "l", lambda x: x.intrinsic("sqrt"))
 _formula(lanes.floor, "l", "l", lambda x: x.intrinsic("floor"))
@@ -318,7 +318,7 @@ def _number_kind(value: Any) -> Match:
 @functools.cache
 def field_type(struct: StructType, name: str) -> types.Type | None:
     field = memory.layout(struct.detail, struct.width)[0].get(name)
-    return numba_type(field, struct.width) if field else None
+    return numba_type(field, struct.width, struct.strip) if field else None
 
 
 def _field_address(context: Any, builder: Any, struct: StructType, base: Any, name: str) -> Any:

@@ -50,8 +50,7 @@ def _operations(like: Vector) -> dict[str, Callable[..., Vector]]:
         return total
 
     def maximum(a: Any, b: Any) -> Vector:
-        a = like.lift(a)
-        return Vector.select((a > b) | (a != a), a, b)
+        return like.lift(a).maximum(b)
 
     return {"dot": dot, "maximum": maximum, "where": Vector.select}
 

@@ -115,16 +115,26 @@ class Vector:
         packed = self.builder.bitcast(self.value, ir.IntType(self.width))
         return self.builder.icmp_unsigned("!=", packed, packed.type(0))
 
+    def minimum(self, other: Any) -> "Vector":
+        return Vector.select((self < other) | (self != self), self, other)
+
+    def maximum(self, other: Any) -> "Vector":
+        return Vector.select((self > other) | (self != self), self, other)
+
+    def repeated(self, width: int) -> "Vector":
+        return self.wrap(splat(self.builder, self.value, width))
+
+    def halves(self) -> list["Vector"]:
+        half, value = self.width // 2, self.value
+        if half == 1:
+            return [self.wrap(self.lane(INDEX(number))) for number in (0, 1)]
+        places = (ir.VectorType(INDEX, half)([*range(at, at + half)]) for at in (0, half))
+        return [self.wrap(self.builder.shuffle_vector(value, value, each)) for each in places]
+
     def least(self) -> ir.Value:
         if self.width == 1:
             return self.value
-        half = self.width // 2
-        if half == 1:
-            low, high = (self.wrap(self.lane(INDEX(number))) for number in (0, 1))
-        else:
-            places = (ir.VectorType(INDEX, half)([*range(at, at + half)]) for at in (0, half))
-            halves = (self.builder.shuffle_vector(self.value, self.value, each) for each in places)
-            low, high = map(self.wrap, halves)
+        low, high = self.halves()
         least: ir.Value = (low < high).select(low, high).least()
         return least
 

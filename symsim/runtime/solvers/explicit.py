@@ -1,9 +1,9 @@
 """One step of any explicit tableau, for the states that do not advance exactly."""
 
 from codegen.native.lanes import Lanes, Mask, inf, maximum, multiply_add, spread, sqrt, where
-from codegen.native.memory import Floats, Ints, Record, Records, Rows, block
+from codegen.native.memory import Floats, Ints, Record, Records, Rows, block, strips
 from codegen.native.routine import compiled
-from symsim.runtime.common import derivatives, state_at, tolerance
+from symsim.runtime.common import derivatives, polynomial_at, tolerance
 from symsim.runtime.state import Run, Solver
 
 
@@ -39,9 +39,9 @@ def _combine(run: Run, method: Explicit, row: int, i: int) -> Lanes:
 @compiled
 def _take_stage(run: Run, method: Explicit, stage: int, x: Rows) -> None:
     node, n = method.nodes[stage], len(x)
-    for i in range(run.linear_count):
-        x[i] = state_at(run, i, spread(node, run.t))
-    for i in range(run.linear_count, n):
+    for i in strips(run.linear_count):
+        x[i] = polynomial_at(run, i, run.linear_degree, spread(node, run.t))
+    for i in strips(run.linear_count, n):
         x[i] = multiply_add(_combine(run, method, stage - 1, i), run.dt, run.x[i])
     t = run.t_end if node == 1.0 else multiply_add(node, run.dt, run.t)
     derivatives(run, t, x, block(method.slopes, stage, n))
@@ -51,7 +51,7 @@ def _take_stage(run: Run, method: Explicit, stage: int, x: Rows) -> None:
 def _estimate_error(run: Run, method: Explicit) -> None:
     row = method.dense_stages - 1
     error = coarse = spread(0.0, run.t)
-    for i in range(run.linear_count, len(run.x)):
+    for i in strips(run.linear_count, len(run.x)):
         scale = run.dt / tolerance(run, run.x[i], run.x_end[i])
         run.errors[i] = where(
             abs(run.x_end[i]) < inf, abs(_combine(run, method, row, i)) * scale, inf
@@ -72,7 +72,7 @@ def _notice_stiffness(run: Run, method: Explicit) -> None:
     n = len(run.x)
     earlier = block(method.slopes, method.stages - 2, n)
     slope_gap = state_gap = spread(0.0, run.t)
-    for i in range(run.linear_count, n):
+    for i in strips(run.linear_count, n):
         weight = 1.0 / tolerance(run, run.x[i], run.x_end[i])
         slope_gap = maximum(slope_gap, abs(run.f_end[i] - earlier[i]) * weight)
         state_gap = maximum(state_gap, abs(run.x_end[i] - run.stage[i]) * weight)
@@ -108,7 +108,7 @@ def interpolate(run: Run, method: Explicit) -> None:
         _take_stage(run, method, stage, run.stage)
     first_row = method.dense_stages + method.estimators - 2
     others = run.is_stiff | run.by_series
-    for i in range(run.linear_count, n):
+    for i in strips(run.linear_count, n):
         decayed = _has_decayed(run, i)
         for power in range(1, run.degree + 1):
             total = run.f[i] if power == 1 else spread(0.0, run.t)

@@ -14,9 +14,9 @@ from codegen.native.lanes import (
     spread,
     where,
 )
-from codegen.native.memory import block
+from codegen.native.memory import block, strips
 from codegen.native.routine import compiled
-from symsim.runtime.common import state_at, tolerance
+from symsim.runtime.common import polynomial_at, tolerance
 from symsim.runtime.solvers.stiffness import is_all_stiff
 from symsim.runtime.state import Run
 
@@ -34,11 +34,11 @@ def _shorten(run: Run, excess: Lanes) -> None:
     run.dt = run.t_end - run.t
     scale = ratio
     for power in range(1, MOST_TERMS + 1):
-        for i in range(run.linear_count):
+        for i in strips(run.linear_count):
             run.dense[power * n + i] *= scale
         scale *= ratio
     # A short step over which the solution is smooth is short because of a decayed, fast mode.
-    for i in range(run.linear_count):
+    for i in strips(run.linear_count):
         short &= abs(run.dense[5 * n + i]) < 1e-3 * tolerance(run, run.x[i], run.x[i])
     run.linear_limited = short
     run.error = where(excess < inf, 0.0, inf)
@@ -49,7 +49,7 @@ def expand(run: Run, lanes: Mask) -> Mask:
     """Put the terms into the dense output. Says in which lanes the last is not negligible."""
     n, count = len(run.x), run.linear_count
     first, negligible = block(run.dense, 1, n), run.errors
-    for i in range(count):
+    for i in strips(count):
         first[i] = run.f[i] * run.dt
         negligible[i] = EPSILON * (abs(run.x[i]) + abs(first[i])) + 1e-9 * run.frame.atol
 
@@ -61,13 +61,13 @@ def expand(run: Run, lanes: Mask) -> Mask:
         run.model.linear(run.frame, run.x, block(run.dense, power, n), term)
         power += 1
         factor, large = run.dt * (1.0 / power), spread(0.0, run.t)
-        for i in range(count):
+        for i in strips(count):
             value = term[i] = where(unfinished > 0.0, term[i] * factor, 0.0)
             large = where(abs(value) <= negligible[i], large, unfinished)
         unfinished = large
     run.linear_degree = max(power, run.degree)
     for higher in range(power + 1, run.degree + 1):
-        for i in range(count):
+        for i in strips(count):
             run.dense[higher * n + i] = 0.0
     return unfinished > 0.0
 
@@ -77,10 +77,12 @@ def linear_step(run: Run) -> None:
     n, count, negligible = len(run.x), run.linear_count, run.errors
     if any_lane(expand(run, run.moving & ~is_all_stiff(run))):
         excess = spread(0.0, run.t)
-        for i in range(count):
+        for i in strips(count):
             excess = maximum(excess, abs(run.dense[MOST_TERMS * n + i]) / negligible[i])
         _shorten(run, excess)
-    for i in range(count):
-        run.x_end[i] = state_at(run, i, spread(1.0, run.t))
+    error = run.error
+    for i in strips(count):
+        run.x_end[i] = polynomial_at(run, i, run.linear_degree, spread(1.0, run.t))
         run.errors[i] = where(abs(run.x_end[i]) < inf, 0.0, inf)
-        run.error = maximum(run.error, run.errors[i])
+        error = maximum(error, run.errors[i])
+    run.error = error

@@ -15,6 +15,7 @@ from codegen.native.lanes import (
     spread,
     where,
 )
+from codegen.native.memory import strips
 from codegen.native.routine import compiled
 from symsim.runtime.common import fill
 from symsim.runtime.state import Run
@@ -46,7 +47,7 @@ def start_sizes(run: Run) -> None:
 @compiled
 def _note_ranges(run: Run) -> None:
     sizes, any_tiny = run.sizes, spread(False, run.t)
-    for i in range(len(run.x)):
+    for i in strips(len(run.x)):
         x = where(run.moving, run.x_end[i], sizes.highest[i])
         highest, lowest = maximum(sizes.highest[i], x), minimum(sizes.lowest[i], x)
         sizes.highest[i], sizes.lowest[i] = highest, lowest
@@ -60,7 +61,7 @@ def _note_ranges(run: Run) -> None:
 def _note_growth(run: Run) -> None:
     """Growth by multiplying keeps its relative rate. Growth that is pushed from zero loses it."""
     sizes, atol, any_growing = run.sizes, run.frame.atol, spread(False, run.t)
-    for k in range(len(sizes.unforced)):
+    for k in strips(len(sizes.unforced)):
         i = sizes.unforced[k]
         size, rate, first = abs(run.x[i]), run.f[i] / run.x[i], sizes.growth[i]
         keeps_up = (first > 0.0) & (rate > 0.5 * first)
@@ -79,11 +80,10 @@ def note_sizes(run: Run) -> None:
     if any_lane(sizes.any_tiny):
         _note_ranges(run)
     if len(sizes.unforced):
-        smallest = spread(inf, run.t)
-        for k in range(len(sizes.unforced)):
-            size = abs(run.x[sizes.unforced[k]])
-            smallest = where(size < smallest, size, smallest)
-        if any_lane(sizes.any_growing | (smallest < LOST * run.frame.atol)):
+        any_lost, lost = spread(0.0, run.t), LOST * run.frame.atol
+        for k in strips(len(sizes.unforced)):
+            any_lost = where(abs(run.x[sizes.unforced[k]]) < lost, 1.0, any_lost)
+        if any_lane(sizes.any_growing | (any_lost > 0.0)):
             _note_growth(run)
 
 

@@ -12,6 +12,7 @@ from codegen.native.lanes import (
     spread,
     where,
 )
+from codegen.native.memory import strips
 from codegen.native.routine import compiled
 from symsim.runtime import status
 from symsim.runtime.common import (
@@ -36,8 +37,9 @@ def _refresh_derivatives(run: Run) -> None:
         derivatives(run, run.t, run.x, run.stage)
         copy_where(stale, run.stage, run.f)
         size = speed = spread(0.0, run.t)
-        for i in range(len(run.x)):
-            size, speed = maximum(size, abs(run.x[i])), maximum(speed, abs(run.f[i]))
+        for i in strips(len(run.x)):
+            size = maximum(size, abs(run.x[i]))
+            speed = maximum(speed, abs(run.f[i]))
         if any_lane(stale & ~(speed < inf)):
             fail_unless_finite(run, stale, run.f, 0)
         if any_lane(run.h == 0.0):

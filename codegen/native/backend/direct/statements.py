@@ -12,8 +12,12 @@ from numba.core.funcdesc import ExternalFunctionDescriptor
 
 from codegen.native.backend.direct.calls import Value, WidenedListError, plain
 from codegen.native.backend.direct.expressions import Arrival, Expressions, function_of
+from codegen.native.backend.direct.folds import fold_of, folded
 from codegen.native.backend.direct.trees import UnsupportedError, tree_of
-from codegen.native.backend.vector import WORD
+from codegen.native.backend.kinds import StripType, Wide
+from codegen.native.backend.strips import strip_value
+from codegen.native.backend.vector import WORD, Vector
+from codegen.native.memory import strips
 
 MOST_ROUNDS = 50
 
@@ -36,7 +40,7 @@ class _Loop(NamedTuple):
 class _Learnt(NamedTuple):
     """The types of locals that only later lines show."""
 
-    loops: dict[ast.stmt, dict[str, Any]]  # At the start of each turn.
+    loops: dict[tuple[ast.stmt, Any], dict[str, Any]]  # At the start of a turn, for each strip.
     lists: dict[str, Any]
 
 
@@ -76,6 +80,7 @@ class _Statements(Expressions):
         self._code, self._learnt = function.__code__, learnt
         self._tree = tree_of(self._code)
         self._loops: list[_Loop] = []
+        self._strip: StripType | None = None  # Of the loop that is being written.
         self._returns: list[tuple[ir.Block, Value]] = []
         self.is_settled, self.line = True, self._code.co_firstlineno
         self.given: dict[str, list[Any]] = {}
@@ -255,12 +260,39 @@ class _Statements(Expressions):
                 callee, given = self.value(function), self.values(args)
                 if getattr(callee.type, "typing_key", None) is range and _is_plain_range(given):
                     return self._count(node, given)
+                if getattr(callee.type, "routine", None) is strips:
+                    return self._in_strips(node, given)
                 items = self.call(callee, given, {})
             case source:
                 items = self.value(source)
         return self._iterate(node, self.cast(items, types.unliteral(items.type)))
 
-    def _count(self, node: ast.For, given: list[Value]) -> bool:
+    def _in_strips(self, node: ast.For, given: list[Value]) -> bool:
+        """Full strips, and then masked ones of one register for the rows that are left."""
+        register = max(getattr(each.type, "strip", 0) for each in self.arguments.values())
+        if not register or self._strip:
+            return self._count(node, given)
+        builder, assigned = self.builder, self._tree.assigned[node]
+        folds = {name: fold_of(node, name, assigned) for name in self._tree.carried[node]}
+        start, stop = [self.constant(0), *given][-2:]
+        # Several registers hide the latency of a short body. Generated loops have long ones.
+        width = register if isinstance(stop.type, types.Literal) else 4 * register
+        rows = self.operate(max, self.operate(operator.sub, stop, start), self.constant(0))
+        middle = Value(types.int64, builder.add(start.llvm, builder.and_(rows.llvm, WORD(-width))))
+        for bounds, self._strip in (
+            ([start, middle], StripType(width, (1, True))),
+            ([middle, stop], StripType(register, (1, False))),
+        ):
+            before = {name: Vector(builder, self.locals[name].llvm) for name in folds}
+            self._count(node, [*bounds, self.constant(self._strip.width)], self._strip)
+            for name, (kind, llvm) in list(self.locals.items()):
+                if name in folds and isinstance(kind, Wide):
+                    one = folded(folds[name], Vector(builder, llvm), before[name])
+                    self.locals[name] = Value(type(kind)(1), one.value)
+        self._strip = None
+        return True
+
+    def _count(self, node: ast.For, given: list[Value], strip: StripType | None = None) -> bool:
         builder, step = self.builder, given[2].type.literal_value if given[2:] else 1
         start, stop = [self.constant(0), *given][-2:] if len(given) < 3 else given[:2]
         counter = f"the counter {len(self._loops)}"
@@ -276,6 +308,9 @@ class _Statements(Expressions):
         def begin() -> None:
             now = self.locals[counter]
             self.locals[counter] = Value(now.type, builder.add(now.llvm, WORD(step), flags=["nsw"]))
+            if strip:
+                left = self.operate(min, self.operate(operator.sub, stop, now), given[2])
+                now = Value(strip, strip_value(builder, strip, now.llvm, left.llvm))
             self._assign(node.target, now)
 
         return self._loop(node, next_turn, begin, counter)
@@ -311,7 +346,7 @@ class _Statements(Expressions):
         begin: Callable[[], None] = lambda: None,
         *counters: str,
     ) -> bool:
-        builder, kinds = self.builder, self._learnt.loops.setdefault(node, {})
+        builder, kinds = self.builder, self._learnt.loops.setdefault((node, self._strip), {})
         carried = [*self._tree.carried[node], *counters]
         self._widen(kinds, carried, self.locals)
         # A local that the body assigns, and that is not carried, is never read as it is now.
