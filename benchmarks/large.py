@@ -11,9 +11,14 @@ START = np.concatenate([np.linspace(-1, 1, COUNT), np.zeros(COUNT)])
 
 def _pendulums():
     m = ss.Model("pendulums")
-    angle, speed = m.add("angle", ss.blocks.Integrator(START[:COUNT])), m.add("speed", ss.blocks.Integrator(START[COUNT:]))
+    angle, speed = (
+        m.add("angle", ss.blocks.Integrator(START[:COUNT])),
+        m.add("speed", ss.blocks.Integrator(START[COUNT:])),
+    )
     left, right = np.hstack([angle[-1], angle[:-1]]), np.hstack([angle[1:], angle[0]])
     drive = DRIVE * np.sin(m.param("frequency", FREQUENCY) * ss.t)
     m.connect(speed, angle)
-    m.connect(COUPLING * (left - 2 * angle + right) - DAMPING * speed - np.sin(angle) + drive, speed)
+    m.connect(
+        COUPLING * (left - 2 * angle + right) - DAMPING * speed - np.sin(angle) + drive, speed
+    )
     return m

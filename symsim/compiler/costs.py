@@ -4,11 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import sympy as sp
-
-from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence
-from codegen.symbolic.terms import Form, Term, Value, Variable, in_order, memoised
+from codegen.symbolic.loops import FUNCTION, count_operations
+from codegen.symbolic.terms import Term, Value, Variable, in_order
 from symsim.compiler.plan import Plan
 
 ORDERS = (8, 12, 16)  # Of the Taylor solver.
@@ -17,7 +15,6 @@ MOST_OPERATIONS, MOST_OPERATIONS_IN_AUTO = 20_000, 2_000
 MOST_FOR_HIGH_ORDERS = 6_000
 USUAL_RTOL = 1e-7  # The order is chosen for this, so that other tolerances compile nothing.
 
-FUNCTION = 25  # A sine, an exponential or the like.
 ENGINE = 200  # What any step needs beside its method.
 MARGIN = 1.2  # By which the series must win, since it has to be compiled.
 
@@ -70,14 +67,4 @@ def may_pay(plan: Plan) -> bool:
 def count_rates(plan: Plan, definitions: Mapping[Variable, Value]) -> int:
     behind = in_order(list(plan.graph.derivatives.values()), definitions)
     values = (definitions[v] for v in behind if plan.hybrid.classify(v) > Dependence.FIXED)
-    return sum(_count(value.form) for value in values if isinstance(value, Term))
-
-
-@memoised
-def _count(form: Form) -> int:
-    def own(node: sp.Expr) -> int:
-        if node.func in fn.SMOOTH or (node.is_Pow and not node.exp.is_Integer):
-            return FUNCTION
-        return max(len(node.args) - 1, 1)
-
-    return sum(own(node) for node in set(sp.preorder_traversal(form.expr)) if node.args)
+    return sum(count_operations(value.form) for value in values if isinstance(value, Term))

@@ -32,7 +32,11 @@ def assembly(routines: Sequence[Any], width: int, target: Target, strip: int = 0
 
 @global_compiler_lock
 def linked(
-    routines: Sequence[Any], width: int, prefix: str, edit: Callable[[str], str] = str, strip: int = 0
+    routines: Sequence[Any],
+    width: int,
+    prefix: str,
+    edit: Callable[[str], str] = str,
+    strip: int = 0,
 ) -> llvm.ModuleRef:
     """Routine i is the symbol ``prefix_i``. `edit` changes the text of each function's IR."""
     root = Unit()
