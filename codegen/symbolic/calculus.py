@@ -49,6 +49,8 @@ def directional(
         if isinstance(node, fn.Component):
             return size(_implicit(node, rate))
         inner = [rate(arg) for arg in node.args]
+        if isinstance(node, fn.RowProduct):
+            return rate(node.written_out()) if bound else node.func(*node.args[:2], *inner[2:])
         if isinstance(node, fn.Where):
             return fn.Where(node.args[0], *inner[1:])
         if isinstance(node, fn.Smaller | fn.Larger):
@@ -238,6 +240,7 @@ def expr_dependence(expr: sp.Expr, of: Callable[[sp.Expr], Dependence | None]) -
         inner: Sequence[Dependence] = [visit(arg) for arg in node.args]
         varying = [kind for kind in inner if kind > Dependence.HELD]
         adds = node.is_Add or (isinstance(node, fn.Where) and inner[0] <= Dependence.HELD)
+        adds |= isinstance(node, fn.RowProduct)
         if not varying or adds or (node.is_Mul and len(varying) == 1):
             return max(inner)
         return Dependence.GENERAL

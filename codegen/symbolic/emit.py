@@ -2,18 +2,20 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import sympy as sp
 
+from codegen.native.products import BLOCK_ROWS
 from codegen.symbolic import functions as fn
 from codegen.symbolic.loops import costly_constants, suits_strips
 from codegen.symbolic.printer import Data, Names, Printer, comment
 from codegen.symbolic.schedule import Place, Statement, schedule
 from codegen.symbolic.terms import Term, Value, Variable, slot, to_sympy, variables
 
-_ROUTINES = ("gather", "search", "any_lane", "recall", "stretch_at", "stretch_end")
+_ROUTINES = ("gather", "search", "any_lane", "recall", "stretch_at", "stretch_end", "multiply")
 RESERVED = ("m", "x", "v", "out", "i", "turn", "kind", "strips", *_ROUTINES)
 
 
@@ -32,7 +34,8 @@ class FunctionWriter:
         data: Data,
     ) -> None:
         self._statements = schedule(outputs, definitions, places)
-        self._definitions, self._places, self._data = definitions, places, data
+        self._computed = {statement.target for statement in self._statements}
+        self._places, self._data = places, data
         self._names = Names(RESERVED)
         self._symbols: dict[Variable, sp.Symbol] = {}
         self._loads: list[str] = []
@@ -40,9 +43,9 @@ class FunctionWriter:
         self._work: dict[Variable, Place] = {}
         looped = [statement for statement in self._statements if statement.family is not None]
         written = [statement.target for statement in looped]
-        for variable in written + [v for statement in looped for v in variables(statement.value)]:
-            if isinstance(variable, Variable) and variable in definitions:
-                self._work.setdefault(variable, Place("m.work", len(self._work)))
+        for variable in dict.fromkeys([*written, *(v for each in looped for v in each.args)]):
+            if isinstance(variable, Variable) and variable in self._computed:
+                self._work[variable] = Place("m.work", len(self._work))
 
     @property
     def work_rows(self) -> int:
@@ -50,9 +53,27 @@ class FunctionWriter:
 
     def body(self) -> list[str]:
         lines: list[str] = []
-        for alone, run in itertools.groupby(self._statements, lambda s: s.family is None):
-            lines += (self._written_out if alone else self._loops)(list(run))
+        for write, run in itertools.groupby(self._statements, self._way_to_write):
+            lines += write(list(run))
         return self._loads + lines or ["pass"]
+
+    def _way_to_write(self, statement: Statement) -> Callable[[list[Statement]], Iterator[str]]:
+        if statement.family is None:
+            return self._written_out
+        return self._loops if statement.weights is None else self._products
+
+    def _products(self, statements: list[Statement]) -> Iterator[str]:
+        data, table = self._data, []
+        for value, run in itertools.groupby(statements, lambda each: each.value):
+            rows, operands = list(run), [self._work[x].row or 0 for x in variables(value)]
+            for first in range(0, len(rows), BLOCK_ROWS):
+                weights = np.array([row.weights for row in rows[first : first + BLOCK_ROWS]])
+                results = self._place(rows[first].target).row or 0
+                table += [*weights.shape, data.start_of(weights.T), len(data.indices), results]
+            data.indices += operands
+        yield self._heading(statements)
+        yield f"multiply(m.numbers, m.indices, {len(data.indices)}, {len(table) // 5}, m.work)"
+        data.indices += table
 
     def _symbol(self, variable: Variable) -> sp.Symbol:
         if variable not in self._symbols:
@@ -60,7 +81,7 @@ class FunctionWriter:
                 name = str(self._work[variable])
             else:
                 name = self._names.new(variable.name)
-                if variable not in self._definitions:
+                if variable not in self._computed:
                     self._loads.append(f"{name} = {self._places[variable]}")
             self._symbols[variable] = sp.Symbol(name)
         return self._symbols[variable]
@@ -149,7 +170,7 @@ class FunctionWriter:
     def _place(self, entry: Variable | Place) -> Place:
         if isinstance(entry, Place):
             return entry
-        return self._work[entry] if entry in self._definitions else self._places[entry]
+        return self._work[entry] if entry in self._computed else self._places[entry]
 
     def _index(self, rows: list[int], counter: str) -> str:
         strides = {b - a for a, b in itertools.pairwise(rows)} or {0}

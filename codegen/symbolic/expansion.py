@@ -9,6 +9,7 @@ import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic import recurrences as rules
+from codegen.symbolic.products import as_sum
 from codegen.symbolic.recurrences import ONE, Series
 from codegen.symbolic.terms import (
     Term,
@@ -102,6 +103,8 @@ class Expansion:
             self._take_room(len(sp.Add.make_args(expr)) - 1)
             parts = [self._scaled(_part(term, each)) for each in sp.Add.make_args(expr)]
             return parts[0][1] if len(parts) == 1 and parts[0][0] == ONE else self._sum(*parts)
+        if isinstance(expr, fn.RowProduct):
+            return self.of(as_sum(term))
         if isinstance(expr, fn.Stepwise):
             return self._steady(term)
         if expr.is_Pow:

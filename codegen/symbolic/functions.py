@@ -183,6 +183,20 @@ class Cell(Stepwise):
         return None
 
 
+class RowProduct(Operation):
+    """``RowProduct(column, start, *xs)``: the sum of the xs, times the numbers from `start` on."""
+
+    @classmethod
+    def eval(cls, column: Column, start: sp.Expr, *xs: sp.Expr) -> sp.Expr | None:
+        if all(x.is_Number for x in xs) and (start.is_Number or not any(xs)):
+            return cls(column, start, *xs, evaluate=False).written_out()
+        return None
+
+    def written_out(self) -> sp.Expr:
+        column, start, *xs = self.args
+        return sp.Add(*(Entry(column, start + k) * x for k, x in enumerate(xs) if x != 0))
+
+
 class Loop(sp.Symbol):
     """Equations with no explicit solution: `residuals` are zero at the `unknowns`."""
 

@@ -6,6 +6,7 @@ import math
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 import sympy as sp
 
 from codegen.symbolic import functions as fn
@@ -56,13 +57,13 @@ class Data:
         self.numbers: list[float] = []
         self.indices: list[int] = []
         self.loops: dict[fn.Loop, str] = {}
-        self._columns: dict[fn.Column, int] = {}
+        self._starts: dict[bytes, int] = {}
 
-    def column_start(self, column: fn.Column) -> int:
-        if column not in self._columns:
-            self._columns[column] = len(self.numbers)
-            self.numbers += column.values.tolist()
-        return self._columns[column]
+    def start_of(self, values: np.ndarray) -> int:
+        if (key := values.tobytes()) not in self._starts:
+            self._starts[key] = len(self.numbers)
+            self.numbers += values.ravel().tolist()
+        return self._starts[key]
 
     def loop_name(self, loop: fn.Loop) -> str:
         return self.loops.setdefault(loop, f"_solve_loop_{len(self.loops) + 1}")
@@ -179,6 +180,8 @@ class Printer:
         return f"power({self._number(base, SUM)}, {self._number(exponent, SUM)})", ATOM
 
     def _call(self, expr: sp.Expr) -> str:
+        if isinstance(expr, fn.RowProduct):
+            return self._number(expr.written_out(), ATOM)
         first, *rest = expr.args
         if isinstance(expr, fn.Component):
             return f"{self._number(first, ATOM)}[{rest[0]}]"
@@ -186,9 +189,9 @@ class Printer:
         if isinstance(expr, fn.Where):
             return f"where({self._mask(first)}, {others})"
         if isinstance(expr, fn.Entry):
-            return f"gather(m.numbers, {self._data.column_start(first)} + {others})"
+            return f"gather(m.numbers, {self._data.start_of(first.values)} + {others})"
         if isinstance(expr, fn.Cell):
-            start = self._data.column_start(first)
+            start = self._data.start_of(first.values)
             return f"search(m.numbers, {start}, {len(first.values)}, {others})"
         if isinstance(expr, fn.Routine):
             return f"{expr.routine}(m, {self._number(first, SUM)}, {others})"

@@ -2,13 +2,19 @@
 
 import collections
 import heapq
-from collections.abc import Hashable, Mapping, Sequence
+import itertools
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from codegen.symbolic.terms import Term, Value, Variable, in_order, resolved, variables
+import numpy as np
+import sympy as sp
+
+from codegen.symbolic.products import weights_and_operands
+from codegen.symbolic.terms import Term, Value, Variable, form_of, in_order, resolved, variables
 
 FEWEST_TURNS = 6  # Fewer like statements than this are written out.
+_PRODUCT = form_of(sp.Function("product")())  # Of any number of operands and their weights.
 
 
 class Place(NamedTuple):
@@ -27,6 +33,7 @@ class Statement:
     value: Value
     note: str
     family: int | None = None  # Statements of one family differ only in indices and numbers.
+    weights: np.ndarray | None = None  # Of the arguments, if it is their weighted sum.
 
     @property
     def args(self) -> Sequence[Value]:
@@ -39,20 +46,24 @@ def schedule(
     places: Mapping[Variable, Place],
 ) -> list[Statement]:
     """The outputs and the definitions that they need, and nothing else."""
-    statements = _needed(outputs, definitions)
+    statements = list(_with_products(_needed(outputs, definitions), definitions))
+    computed = {statement.target for statement in statements}
 
     def kind(arg: Value | Place) -> Hashable:
         if isinstance(arg, Place):
             return arg.array
         if isinstance(arg, Variable):
-            return "computed" if arg in definitions else places[arg].array
+            return "computed" if arg in computed else places[arg].array
         return None
 
     families: dict[Hashable, list[Statement]] = collections.defaultdict(list)
     for statement in statements:
         form = statement.value.form if isinstance(statement.value, Term) else None
-        families[form, kind(statement.target), *map(kind, statement.args)].append(statement)
-    large = [members for members in families.values() if len(members) >= FEWEST_TURNS]
+        key = () if form is _PRODUCT else (form, kind(statement.target), *map(kind, statement.args))
+        families[key].append(statement)
+    large = [
+        members for key, members in families.items() if len(members) >= FEWEST_TURNS or not key
+    ]
     for family, members in enumerate(large):
         for statement in members:
             statement.family = family
@@ -66,12 +77,43 @@ def _needed(outputs: Sequence[Statement], definitions: Mapping[Variable, Value])
     order = list(in_order(roots, definitions))
     uses = collections.Counter(roots + [v for each in order for v in variables(definitions[each])])
     single = {value for value in values if isinstance(value, Variable) and uses[value] == 1}
+    single -= {v for v in single if v in definitions and weights_and_operands(definitions[v])}
     statements = [Statement(v, definitions[v], v.note) for v in order if v not in single]
     for output, value in zip(outputs, values, strict=True):
         if isinstance(value, Variable) and value in single:
             value = definitions.get(value, value)
         statements.append(Statement(output.target, value, output.note))
     return statements
+
+
+def _with_products(
+    statements: list[Statement], definitions: Mapping[Variable, Value]
+) -> Iterator[Statement]:
+    """Row products read computed variables alone, so that all their operands lie in one array."""
+    copies: dict[Value, Variable] = {}
+    for statement in statements:
+        found = isinstance(statement.target, Variable) and weights_and_operands(statement.value)
+        if not found:
+            yield statement
+            continue
+        weights, xs = found
+        for x in xs:
+            if x not in copies and isinstance(x, Variable) and x in definitions:
+                copies[x] = x
+            elif x not in copies:
+                copies[x] = Variable("operand")
+                yield Statement(copies[x], x, statement.note)
+        value = Term(_PRODUCT, tuple(copies[x] for x in xs))
+        yield Statement(statement.target, value, statement.note, weights=weights)
+
+
+def _by_operands(statements: list[Statement]) -> Iterator[Statement]:
+    """Neighbouring row products of the same operands come together, and so make a dense block."""
+    for is_plain, run in itertools.groupby(statements, lambda each: each.weights is None):
+        blocks: dict[Value | None, list[Statement]] = collections.defaultdict(list)
+        for statement in run:
+            blocks[None if is_plain else statement.value].append(statement)
+        yield from itertools.chain(*blocks.values())
 
 
 def _drained(statements: list[Statement], remaining: list[int]) -> list[Statement]:
@@ -105,4 +147,4 @@ def _drained(statements: list[Statement], remaining: list[int]) -> list[Statemen
                 if not missing[user]:
                     heapq.heappush(ready[statements[user].family], user)
         del ready[family]
-    return ordered
+    return list(_by_operands(ordered))

@@ -10,7 +10,7 @@ from symsim.compiler.realtime.recording import recorded_states, with_recording
 from symsim.errors import refusal, unknown
 from symsim.model.definition import Definition
 from symsim.model.diagram import Diagram, draft_of
-from symsim.model.expressions import Select, Signal, element_names
+from symsim.model.expressions import Select, Signal
 from symsim.model.handles import Handle, path_of
 
 
@@ -79,7 +79,7 @@ def elements(table: Mapping[str, Named], name: str, kind: str) -> dict[str, Any]
     """The values behind the name of a signal or setting, or of one element, by element."""
     path = name.partition("[")[0]
     if path in table:
-        found = dict(zip(element_names(path, table[path].shape), table[path].values, strict=True))
+        found = table[path].by_name(path)
         if name == path or name in found:
             return found if name == path else {name: found[name]}
     inside = [each for each in table if each.startswith(f"{name}.")]

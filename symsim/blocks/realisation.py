@@ -9,7 +9,15 @@ import sympy as sp
 
 from symsim.errors import mistake
 from symsim.model.block import Block, Input, Output, Parameter, State
-from symsim.model.expressions import Expression, Join, Scale, constant, expression
+from symsim.model.expressions import (
+    Expression,
+    Join,
+    Scale,
+    Sparse,
+    constant,
+    expression,
+    is_sparse,
+)
 
 HIGHEST_ORDER = 200
 
@@ -99,6 +107,14 @@ def plain_denominator(block: object) -> np.ndarray | None:
     return block._plain_denominator if isinstance(block, Rational) else None
 
 
+def _matrix(given: Expression) -> Any:
+    if is_sparse(given):
+        matrix = expression(given, "A matrix")
+        return matrix if is_sparse(matrix) else np.array(constant(matrix), ndmin=2)
+    is_plain = isinstance(given, np.ndarray) and given.dtype.kind in "iuf"
+    return np.array(given, None if is_plain else object, ndmin=2)
+
+
 class Matrices(Block):
     """A block with the matrices of a state-space system."""
 
@@ -115,10 +131,12 @@ class Matrices(Block):
         given = dict(zip("ABCD", (A, B, C, D), strict=True))
         # The shape of a parameter's handle is checked later, when the model is compiled.
         if not any(hasattr(matrix, "_sympy_") for matrix in (A, B, C)):
-            a, b, c, d = (np.array(matrix, object, ndmin=2) for matrix in given.values())
-            b = b.T if np.ndim(B) == 1 and len(a) > 1 else b
-            n, inputs, outputs = len(a), b.shape[1], len(c)
-            d = np.zeros((outputs, inputs)) if d.size == 1 and expression(d.item()).is_zero else d
+            a, b, c, d = (_matrix(matrix) for matrix in given.values())
+            b = b.T if not is_sparse(b) and np.ndim(B) == 1 and a.shape[0] > 1 else b
+            n, inputs, outputs = a.shape[0], b.shape[1], c.shape[0]
+            if d.shape == (1, 1) and expression(d.item()).is_zero:
+                is_wide = outputs * inputs > 1 and (is_sparse(b) or is_sparse(c))
+                d = Sparse((outputs, inputs), [], []) if is_wide else np.zeros((outputs, inputs))
             given = dict(zip("ABCD", (a, b, c, d), strict=True))
             expected = (n, n), (n, inputs), (outputs, n), (outputs, inputs)
             for (name, matrix), shape in zip(given.items(), expected, strict=True):

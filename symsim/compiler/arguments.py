@@ -16,7 +16,7 @@ from symsim.compiler.starts import at_start
 from symsim.compiler.tracing import add_sample, leaves, moving_leaves
 from symsim.errors import mistake
 from symsim.model.definition import Definition
-from symsim.model.expressions import constant
+from symsim.model.expressions import is_constant
 
 _where = formula(fn.Where)
 _breaks = formula(lambda number, needed, holds: fn.Where(needed, fn.Where(holds, 0, number), 0))
@@ -38,7 +38,7 @@ def steady_arguments(definition: Definition) -> Iterator[tuple[str, sp.Basic]]:
             yield name, next(s for s, key in definition.symbols.items() if key == name)
         elif isinstance(items := definition.arguments.get(name), list | tuple):
             exprs = [item for item in items if isinstance(item, sp.Expr) and item.free_symbols]
-            yield from ((name, expr) for expr in exprs if constant(expr) is None)
+            yield from ((name, expr) for expr in exprs if not is_constant(expr))
 
 
 def check_steady(graph: Graph, classify: Callable[[Value], Dependence]) -> None:

@@ -5,11 +5,11 @@ import hashlib
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-import numpy as np
 import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.terms import (
+    Slot,
     Term,
     Value,
     Variable,
@@ -19,10 +19,11 @@ from codegen.symbolic.terms import (
     product,
     total,
 )
-from symsim.compiler import algebra, shapes
+from symsim.compiler import algebra, matrices, shapes
 from symsim.compiler.graph import Delay, Graph, Shape, Source
 from symsim.compiler.hierarchy import Formula, Node, Scope, template_shape
 from symsim.compiler.limits import bounded_rate, dry_friction
+from symsim.compiler.matrices import FillingError, Matrix, Pattern, SparseValues
 from symsim.compiler.translate import LONGEST_SUM, Call, Leaf, Template
 from symsim.errors import mistake
 from symsim.model import expressions as ex
@@ -57,7 +58,7 @@ class Expander:
     ) -> None:
         self._graph, self._values, self._name, self._source = graph, values, name, source
 
-    def __call__(self, formula: Formula, shape: Shape, exact: bool = False) -> list[Value]:
+    def __call__(self, formula: Formula, shape: Shape, exact: bool = False) -> Sequence[Value]:
         """A value for each element of `shape`. A scalar is repeated, unless `exact`."""
         try:
             found = formula.shape(strict=True)
@@ -70,19 +71,31 @@ class Expander:
             mend = "Join, split or index the signals so that their sizes agree."
             what = f"Shapes do not match in {self._name!r}: {error}"
             raise mistake(what, mend, formula.line) from None
+        except FillingError as error:
+            raise ex.too_large_to_fill(error.args[0], formula.line) from None
 
-    def _template(self, template: Template, scope: Scope, count: int | None = None) -> list[Value]:
+    def _template(
+        self, template: Template, scope: Scope, count: int | None = None
+    ) -> Sequence[Value]:
         if count is None:
             count = math.prod(template_shape(template, scope, False))
         columns = [self._leaf(leaf, scope, count) for leaf in template.leaves]
         if all(len(column) == 1 for column in columns):
             return [compose(template.form, [column[0] for column in columns])] * count
+        if isinstance(template.form.expr, Slot):
+            return columns[template.form.expr.number]
+        if any(isinstance(column, SparseValues) for column in columns):
+            if (sparse := matrices.by_element(template.form, columns)) is not None:
+                return sparse
+            columns = [list(column) for column in columns]
         rows = ([column[i if len(column) > 1 else 0] for column in columns] for i in range(count))
         return [compose(template.form, row) for row in rows]
 
     def _leaf(self, leaf: Leaf, scope: Scope, count: int) -> Sequence[Value]:
         if isinstance(leaf, Call):
             return self._call(leaf, scope, count)
+        if isinstance(leaf, ex.Sparse):
+            return SparseValues(Pattern(leaf.shape, leaf.places), leaf.entries.tolist())
         if isinstance(leaf, ex.Numbers):
             return list(leaf.values.ravel().tolist())
         if not isinstance(leaf, sp.Symbol):
@@ -95,13 +108,10 @@ class Expander:
         node = call.node
         sizes = [template_shape(arg, scope, False) for arg in call.args]
         if isinstance(node, ex.Algebra):
-            return algebra.elements(
-                node,
-                [self._template(arg, scope) for arg in call.args],
-                sizes[0],
-                lambda v: self._held_in(v, "factor") if isinstance(v, Term) else v,
-                lambda parts: reduce(self._graph, total, parts, self._new("")),
-            )
+            args = [self._template(arg, scope) for arg in call.args]
+            if isinstance(node, ex.Transposed) and isinstance(args[0], SparseValues):
+                return args[0].transposed()
+            return algebra.elements(node, args, sizes[0], self._factor, self._sum)
         is_product = shapes.is_matrix_product(node, sizes)
         if not (is_product or isinstance(node, ex.Join | ex.Stack | ex.Select | ex.Reduce)):
             # Each element of a vector of noise is a stream of its own.
@@ -116,21 +126,35 @@ class Expander:
         if is_product:
             return self._dot(args[0], args[1], *shapes.product_sizes(sizes[0], sizes[1], True))
         if isinstance(node, ex.Reduce):
-            return [reduce(self._graph, _REDUCTIONS[int(node.args[0])], args[1], self._new(""))]
+            return [reduce(self._graph, _REDUCTIONS[int(node.args[0])], [*args[1]], self._new(""))]
         return [value for arg in args[isinstance(node, ex.Stack) :] for value in arg]
 
     def _dot(
-        self, left: list[Value], right: list[Value], rows: int, inner: int, columns: int
+        self, left: Sequence[Value], right: Sequence[Value], rows: int, inner: int, columns: int
     ) -> list[Value]:
-        right = [
-            self._held_in(v, "factor") if isinstance(v, Term) and rows > 1 else v for v in right
+        as_data = self._graph.has_matrices_as_data
+        if rows * columns > ex.LARGEST_SIGNAL:
+            raise FillingError((rows, columns))
+        is_data = as_data and columns > 1 and matrices.is_large_constant(right)
+        if rows == 1 and (is_data or isinstance(right, SparseValues)):
+            other = (
+                right.transposed()
+                if isinstance(right, SparseValues)
+                else [value for j in range(columns) for value in right[j::columns]]
+            )
+            return self._dot(other, left, columns, inner, 1)
+        factors = [self._factor(v) if rows > 1 else v for v in right]
+        matrix = Matrix(left, (rows, inner), as_data)
+        results = [
+            matrix.times(factors[j::columns], self._factor, self._sum) for j in range(columns)
         ]
-        sums = []
-        for row, column in np.ndindex(rows, columns):
-            pairs = zip(left[row * inner : (row + 1) * inner], right[column::columns], strict=True)
-            parts = [product(a, b) for a, b in pairs if not (is_number(a) and a == 0)]
-            sums.append(reduce(self._graph, total, parts, self._new("")))
-        return sums
+        return [value for row in zip(*results, strict=True) for value in row]
+
+    def _factor(self, value: Value) -> Value:
+        return self._held_in(value, "factor") if isinstance(value, Term) else value
+
+    def _sum(self, parts: Sequence[Value]) -> Value:
+        return reduce(self._graph, total, parts, self._new(""))
 
     def _new(self, suffix: str) -> Variable:
         return self._source.variable(f"{self._name} {suffix}".rstrip())
@@ -141,7 +165,7 @@ class Expander:
     def _scalar(self, node: sp.Expr, element: int, *args: Value) -> Value:
         graph = self._graph
         if node.is_Add:
-            return reduce(graph, total, args, self._new(""))
+            return self._sum(args)
         if isinstance(node, ex.Scale | ex.ProductOrScaling):
             return product(*args)
         if isinstance(node, ex.Draw):

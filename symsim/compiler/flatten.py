@@ -36,7 +36,6 @@ from symsim.compiler.shapes import tidy
 from symsim.errors import mistake
 from symsim.model import expressions as ex
 from symsim.model.definition import LOAD, Role
-from symsim.model.expressions import element_names
 from symsim.model.metrics import Measure
 from symsim.realtime.specs import kernel_spec
 
@@ -49,19 +48,19 @@ _CASTS = {
 
 
 def flatten(
-    tree: Hierarchy, resolution: float, promoted: Collection[str]
+    tree: Hierarchy, resolution: float, promoted: Collection[str], as_data: bool = False
 ) -> tuple[Graph, Mapping[Node, Sequence[Value]]]:
     """The graph, and the values in it of each node. `promoted` constants become parameters."""
-    flattener = _Flattener(tree, resolution, promoted)
+    top = tree.scopes[0].definition
+    flattener = _Flattener(tree, Graph(top.kind, top.owner or 0, resolution, as_data), promoted)
     add_guesses(flattener.graph, tree, flattener.values)
     return flattener.graph, flattener.values
 
 
 class _Flattener:
-    def __init__(self, tree: Hierarchy, resolution: float, promoted: Collection[str]) -> None:
-        top = tree.scopes[0].definition
-        self.graph = Graph(top.kind, top.owner or 0, resolution)
-        self._promoted = promoted
+    def __init__(self, tree: Hierarchy, graph: Graph, promoted: Collection[str]) -> None:
+        self.graph, self._promoted = graph, promoted
+        self._promoted_paths = {str(name).partition("[")[0] for name in promoted}
         self.values: dict[Node, Sequence[Value]] = {}
         self._fired: dict[Action, list[Variable]] = {}
         self._actions: dict[Scope, list[Action]] = collections.defaultdict(list)
@@ -124,28 +123,27 @@ class _Flattener:
     def _declare(self, node: Node) -> None:
         is_setting = node.port.role in (Role.PARAMETER, Role.CONSTANT)
         if is_setting and node.value and _is_numeric(node.value):
-            self.values[node] = self._setting(node, node.value)
+            self.values[node] = node.whole(self._setting(node, node.value))
         else:
-            source = self._source(node)
-            self.values[node] = [
-                source.variable(name) for name in element_names(node.shown, node.shape)
-            ]
+            names = node.element_names(node.shown)
+            self.values[node] = node.whole([*map(self._source(node).variable, names)])
 
     def _setting(self, node: Node, given: Formula) -> list[Value]:
         """The values of a parameter, a constant or an initial state, some of them parameters."""
         source = self._source(node)
-        values = self._expander(node.path, source)(given, node.shape)
+        values = list(node.stored(self._expander(node.path, source)(given, node.shape)))
         if node.port.role in (Role.STATE, Role.OUTPUT) and not _is_numeric(given):
             return values  # It is set through the parameters that it is made of.
         is_parameter = node.port.role is Role.PARAMETER and _is_numeric(given)
-        if is_parameter or self._promoted:
-            for i, name in enumerate(element_names(node.path, node.shape)):
+        if is_parameter or node.path in self._promoted_paths:
+            for i, name in enumerate(node.element_names(node.path)):
                 if is_parameter or name in self._promoted or node.path in self._promoted:
                     default, values[i] = values[i], (parameter := source.variable(name))
                     self.graph.parameters[parameter] = (
                         float(default) if is_number(default) else math.nan
                     )
-        self.graph.settings[node.path] = Named(tuple(values), node.shape, node.port.dtype)
+        named = Named(node.whole(tuple(values)), node.shape, node.port.dtype)
+        self.graph.settings[node.path] = named
         return values
 
     def _enter(self, scope: Scope) -> None:
@@ -255,7 +253,7 @@ class _Flattener:
         graph, role, source = self.graph, node.port.role, self._source(node)
         if role in (Role.PARAMETER, Role.CONSTANT) and node.path in graph.settings:
             return
-        targets: Sequence[Variable] = self.values[node]  # type: ignore[assignment]
+        targets: Sequence[Variable] = node.stored(self.values[node])  # type: ignore[assignment]
         expand, cast = self._expander(node.shown, source), _CASTS.get(node.port.dtype, _same)
         reset = self._reset[node.scope]
         if role is Role.OUTPUT:

@@ -1,12 +1,15 @@
 """A model as scalar equations, with no blocks, subsystems or vectors left."""
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from codegen.symbolic.terms import Value, Variable, is_number, resolved
+from symsim.compiler.matrices import SparseValues
 from symsim.compiler.world import Realtime
 from symsim.errors import Line
+from symsim.model.expressions import element_names
 
 Shape: TypeAlias = tuple[int, ...]
 
@@ -28,9 +31,15 @@ class Source(NamedTuple):
 class Named(NamedTuple):
     """What users reach under one name."""
 
-    values: tuple[Value, ...]
+    values: Sequence[Value]
     shape: Shape
     dtype: type
+
+    def by_name(self, path: str) -> dict[str, Value]:
+        """Its elements. Those of a sparse matrix are its stored entries."""
+        if isinstance(self.values, SparseValues):
+            return dict(zip(self.values.pattern.names(path), self.values.entries, strict=True))
+        return dict(zip(element_names(path, self.shape), self.values, strict=True))
 
 
 class Clock(NamedTuple):
@@ -115,6 +124,7 @@ class Graph:
     name: str
     owner: int
     resolution: float
+    has_matrices_as_data: bool = False  # Whether large constant ones give `RowProduct`s.
     time: Variable = field(default_factory=lambda: Variable("t"))
     seed: Variable = field(default_factory=lambda: Variable("seed"))
     definitions: dict[Variable, Value] = field(default_factory=dict)

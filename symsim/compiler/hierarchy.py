@@ -3,14 +3,16 @@
 import collections
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import sympy as sp
 
+from codegen.symbolic.terms import Value
 from symsim.compiler import shapes
 from symsim.compiler.graph import Shape, Source
+from symsim.compiler.matrices import Pattern, SparseValues, joint_pattern
 from symsim.compiler.translate import Call, Leaf, Template, UnsupportedError, translate
 from symsim.errors import Line, ModelError, mistake
 from symsim.model import expressions as ex
@@ -78,6 +80,17 @@ class Node:
     derivative: Formula | None = None
     updates: list[tuple["Action", Formula]] = field(default_factory=list)
     shape: Shape = ()
+    pattern: Pattern | None = None  # Of a parameter that is a sparse matrix.
+
+    def element_names(self, name: str) -> list[str]:
+        return self.pattern.names(name) if self.pattern else ex.element_names(name, self.shape)
+
+    def stored(self, values: Sequence[Value]) -> Sequence[Value]:
+        """Those of all its elements that have a name."""
+        return [values[at] for at in self.pattern.places.tolist()] if self.pattern else values
+
+    def whole(self, stored: Sequence[Value]) -> Sequence[Value]:
+        return SparseValues(self.pattern, stored) if self.pattern else stored
 
     def formulas(self) -> list[Formula]:
         found = [formula for formula in (self.value, self.equation, self.derivative) if formula]
@@ -216,7 +229,7 @@ def leaf_shape(leaf: Leaf, scope: Scope, strict: bool) -> Shape:
         args = [template_shape(arg, scope, strict) for arg in leaf.args]
         return shapes.of_call(leaf.node, args, strict)
     if isinstance(leaf, ex.Numbers):
-        return shapes.tidy(leaf.values.shape)
+        return shapes.tidy(leaf.shape)
     return scope.node(leaf).shape if _is_reference(leaf) else ()
 
 
@@ -224,6 +237,22 @@ def template_shape(template: Template, scope: Scope, strict: bool) -> Shape:
     if len(template.leaves) < 2:
         return leaf_shape(template.leaves[0], scope, strict) if template.leaves else ()
     return shapes.broadcast([leaf_shape(leaf, scope, strict) for leaf in template.leaves], strict)
+
+
+def _pattern(template: Template, scope: Scope) -> Pattern | None:
+    def of(leaf: Leaf) -> Pattern | None:
+        if isinstance(leaf, Call):
+            inner = isinstance(leaf.node, ex.Transposed) and _pattern(leaf.args[0], scope)
+            return inner.transposed()[0] if inner else None
+        if isinstance(leaf, ex.Sparse):
+            return Pattern(leaf.shape, leaf.places)
+        return scope.node(leaf).pattern if _is_reference(leaf) else None
+
+    arrays = {
+        i: of(leaf) for i, leaf in enumerate(template.leaves) if leaf_shape(leaf, scope, False)
+    }
+    patterns = {i: pattern for i, pattern in arrays.items() if pattern}
+    return joint_pattern(template.form, patterns) if len(patterns) == len(arrays) else None
 
 
 def _is_reference(leaf: Leaf) -> bool:
@@ -254,15 +283,24 @@ def _infer_shapes(nodes: list[Node]) -> None:
         shape = shapes.broadcast([formula.shape(False) for formula in node.formulas()], False)
         if node.port.size is not None:
             shape = shapes.tidy((node.port.size,))
-        if shape == node.shape:
+        pattern, before = None, node.pattern
+        if len(shape) == 2 and node.value and node.port.role in (Role.PARAMETER, Role.CONSTANT):
+            pattern = node.pattern = _pattern(node.value.template, node.value.scope)
+        if shape == node.shape and _count(shape, pattern) == _count(shape, before):
             continue
         node.shape = shape
         reshapes[node] += 1
-        if reshapes[node] > MOST_RESHAPES or math.prod(shape) > ex.LARGEST_SIGNAL:
+        if _count(shape, pattern) > ex.LARGEST_SIGNAL and len(shape) == 2:
+            raise ex.too_large_to_fill(shape, node.scope.source.line)
+        if reshapes[node] > MOST_RESHAPES or _count(shape, pattern) > ex.LARGEST_SIGNAL:
             raise _endless(node)
         fresh = [reader for reader in dict.fromkeys(readers[node]) if reader not in queued]
         waiting += fresh
         queued.update(fresh)
+
+
+def _count(shape: Shape, pattern: Pattern | None) -> int:
+    return len(pattern.places) if pattern else math.prod(shape)
 
 
 def _endless(node: Node) -> ModelError:

@@ -65,7 +65,7 @@ def _grade(form: Form, args: tuple[Grade, ...]) -> Grade:
             return args[node.number] if isinstance(node, Slot) else FIXED
         is_square = node.is_Pow and node.exp == 2
         inner = [visit(arg) for arg in ([node.base] * 2 if is_square else node.args)]
-        if node.is_Add or max(inner) <= HELD:
+        if node.is_Add or isinstance(node, fn.RowProduct) or max(inner) <= HELD:
             return max(inner)
         if isinstance(node, fn.Where) and inner[0] <= HELD:
             inner = [inner[0], max(inner[1:])]

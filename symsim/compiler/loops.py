@@ -57,7 +57,8 @@ def solve_loop(
         dict.fromkeys([*group, *(v for each in group for v in variables(definitions[each]))])
     )
     slots = {variable: slot(i) for i, variable in enumerate(parts)}
-    equations = tuple(to_sympy(definitions[variable], slots.__getitem__) for variable in group)
+    exprs = (to_sympy(definitions[variable], slots.__getitem__) for variable in group)
+    equations = tuple(e.written_out() if isinstance(e, fn.RowProduct) else e for e in exprs)
     # A loop through samples must be opened at them: the rest also holds between instants.
     candidates = frozenset(i for i, variable in enumerate(group) if not held or variable in held)
     # Unknowns that are blocks' outputs read best.

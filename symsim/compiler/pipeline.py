@@ -32,10 +32,12 @@ class Extended(Definition):
     extend: Callable[[Graph], Hybrid] = extract_switches
 
 
-def derive(model: Definition, resolution: float, promoted: Collection[str] = ()) -> Graph:
-    """The equations that users read."""
+def derive(
+    model: Definition, resolution: float, promoted: Collection[str] = (), as_data: bool = False
+) -> Graph:
+    """The equations that users read. With `as_data`, large matrices are not written out."""
     hierarchy = unfold(with_plain_forms(model, promoted), users_line())
-    graph, values = flatten(hierarchy, resolution, promoted)
+    graph, values = flatten(hierarchy, resolution, promoted, as_data)
     graph = lay_out(graph, hierarchy, values)
     equations = simplify(graph)
     warn_of_unused(graph, equations)

@@ -36,6 +36,7 @@ from symsim.runtime.events.probes import NOISE
 _IMPORTS = {
     "codegen.native.lanes": sorted({*PRIMITIVES, "any_lane"}),
     "codegen.native.memory": ["Rows", "gather", "section", "strips"],
+    "codegen.native.products": ["multiply"],
     "codegen.native.routine": ["compiled"],
     "codegen.native.search": ["search"],
     "symsim.runtime.events.pieces": ["recall", "stretch_at", "stretch_end"],

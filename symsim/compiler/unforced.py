@@ -47,6 +47,8 @@ def _vanishes(form: Form, zeros: tuple[bool, ...]) -> bool:
             return any(map(visit, node.args))
         if node.is_Pow:
             return not node.exp.is_negative and visit(node.base)
+        if isinstance(node, fn.RowProduct):
+            return all(map(visit, node.args[2:]))
         if isinstance(node, fn.Where):
             return all(map(visit, node.args[1:]))
         if isinstance(node, (sp.Add, fn.Smaller, fn.Larger, fn.Magnitude, *_ZERO_AT_ZERO)):

@@ -134,7 +134,9 @@ class MachineCode:
         self.has_many_states = states >= MANY_STATES
         self._name, self._source, self.jit = name, source, jit
         self.module, self.lines = import_source(source), source.count("\n")
-        self.has_strips = self.has_many_states or hasattr(self.module, "strips")
+        self.has_strips = self.has_many_states or bool(
+            {"strips", "multiply"} & vars(self.module).keys()
+        )
         self._tasks: list[Any] = []
         self._resumable: list[Any] = []
         self._loaded: dict[tuple[str, int], library.Entry] = {}

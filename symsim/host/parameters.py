@@ -1,6 +1,7 @@
 """From users' names and values to rows of the parameter array."""
 
 import functools
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -9,8 +10,9 @@ import numpy as np
 from symsim.checks import has_masked, in_seconds
 from symsim.codes import POLICIES
 from symsim.compiler.graph import Graph, Shape
+from symsim.compiler.matrices import Pattern, SparseValues
 from symsim.errors import refusal, unknown
-from symsim.model.expressions import element_names
+from symsim.model.expressions import Numbers, Sparse, expression, is_sparse
 from symsim.model.handles import Handle, path_of
 
 
@@ -25,6 +27,12 @@ class Parameters:
         self._graph = graph
         self._rows = {parameter: row for row, parameter in enumerate(graph.parameters)}
         self._own = {parameter.name for parameter in graph.parameters}
+        self._elements = functools.cache(lambda path: graph.settings[path].by_name(path))
+        self._sparse = {
+            path: values.pattern
+            for path, (values, _, _) in graph.settings.items()
+            if isinstance(values, SparseValues)
+        }
         self.find = functools.cache(self._find)
         self.defaults = np.array(list(graph.parameters.values()), float)
 
@@ -35,19 +43,42 @@ class Parameters:
         if type(given) is not dict and not isinstance(given, Mapping):
             raise refusal(f"{what} is {given!r:.60}", "Give a dictionary by name.")
         owner = self._graph.owner
-        return {path_of(k, owner) if isinstance(k, Handle) else k: v for k, v in given.items()}
+        named = {path_of(k, owner) if isinstance(k, Handle) else k: v for k, v in given.items()}
+        for name in [name for name in named if name in self._sparse or is_sparse(named[name])]:
+            if what != "params=":
+                mend = f"Sweep its entries, as {name}[0, 0], or a parameter that scales it."
+                raise refusal(f"{what} cannot take {name!r} as a sparse matrix", mend)
+            named |= self._entries(name, named.pop(name))
+        return named
+
+    def _entries(self, name: str, given: Any) -> dict[str, Any]:
+        """A matrix as the values of the elements that are stored."""
+        if name not in self._sparse:
+            size = math.prod(self.find(name).shape)
+            return {name: given.toarray() if math.prod(given.shape) == size else given}
+        pattern, matrix = self._sparse[name], expression(given, f"Parameter {name!r}")
+        if not isinstance(matrix, Numbers) or matrix.shape != pattern.shape:
+            mend = f"Give a matrix of shape {pattern.shape}."
+            raise refusal(f"Parameter {name!r} is given as {given!r:.60}", mend)
+        places = matrix.places if isinstance(matrix, Sparse) else np.arange(matrix.values.size)
+        entries = matrix.entries if isinstance(matrix, Sparse) else matrix.values.ravel()
+        others = Pattern(pattern.shape, places[entries != 0]).names(name)
+        stored = dict.fromkeys(self._elements(name), 0.0)
+        return stored | dict(zip(others, entries[entries != 0].tolist(), strict=True))
 
     def _find(self, name: str) -> Setting:
         settings = self._graph.settings
         path = name.partition("[")[0] if isinstance(name, str) else name
         if path in settings:
-            values, shape, dtype = settings[path]
-            names = element_names(path, shape)
-            if name == path or name in names:
-                chosen = range(len(names)) if name == path else [names.index(name)]
-                is_open = all(names[i] in self._own for i in chosen)
-                rows = [self._rows[values[i]] for i in chosen] if is_open else None  # type: ignore[index]
+            (_, shape, dtype), elements = settings[path], self._elements(path)
+            if name == path or name in elements:
+                chosen = elements if name == path else {name: elements[name]}
+                is_open = self._own.issuperset(chosen)
+                rows = [self._rows[value] for value in chosen.values()] if is_open else None  # type: ignore[index]
                 return Setting(rows, shape if name == path else (), dtype)
+            if path in self._sparse:
+                what = f"The sparse matrix {path!r} has no entry {name!r}"
+                raise refusal(what, "Store a zero there, if runs are to set it.")
         raise unknown("parameter", name, (each for each in settings if ". " not in each))
 
     def compiled_in(self, names: Iterable[str]) -> frozenset[str]:

@@ -15,7 +15,7 @@ import sympy as sp
 from symsim.model import payloads
 from symsim.model.definition import Definition
 from symsim.model.enums import Choice, choice_of
-from symsim.model.expressions import Signal, is_real
+from symsim.model.expressions import Signal, expression, is_real, is_sparse
 from symsim.model.handles import Handle, Operand, locate
 from symsim.model.objects import Controller, KernelObject, Task
 from symsim.model.triggers import Trigger
@@ -92,6 +92,8 @@ def freeze_argument(value: Any) -> Any:
         return value
     if isinstance(value, Operand):
         return _signal(value)
+    if is_sparse(value):
+        return expression(value, "A sparse matrix")
     if isinstance(value, KernelObject):
         return dataclasses.replace(value, function=None) if isinstance(value, Task) else value
     if isinstance(value, Controller):

@@ -188,6 +188,10 @@ def _matrix_product(self: sp.Basic, other: Any) -> Any:
     return ex.Dot(self, _real(other)) if _has_signal(self) else NotImplemented
 
 
+def _matrix_product_from_left(self: sp.Basic, other: Any) -> Any:
+    return ex.Dot(_real(other), self) if _has_signal(self) else NotImplemented
+
+
 def _answer_numpy() -> None:
     """``w**2`` is sympy's object, and numpy takes that for one number: ``np.sum(w**2)`` would be
     ``w**2``. numpy asks only the class, so sympy's get its two hooks, and ``@``. Expressions
@@ -196,7 +200,7 @@ def _answer_numpy() -> None:
     for kind in (sp.Symbol, sp.Add, sp.Mul, sp.Pow, sp.Function, sp.Min, sp.Max, *logic):
         kind.__array_function__ = _function_of_expression
         kind.__array_ufunc__ = _ufunc_of_expression
-        kind.__matmul__ = _matrix_product
+        kind.__matmul__, kind.__rmatmul__ = _matrix_product, _matrix_product_from_left
 
 
 _answer_numpy()

@@ -18,6 +18,7 @@ from symsim.model.expressions import (
     Signal,
     constant,
     expression,
+    is_constant,
     is_real,
 )
 from symsim.model.handles import Handle, input_of, locate, output_of
@@ -63,7 +64,7 @@ class Diagram:
         if isinstance(default, str) and default in POLICIES:
             default, dtype = POLICIES.index(default), str
         value = expression(default, f"Parameter {name!r}")
-        if constant(value) is None:
+        if not is_constant(value):
             mend = "Give a number. An expression of parameters can be used as it is."
             raise mistake(f"Parameter {name!r} has the default {value}", mend)
         self._draft.claim(name, "signal", "column")

@@ -1,15 +1,17 @@
 """The symbols and operations that users' expressions are made of, beside sympy's own."""
 
 import enum
+import math
 import numbers
 import reprlib
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
 import sympy as sp
 
 from symsim.checks import has_masked, in_seconds
-from symsim.errors import mistake
+from symsim.errors import Line, ModelError, mistake
 
 # A number, a handle, a sympy expression, or a list or array of them.
 Expression: TypeAlias = Any
@@ -163,6 +165,75 @@ class Numbers(sp.Symbol):
     def _hashable_content(self) -> tuple[Any, ...]:
         return self.values.shape, self.values.tobytes()
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
+
+class Sparse(Numbers):
+    """A matrix that is zero but for its `entries`. Their `places` count by rows, and rise."""
+
+    places: np.ndarray
+    entries: np.ndarray
+    _shape: tuple[int, int]
+
+    def __new__(cls, shape: tuple[int, int], places: Any, entries: Any) -> "Sparse":
+        table: Sparse = sp.Symbol.__xnew__(cls, f"table of {math.prod(shape)}", real=True)
+        table._shape, table.places = shape, np.array(places, np.int64)
+        table.entries = np.array(entries, float)
+        return table
+
+    def __getnewargs_ex__(self) -> Any:
+        return (self.shape, self.places, self.entries), {}
+
+    def _hashable_content(self) -> tuple[Any, ...]:
+        return self.shape, self.places.tobytes(), self.entries.tobytes()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._shape
+
+    @property
+    def values(self) -> np.ndarray:  # type: ignore[override]
+        """With its zeros, for what has a use for them, such as a table."""
+        if math.prod(self.shape) > LARGEST_SIGNAL:
+            raise too_large_to_fill(self.shape)
+        filled = np.zeros(self.shape)
+        filled.flat[self.places] = self.entries
+        return filled
+
+    def __getitem__(self, index: tuple[int, int]) -> float:
+        place = index[0] * self.shape[1] + index[1]
+        first, stop = np.searchsorted(self.places, [place, place + 1])
+        return float(self.entries[first:stop].sum())
+
+
+def too_large_to_fill(shape: tuple[int, ...], line: Line | None = None) -> ModelError:
+    what = f"A sparse {shape[0]} by {shape[1]} matrix is used where its zeros count too"
+    mend = "Only scale it, add other sparse ones, transpose it, and multiply vectors with @."
+    return mistake(what, mend, line)
+
+
+def is_sparse(value: object) -> bool:
+    """Whoever has one of SciPy's has imported its module, which takes long."""
+    module = sys.modules.get("scipy.sparse")
+    return isinstance(value, Sparse) or bool(module and module.issparse(value))
+
+
+def _sparse(value: Any, what: str) -> sp.Expr:
+    if value.ndim != 2 or math.prod(value.shape) < 2:
+        return expression(value.toarray(), what)
+    matrix = value.tocoo(copy=True)
+    matrix.sum_duplicates()
+    if matrix.dtype.kind not in "biuf" or np.isnan(matrix.data).any():
+        raise mistake(f"{what} has an entry that is complex or NaN", "Give real numbers.")
+    if max(matrix.nnz, *matrix.shape) > LARGEST_SIGNAL:
+        size = f"{matrix.nnz:,} entries in {matrix.shape[0]:,} by {matrix.shape[1]:,}"
+        raise mistake(f"{what} has {size}", f"The limit for each is {LARGEST_SIGNAL:,}.")
+    places = matrix.row.astype(np.int64) * matrix.shape[1] + matrix.col
+    order, (rows, columns) = np.argsort(places), map(int, matrix.shape)
+    return Sparse((rows, columns), places[order], matrix.data[order])
+
 
 class Entry(Opaque):
     """``Entry(numbers, index)``."""
@@ -201,6 +272,8 @@ def expression(value: Expression, what: str = "An expression") -> sp.Expr:
         if value.is_Atom and (value is sp.nan or value is sp.zoo):
             raise mistake(f"{what} is not a number", "Give a real number.")
         return value
+    if is_sparse(value):
+        return _sparse(value, what)
     if has_masked(value):
         raise mistake(f"{what} has a masked value", "Fill it in, or leave it out.")
     value = in_seconds(value, what)
@@ -232,7 +305,8 @@ def _array(value: Any, what: str) -> sp.Expr:
         )
     if array.size > LARGEST_SIGNAL:
         raise mistake(f"{what} has {array.size:,} elements", f"The limit is {LARGEST_SIGNAL:,}.")
-    if all(isinstance(item, numbers.Real) and item == item for item in array.flat):
+    is_plain = array.dtype.kind in "iuf" and not np.isnan(array).any()
+    if is_plain or all(isinstance(item, numbers.Real) and item == item for item in array.flat):
         return Numbers(array)
     entries = [as_real(expression(item, what)) for item in array.flat]
     return Stack(array.shape[1] if array.ndim == 2 else 0, *entries)
@@ -250,6 +324,10 @@ def constant(expr: sp.Basic) -> np.ndarray | None:
     if getattr(expr, "is_number", False) and expr.is_extended_real:
         return np.array(float(expr))
     return None
+
+
+def is_constant(expr: sp.Basic) -> bool:
+    return isinstance(expr, Numbers) or constant(expr) is not None
 
 
 def element_names(name: str, shape: tuple[int, ...]) -> list[str]:

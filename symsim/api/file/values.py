@@ -51,6 +51,9 @@ class Writer:
     def expression(self, expr: Any) -> Any:
         if expr is None or isinstance(expr, ex.Signal):
             return None if expr is None else expr.name
+        if isinstance(expr, ex.Sparse):
+            indices = map(numbers, np.divmod(expr.places, expr.shape[1]))
+            return ["sparse", list(expr.shape), *indices, numbers(expr.entries)]
         if isinstance(expr, ex.Numbers):
             return ["table", numbers(expr.values)]
         if expr.is_Atom and expr in _NAMES:
@@ -177,6 +180,8 @@ class Reader:
             return _CONSTANTS[kind]
         if kind == "table":
             return ex.Numbers(as_array(args[0], float))
+        if kind == "sparse":
+            return _sparse(*args)
         if kind == "field":
             return self._fields[args[0]]
         if kind == "ratio":
@@ -238,6 +243,17 @@ class Reader:
                 return _array(np.dtype(str(content[0])), content[1])
         require(kind == "float", f"{kind!r} is no kind of value")
         return float(content)
+
+
+def _sparse(shape: Any, rows: Any, columns: Any, entries: Any) -> ex.Sparse:
+    height, width = as_array(shape, np.int64, (2,)).tolist()
+    row, column = as_array([rows, columns], np.int64, (2, len(entries)))
+    is_inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
+    fits = min(height, width) > 0 and max(height, width, len(entries)) <= ex.LARGEST_SIGNAL
+    require(fits and is_inside.all(), "a sparse matrix has entries outside it, or is too large")
+    places = row * width + column
+    require((np.diff(places) > 0).all(), "the entries of a sparse matrix are out of order")
+    return ex.Sparse((height, width), places, as_array(entries, float, (len(places),)))
 
 
 def _array(dtype: np.dtype, saved: Any) -> Any:

@@ -118,7 +118,7 @@ class Printer:
 
     def _atom(self, expr: Any) -> Printed:
         if isinstance(expr, ex.Numbers):
-            return self._array(expr.values), Binding.ATOM
+            return self._array(expr if isinstance(expr, ex.Sparse) else expr.values), Binding.ATOM
         if isinstance(expr, forms.Label):
             return self._spaced(expr.name, is_ours=False), Binding.ATOM
         if isinstance(expr, forms.Operator):
@@ -303,12 +303,12 @@ class Printer:
         pairs = [DOTS if i is None else pair(i) for i in kept(len(points), MOST_ENTRIES)]
         return self.listed(pairs) + self._size([len(points)], len(points) > len(pairs), "points")
 
-    def _array(self, array: np.ndarray) -> Run:
+    def _array(self, array: Any) -> Run:
         """Of a large one the first entries and the last are shown, and its size."""
         most = MOST_ENTRIES
         while True:
             places = [kept(length, most) for length in array.shape]
-            if array.ndim == 1:
+            if len(places) == 1:
                 items = [DOTS if i is None else _sympified(array[i]) for i in places[0]]
                 run = self.vector(items)
             else:
@@ -318,9 +318,10 @@ class Printer:
                 ]
                 run = self.matrix(rows)
             is_cut = max(array.shape) > most
-            run += self._size(array.shape, is_cut, "values" if array.ndim == 1 else "")
+            unit = "sparse" if isinstance(array, ex.Sparse) else "values" * (len(places) == 1)
+            run += self._size(array.shape, is_cut, unit)
             fits = max(piece.width for piece in run) <= self.room
-            if fits or most <= 3 or array.dtype == object:
+            if fits or most <= 3 or (isinstance(array, np.ndarray) and array.dtype == object):
                 return run
             most -= 1
 

@@ -76,7 +76,7 @@ class Reading:
             wire = scope.parent.definition.equations.get(node.path[len(scope.parent.prefix) :])
             if wire or name in scope.child.values:
                 expr, where = wire.value if wire else scope.child.values[name], scope.parent
-        if expr is None or (node.port.role is Role.PARAMETER and ex.constant(expr) is not None):
+        if expr is None or (node.port.role is Role.PARAMETER and ex.is_constant(expr)):
             return None
         if node.equation and name == LOAD and scope.parent:
             where = scope.parent
@@ -159,6 +159,8 @@ class Reading:
         return convert(expr)
 
     def _leaf(self, symbol: sp.Symbol, scope: Scope, is_single: bool) -> sp.Expr:
+        if isinstance(symbol, ex.Sparse):
+            return symbol if symbol.entries.any() else sp.S.Zero
         if isinstance(symbol, ex.Numbers):
             values = symbol.values
             is_plain = values.size == 1 or not values.any()
@@ -182,7 +184,7 @@ class Reading:
         if expr not in self._shapes:
             args = [self.shape(arg) for arg in expr.args]
             if isinstance(expr, ex.Numbers):
-                shape = shapes.tidy(expr.values.shape)
+                shape = shapes.tidy(expr.shape)
             elif isinstance(expr, (*_WHOLE, ex.Stack)):
                 shape = shapes.of_call(expr, args, False)
             elif isinstance(expr, forms.Lookup):
@@ -215,7 +217,7 @@ class Reading:
             whole = given if given is not None and len(shape) == 1 == len(rows) else whole
         if not self.shape(whole):
             return whole
-        if isinstance(whole, ex.Numbers):
+        if isinstance(whole, ex.Numbers) and not isinstance(whole, ex.Sparse):
             return self._leaf(
                 ex.Numbers(whole.values[list(rows) if is_slice else rows[0]]), scope, True
             )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Sequence
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Propagation
+from codegen.symbolic.products import as_sum
 from codegen.symbolic.terms import (
     Term,
     Value,
@@ -205,6 +206,8 @@ class Means:
     def _of_operation(self, term: Term, like: Variable) -> Value:
         """Sums, products of independent factors and fixed choices commute with the mean."""
         node, whole = term.form.expr, self._support_of(term)
+        if isinstance(node, fn.RowProduct):
+            return self._mean(as_sum(term), like)
         if node.is_Add or node.is_Mul or isinstance(node, fn.Where):
             parts = operands(term)
             supports = [self._support_of(part) for part in parts]

@@ -28,8 +28,8 @@ class _Printer(StrPrinter):
         return f"{float(number):.4g}"
 
     def _print_Numbers(self, table: ex.Numbers) -> str:
-        if table.values.size > 4:
-            return f"[{'×'.join(map(str, table.values.shape))} values]"
+        if math.prod(table.shape) > 4:
+            return f"[{'×'.join(map(str, table.shape))} values]"
         rows = [", ".join(f"{each:.4g}" for each in row) for row in np.atleast_2d(table.values)]
         return f"[{'; '.join(rows)}]"
 
