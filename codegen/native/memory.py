@@ -73,6 +73,12 @@ def strips(*bounds: int) -> range:
 
 
 @primitive
+def short_strips(*bounds: int) -> range:
+    """The same, a register at a time. That suits a long body, and compiles quicker."""
+    return range(*bounds)
+
+
+@primitive
 def scratch(count: int, like: Lanes) -> Rows:
     """Rows on the stack of the calling function. `count` is a small literal."""
     return Rows.zeros(count, 1)

@@ -1,26 +1,34 @@
 """Statements as the source of a function: lone ones under their names, like ones as loops."""
 
+import functools
 import itertools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import sympy as sp
 
 from codegen.native.products import BLOCK_ROWS
 from codegen.symbolic import functions as fn
-from codegen.symbolic.loops import costly_constants, suits_strips
+from codegen.symbolic.loops import choose_walk, costly_constants, usual_stride
 from codegen.symbolic.printer import Data, Names, Printer, comment
 from codegen.symbolic.schedule import Place, Statement, schedule
 from codegen.symbolic.terms import Term, Value, Variable, slot, to_sympy, variables
 
 _ROUTINES = ("gather", "search", "any_lane", "recall", "stretch_at", "stretch_end", "multiply")
-RESERVED = ("m", "x", "v", "out", "i", "turn", "kind", "strips", *_ROUTINES)
+RESERVED = ("m", "x", "v", "out", "i", "turn", "kind", "stretch", "short_strips", *_ROUTINES)
+
+Index: TypeAlias = Callable[[list[int]], str]  # From the row in each turn, to the text for it.
 
 
 def indented(lines: Sequence[str] | Iterator[str]) -> list[str]:
     return [f"    {line}" if line else "" for line in lines]
+
+
+def _linear(first: str, stride: int, counter: str) -> str:
+    text = f"{first} + {stride} * {counter}" if stride else first
+    return re.sub(r"^0 \+ |(?<!\d)1 \* ", "", text).replace("+ -", "- ")
 
 
 class FunctionWriter:
@@ -106,10 +114,7 @@ class FunctionWriter:
         runs = [list(run) for _, run in itertools.groupby(statements, lambda s: s.family)]
         if len(runs) <= 2 * len(families):
             for run in runs:
-                before, turn = self._turn(run, {self._place(each.target) for each in run})
-                loop = "strips" if suits_strips(run, self._place) else "range"
-                yield from [self._heading(run), *before, f"for i in {loop}({len(run)}):"]
-                yield from indented(turn)
+                yield from self._loop(run)
             return
         # The families feed one another in turn, so a table gives the order.
         kinds = {family: kind for kind, family in enumerate(families)}
@@ -125,17 +130,47 @@ class FunctionWriter:
         yield f"for turn in range({len(turns)}):"
         yield from indented(lines)
 
+    def _loop(self, members: list[Statement]) -> Iterator[str]:
+        columns = zip(*([member.target, *member.args] for member in members), strict=True)
+        targets, *operands = (
+            [*map(self._place, column)]
+            for column in columns
+            if isinstance(column[0], Variable | Place)
+        )
+        value, count = members[0].value, len(members)
+        walk = choose_walk(value.form if isinstance(value, Term) else None, targets, operands)
+        loop, firsts = "short_strips" if walk.in_strips else "range", dict[str, str]()
+
+        def in_stretch(rows: list[int]) -> str:
+            first = self._index([rows[start] for start in walk.starts], "stretch")
+            if not first.isdigit():
+                first = firsts.get(first) or firsts.setdefault(first, self._names.new("first"))
+            return _linear(first, usual_stride(rows), "i")
+
+        before, turn = self._turn(members, set(targets), in_stretch if walk.starts else None)
+        yield from [self._heading(members), *before]
+        if not walk.starts:
+            yield from [f"for i in {loop}({count}):", *indented(turn)]
+            return
+        lengths = self._index(np.diff([*walk.starts, count]).tolist(), "stretch")
+        yield f"for stretch in range({len(walk.starts)}):"
+        yield from indented([f"{name} = {text}" for text, name in firsts.items()])
+        yield from indented([f"for i in {loop}({lengths}):", *indented(turn)])
+
     @staticmethod
     def _heading(members: list[Statement]) -> str:
         notes = list(dict.fromkeys(member.note for member in members if member.note))
         more = f", and {len(notes) - 1} more like it" if len(notes) > 1 else ""
         return comment(notes[0] + more if notes else "like statements")
 
-    def _turn(self, members: list[Statement], written: set[Place]) -> tuple[list[str], list[str]]:
+    def _turn(
+        self, members: list[Statement], written: set[Place], index: Index | None = None
+    ) -> tuple[list[str], list[str]]:
         """The lines before a loop that writes these places, and those in it."""
-        target = self._operand([member.target for member in members])
+        index = index or functools.partial(self._index, counter="i")
+        target = self._operand([member.target for member in members], index)
         columns = list(zip(*(member.args for member in members), strict=True))
-        operands = [self._operand(column) for column in columns]
+        operands = [self._operand(column, index) for column in columns]
         changing = {
             operand
             for operand, (first, *others) in zip(operands, columns, strict=True)
@@ -153,19 +188,17 @@ class FunctionWriter:
         ]
         return before, list(printer.assign(target.name, expr))
 
-    def _operand(self, column: Sequence[Any]) -> sp.Expr:
+    def _operand(self, column: Sequence[Any], index: Index) -> sp.Expr:
         """One argument of a loop's statement, from what it is in each turn."""
         if not isinstance(column[0], Variable | Place):
             if len(set(column)) == 1:
                 return fn.as_number(column[0])
             start = len(self._data.numbers)
             self._data.numbers += map(float, column)
-            return sp.Symbol(f"m.numbers[{start} + i]")
+            return sp.Symbol(f"m.numbers[{index([*range(start, start + len(column))])}]")
         places = [self._place(entry) for entry in column]
         rows = [place.row for place in places if place.row is not None]
-        return sp.Symbol(
-            f"{places[0].array}[{self._index(rows, 'i')}]" if rows else places[0].array
-        )
+        return sp.Symbol(f"{places[0].array}[{index(rows)}]" if rows else places[0].array)
 
     def _place(self, entry: Variable | Place) -> Place:
         if isinstance(entry, Place):
@@ -177,6 +210,4 @@ class FunctionWriter:
         if len(strides) > 1:
             self._data.indices += rows
             return f"m.indices[{len(self._data.indices) - len(rows)} + {counter}]"
-        stride = strides.pop()
-        text = f"{rows[0]} + {stride} * {counter}" if stride else str(rows[0])
-        return re.sub(r"^0 \+ |(?<!\d)1 \* ", "", text).replace("+ -", "- ")
+        return _linear(str(rows[0]), strides.pop(), counter)

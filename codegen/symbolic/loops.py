@@ -1,17 +1,20 @@
 """What can be saved in a loop over like statements."""
 
+import collections
 import itertools
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
+import numpy as np
 import sympy as sp
 
 from codegen.native.memory import LONGEST_STRIDE
 from codegen.symbolic import functions as fn
-from codegen.symbolic.schedule import Place, Statement
-from codegen.symbolic.terms import Form, Term, Variable, memoised
+from codegen.symbolic.schedule import Place
+from codegen.symbolic.terms import Form, memoised
 
 FEWEST_IN_STRIPS = 12  # Turns.
-STRIP = 8  # Rows. The source is the same for every machine, so this is a usual one's.
+SHORTEST_STRETCH = 5  # Turns, on average.
 FUNCTION = 25  # Operations in a sine, an exponential or the like.
 GATHER = 6  # What it costs to gather a row, in operations.
 
@@ -38,27 +41,39 @@ def costly_constants(expr: sp.Expr, changing: Collection[sp.Expr]) -> list[sp.Ex
     return list(dict.fromkeys(found))
 
 
-def suits_strips(turns: Sequence[Statement], place: Callable[[Variable | Place], Place]) -> bool:
-    """Whether the turns are independent, and their rows lie so that doing several at once pays."""
-    value = turns[0].value
-    form = value.form if isinstance(value, Term) else None
-    if len(turns) < FEWEST_IN_STRIPS or (form and form.expr.has(fn.Routine, fn.Solution, fn.Cell)):
-        return False
-    columns = zip(*([turn.target, *turn.args] for turn in turns), strict=True)
-    targets, *operands = (
-        [*map(place, column)] for column in columns if isinstance(column[0], Variable | Place)
-    )
+class Walk(NamedTuple):
+    """How a loop goes through its rows."""
+
+    in_strips: bool = False
+    # The turns at which stretches begin, in each of which every operand keeps its usual stride.
+    starts: Sequence[int] = ()
+
+
+def usual_stride(rows: Sequence[int]) -> int:
+    return collections.Counter(b - a for a, b in itertools.pairwise(rows)).most_common(1)[0][0]
+
+
+def choose_walk(form: Form | None, targets: list[Place], operands: list[list[Place]]) -> Walk:
+    """In strips if the turns are independent, and their rows lie so that it pays."""
+    if len(targets) < FEWEST_IN_STRIPS or (
+        form and form.expr.has(fn.Routine, fn.Solution, fn.Cell)
+    ):
+        return Walk()
     writers = {target: turn for turn, target in enumerate(targets)}
     if any(writers.get(at, turn) != turn for column in operands for turn, at in enumerate(column)):
-        return False
-    gathered = sum(_scattered([at.row or 0 for at in column]) for column in (targets, *operands))
-    return GATHER * gathered < (count_operations(form) if form else 0) + 1 + len(operands)
-
-
-def _scattered(rows: list[int]) -> float:
-    """The share of the strips whose rows have to be gathered."""
-    strides = [b - a for a, b in itertools.pairwise(rows)]
-    if len(set(strides)) == 1:
-        return float(not 0 <= strides[0] <= LONGEST_STRIDE)
-    starts = range(0, len(rows), STRIP)
-    return sum(bool(set(strides[at : at + STRIP - 1]) - {1}) for at in starts) / len(starts)
+        return Walk()
+    columns = [[at.row or 0 for at in column] for column in (targets, *operands)]
+    strides = [usual_stride(rows) for rows in columns]
+    breaks = [
+        set(np.flatnonzero(np.diff(rows, prepend=rows[0] - stride) != stride).tolist())
+        for rows, stride in zip(columns, strides, strict=True)
+    ]
+    starts = sorted({0}.union(*breaks))
+    has_stretches = 1 < len(starts) <= len(targets) / SHORTEST_STRETCH
+    gathered = sum(
+        not 0 <= stride <= LONGEST_STRIDE or bool(own and not has_stretches)
+        for stride, own in zip(strides, breaks, strict=True)
+    )
+    if GATHER * gathered >= (count_operations(form) if form else 0) + len(columns):
+        return Walk()
+    return Walk(True, starts if has_stretches else ())

@@ -35,7 +35,7 @@ from symsim.runtime.events.probes import NOISE
 
 _IMPORTS = {
     "codegen.native.lanes": sorted({*PRIMITIVES, "any_lane"}),
-    "codegen.native.memory": ["Rows", "gather", "section", "strips"],
+    "codegen.native.memory": ["Rows", "gather", "section", "short_strips"],
     "codegen.native.products": ["multiply"],
     "codegen.native.routine": ["compiled"],
     "codegen.native.search": ["search"],

@@ -135,7 +135,7 @@ class MachineCode:
         self._name, self._source, self.jit = name, source, jit
         self.module, self.lines = import_source(source), source.count("\n")
         self.has_strips = self.has_many_states or bool(
-            {"strips", "multiply"} & vars(self.module).keys()
+            {"short_strips", "multiply"} & vars(self.module).keys()
         )
         self._tasks: list[Any] = []
         self._resumable: list[Any] = []

@@ -1,5 +1,6 @@
 """Numba types for lanes and shared memory, and how each lies in registers."""
 
+import enum
 from typing import Any
 
 import numba
@@ -84,8 +85,14 @@ class StructType(Native):
     pass
 
 
+class Idle(enum.Enum):
+    """What the lanes of a strip read that lie past the end of its loop."""
+
+    NONE, ONES, REPEAT = range(3)
+
+
 class StripType(Native):
-    """An index for `width` rows, of which a count are real. `detail` is `stride` and `is_full`."""
+    """An index for `width` rows, and a mask of the real ones. `detail` is `stride` and `idle`."""
 
     @property
     def stride(self) -> int | None:
@@ -94,15 +101,16 @@ class StripType(Native):
         return stride
 
     @property
-    def is_full(self) -> bool:
-        return bool(self.detail[1])
+    def idle(self) -> Idle:
+        return Idle(self.detail[1])
 
     def scaled(self, factor: int) -> "StripType":
-        return StripType(self.width, (self.stride and self.stride * factor, self.is_full))
+        return StripType(self.width, (self.stride and self.stride * factor, self.idle))
 
     @property
     def llvm(self) -> ir.Type:
-        return ir.LiteralStructType([vector_type(WORD, 1 if self.stride else self.width), WORD])
+        rows = vector_type(WORD, 1 if self.stride else self.width)
+        return ir.LiteralStructType([rows, vector_type(BIT, self.width)])
 
 
 class FunctionType(Native, types.Callable):

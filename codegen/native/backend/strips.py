@@ -1,7 +1,7 @@
 """Indices that stand for several rows of one run, and the loads and stores that they make.
 
-The idle lanes of a loop's last strip repeat its first row. So they take no rare branch of their
-own, and change no maximum.
+Where a loop has a result, the idle lanes of its last strip repeat the first row, and so change no
+maximum. Otherwise they read 1.
 """
 
 import operator
@@ -12,15 +12,21 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from codegen.native import target
-from codegen.native.backend.kinds import ArrayType, LanesType, RowsType, StripType
+from codegen.native.backend.kinds import ArrayType, Idle, LanesType, RowsType, StripType
 from codegen.native.backend.operations import RULES, Match
 from codegen.native.backend.vector import DOUBLE, INDEX, WORD, Vector, declare, splat
 from codegen.native.memory import LONGEST_STRIDE
 
 
-def strip_value(builder: Any, kind: StripType, rows: ir.Value, count: ir.Value) -> ir.Value:
+def _strip(builder: Any, kind: StripType, rows: ir.Value, active: ir.Value) -> ir.Value:
     """`rows` is the first row, or a vector of them all if the strip has no stride."""
-    return builder.insert_value(builder.insert_value(kind.llvm(ir.Undefined), rows, 0), count, 1)
+    return builder.insert_value(builder.insert_value(kind.llvm(ir.Undefined), rows, 0), active, 1)
+
+
+def strip_from(builder: Any, kind: StripType, first: ir.Value, stop: ir.Value) -> ir.Value:
+    left = splat(builder, builder.sub(stop, first), kind.width)
+    active = builder.icmp_signed("<", left.type([*range(kind.width)]), left)
+    return _strip(builder, kind, first, active)
 
 
 def _before_others(key: Any) -> Callable[[Any], Any]:
@@ -45,7 +51,7 @@ def _shift(sign: int, a: Any, b: Any) -> Match:
         rows = builder.extract_value(own, 0)
         pair = rows, offset if strip.stride else splat(builder, offset, strip.width)
         moved = (builder.add if sign > 0 else builder.sub)(*(pair if is_first else pair[::-1]))
-        return strip_value(builder, kind, moved, builder.extract_value(own, 1))
+        return _strip(builder, kind, moved, builder.extract_value(own, 1))
 
     return kind(*((strip, types.int64) if is_first else (types.int64, strip))), emit
 
@@ -62,9 +68,13 @@ def _scale(factor: Any, strip: Any) -> Match:
 
     def emit(context: Any, builder: Any, _: ir.Value, own: ir.Value) -> ir.Value:
         rows = Vector(builder, builder.extract_value(own, 0)) * factor.literal_value
-        return strip_value(builder, kind, rows.value, builder.extract_value(own, 1))
+        return _strip(builder, kind, rows.value, builder.extract_value(own, 1))
 
     return kind(factor, strip), emit
+
+
+def _indices(places: list[int]) -> ir.Value:
+    return ir.VectorType(INDEX, len(places))(places)
 
 
 class _Access:
@@ -75,7 +85,8 @@ class _Access:
     ) -> None:
         self._builder, self._kind, self._element = builder, kind, element
         self._start = builder.bitcast(builder.extract_value(span, 0), element.as_pointer())
-        self._rows, self._count = (builder.extract_value(strip, i) for i in (0, 1))
+        self._rows = builder.extract_value(strip, 0)
+        self._mask = builder.extract_value(strip, 1)
         self._type = ir.VectorType(element, kind.width)
         if target.checks_bounds():
             length = splat(builder, builder.extract_value(span, 1), kind.width)
@@ -85,11 +96,13 @@ class _Access:
 
     def _active(self, stride: int = 1) -> Vector:
         """Of the elements from the first row on."""
-        width = self._kind.width
-        lanes = [width if at % stride else at // stride for at in range(width * stride)]
-        count = WORD(width) if self._kind.is_full else self._count
-        counts = splat(self._builder, count, len(lanes))
-        return Vector(self._builder, self._builder.icmp_signed("<", counts.type(lanes), counts))
+        builder, width, mask = self._builder, self._kind.width, self._mask
+        if self._kind.idle is Idle.NONE:
+            mask = mask.type(1)
+        if stride > 1:
+            places = [width if at % stride else at // stride for at in range(width * stride)]
+            mask = builder.shuffle_vector(mask, mask.type(None), _indices(places))
+        return Vector(builder, mask)
 
     def _first_row(self) -> ir.Value:
         is_listed = self._kind.stride is None
@@ -120,7 +133,7 @@ class _Access:
         return self._builder.call(function, args)
 
     def _shuffled(self, value: ir.Value, places: list[int]) -> ir.Value:
-        return self._builder.shuffle_vector(value, value, ir.VectorType(INDEX, len(places))(places))
+        return self._builder.shuffle_vector(value, value, _indices(places))
 
     def _either_way(self, near: Callable[[int], Any], far: Callable[[], Any]) -> Any:
         """Listed rows are often neighbours, as in a grid, and then need no gathering."""
@@ -141,27 +154,33 @@ class _Access:
         return result
 
     def load(self) -> ir.Value:
-        builder, width = self._builder, self._kind.width
+        builder, width, idle = self._builder, self._kind.width, self._kind.idle
+
+        def masked(name: str, kind: ir.VectorType, address: ir.Value, stride: int) -> ir.Value:
+            ones = Vector(builder, kind(None)).lift(1.0 if self._element == DOUBLE else 1).value
+            return self._masked(name, kind, address, INDEX(8), self._active(stride).value, ones)
 
         def near(stride: int) -> ir.Value:
-            kind, mask = ir.VectorType(self._element, width * stride), self._active(stride).value
-            whole = self._masked("load", kind, self._first(kind), INDEX(8), mask, kind(None))
-            return self._shuffled(whole, [*range(0, width * stride, stride)])
+            kind = ir.VectorType(self._element, width * stride)
+            if stride == 1 and idle is Idle.NONE:
+                return builder.load(self._first(kind), align=8)
+            whole = masked("load", kind, self._first(kind), stride)
+            return self._shuffled(whole, [*range(0, kind.count, stride)]) if stride > 1 else whole
 
-        def far() -> ir.Value:
-            rest = INDEX(8), self._active().value, self._type(None)
-            return self._masked("gather", self._type, self._addresses(), *rest)
-
-        loaded = self._either_way(near, far)
-        if self._kind.is_full:
+        loaded = self._either_way(near, lambda: masked("gather", self._type, self._addresses(), 1))
+        if idle is not Idle.REPEAT:
             return loaded
-        return builder.select(self._active().value, loaded, self._shuffled(loaded, [0] * width))
+        return builder.select(self._mask, loaded, self._shuffled(loaded, [0] * width))
 
     def store(self, value: ir.Value) -> None:
         def near(stride: int) -> None:
-            whole = self._shuffled(value, [at // stride for at in range(self._kind.width * stride)])
-            rest = self._first(whole.type), INDEX(8), self._active(stride).value
-            self._masked("store", whole.type, whole, *rest)
+            places = [at // stride for at in range(self._kind.width * stride)]
+            whole = self._shuffled(value, places) if stride > 1 else value
+            if stride == 1 and self._kind.idle is Idle.NONE:
+                self._builder.store(whole, self._first(whole.type), align=8)
+            else:
+                rest = self._first(whole.type), INDEX(8), self._active(stride).value
+                self._masked("store", whole.type, whole, *rest)
 
         def far() -> None:
             rest = self._addresses(), INDEX(8), self._active().value
@@ -183,9 +202,9 @@ def _getitem(span: Any, strip: Any) -> Match:
 
     def emit_rows(context: Any, builder: Any, array: ir.Value, own: ir.Value) -> ir.Value:
         rows = _Access(context, builder, array, WORD, strip, own).load()
-        return strip_value(builder, listed, rows, builder.extract_value(own, 1))
+        return _strip(builder, listed, rows, builder.extract_value(own, 1))
 
-    listed = StripType(strip.width, (None, strip.is_full))
+    listed = StripType(strip.width, (None, strip.idle))
     if _holds(span) == types.int64:
         return listed(span, strip), emit_rows
     return (LanesType(strip.width)(span, strip), emit) if _holds(span) == types.float64 else None

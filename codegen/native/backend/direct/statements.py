@@ -14,12 +14,13 @@ from codegen.native.backend.direct.calls import Value, WidenedListError, plain
 from codegen.native.backend.direct.expressions import Arrival, Expressions, function_of
 from codegen.native.backend.direct.folds import fold_of, folded
 from codegen.native.backend.direct.trees import UnsupportedError, tree_of
-from codegen.native.backend.kinds import StripType, Wide
-from codegen.native.backend.strips import strip_value
+from codegen.native.backend.kinds import Idle, StripType, Wide
+from codegen.native.backend.strips import strip_from
 from codegen.native.backend.vector import WORD, Vector
-from codegen.native.memory import strips
+from codegen.native.memory import short_strips, strips
 
 MOST_ROUNDS = 50
+FREE_MASKS = 8  # With registers of this many doubles, a masked load or store costs no more.
 
 
 class Builder(ir.IRBuilder):
@@ -260,14 +261,14 @@ class _Statements(Expressions):
                 callee, given = self.value(function), self.values(args)
                 if getattr(callee.type, "typing_key", None) is range and _is_plain_range(given):
                     return self._count(node, given)
-                if getattr(callee.type, "routine", None) is strips:
-                    return self._in_strips(node, given)
+                if (kind := getattr(callee.type, "routine", None)) in (strips, short_strips):
+                    return self._in_strips(node, given, 4 if kind is strips else 1)
                 items = self.call(callee, given, {})
             case source:
                 items = self.value(source)
         return self._iterate(node, self.cast(items, types.unliteral(items.type)))
 
-    def _in_strips(self, node: ast.For, given: list[Value]) -> bool:
+    def _in_strips(self, node: ast.For, given: list[Value], registers: int) -> bool:
         """Full strips, and then masked ones of one register for the rows that are left."""
         register = max(getattr(each.type, "strip", 0) for each in self.arguments.values())
         if not register or self._strip:
@@ -275,14 +276,13 @@ class _Statements(Expressions):
         builder, assigned = self.builder, self._tree.assigned[node]
         folds = {name: fold_of(node, name, assigned) for name in self._tree.carried[node]}
         start, stop = [self.constant(0), *given][-2:]
-        # Several registers hide the latency of a short body. Generated loops have long ones.
-        width = register if isinstance(stop.type, types.Literal) else 4 * register
-        rows = self.operate(max, self.operate(operator.sub, stop, start), self.constant(0))
-        middle = Value(types.int64, builder.add(start.llvm, builder.and_(rows.llvm, WORD(-width))))
-        for bounds, self._strip in (
-            ([start, middle], StripType(width, (1, True))),
-            ([middle, stop], StripType(register, (1, False))),
-        ):
+        width, last = registers * register, Idle.REPEAT if folds else Idle.ONES
+        loops = [([start, stop], StripType(register, (1, last)))]
+        if registers > 1 or register < FREE_MASKS:
+            rows = self.operate(max, self.operate(operator.sub, stop, start), self.constant(0))
+            end = Value(types.int64, builder.add(start.llvm, builder.and_(rows.llvm, WORD(-width))))
+            loops = [([start, end], StripType(width, (1, Idle.NONE))), ([end, stop], loops[0][1])]
+        for bounds, self._strip in loops:
             before = {name: Vector(builder, self.locals[name].llvm) for name in folds}
             self._count(node, [*bounds, self.constant(self._strip.width)], self._strip)
             for name, (kind, llvm) in list(self.locals.items()):
@@ -309,8 +309,7 @@ class _Statements(Expressions):
             now = self.locals[counter]
             self.locals[counter] = Value(now.type, builder.add(now.llvm, WORD(step), flags=["nsw"]))
             if strip:
-                left = self.operate(min, self.operate(operator.sub, stop, now), given[2])
-                now = Value(strip, strip_value(builder, strip, now.llvm, left.llvm))
+                now = Value(strip, strip_from(builder, strip, now.llvm, stop.llvm))
             self._assign(node.target, now)
 
         return self._loop(node, next_turn, begin, counter)
