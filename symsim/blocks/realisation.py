@@ -12,6 +12,7 @@ from symsim.model.block import Block, Input, Output, Parameter, State
 from symsim.model.expressions import (
     Expression,
     Join,
+    Numbers,
     Scale,
     Sparse,
     constant,
@@ -107,6 +108,12 @@ def plain_denominator(block: object) -> np.ndarray | None:
     return block._plain_denominator if isinstance(block, Rational) else None
 
 
+def _is_unsized(given: Expression) -> bool:
+    """Whether it is a handle, or a formula with a matrix in it, such as ``k * A``."""
+    is_formula = isinstance(given, sp.Expr) and bool(given.args) and given.has(Numbers)
+    return is_formula or hasattr(given, "_sympy_")
+
+
 def _matrix(given: Expression) -> Any:
     if is_sparse(given):
         matrix = expression(given, "A matrix")
@@ -130,7 +137,7 @@ class Matrices(Block):
     def _set_matrices(self, A: Expression, B: Expression, C: Expression, D: Expression) -> None:
         given = dict(zip("ABCD", (A, B, C, D), strict=True))
         # The shape of a parameter's handle is checked later, when the model is compiled.
-        if not any(hasattr(matrix, "_sympy_") for matrix in (A, B, C)):
+        if not any(map(_is_unsized, (A, B, C))):
             a, b, c, d = (_matrix(matrix) for matrix in given.values())
             b = b.T if not is_sparse(b) and np.ndim(B) == 1 and a.shape[0] > 1 else b
             n, inputs, outputs = a.shape[0], b.shape[1], c.shape[0]
@@ -140,10 +147,10 @@ class Matrices(Block):
             given = dict(zip("ABCD", (a, b, c, d), strict=True))
             expected = (n, n), (n, inputs), (outputs, n), (outputs, inputs)
             for (name, matrix), shape in zip(given.items(), expected, strict=True):
-                if matrix.shape != shape and not (name == "D" and hasattr(D, "_sympy_")):
+                if matrix.shape != shape and not (name == "D" and _is_unsized(D)):
                     what = f"Shapes do not match: {name} is {matrix.shape}"
                     raise mistake(what, f"With {n} states it must be {shape}.")
-            given["D"] = D if hasattr(D, "_sympy_") else d
+            given["D"] = D if _is_unsized(D) else d
         self._assign(**given)
 
     def _next_and_output(self) -> tuple[sp.Expr, sp.Expr]:

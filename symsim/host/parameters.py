@@ -1,7 +1,6 @@
 """From users' names and values to rows of the parameter array."""
 
 import functools
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -28,11 +27,8 @@ class Parameters:
         self._rows = {parameter: row for row, parameter in enumerate(graph.parameters)}
         self._own = {parameter.name for parameter in graph.parameters}
         self._elements = functools.cache(lambda path: graph.settings[path].by_name(path))
-        self._sparse = {
-            path: values.pattern
-            for path, (values, _, _) in graph.settings.items()
-            if isinstance(values, SparseValues)
-        }
+        settings = graph.settings.items()
+        self._sparse = {path for path, each in settings if isinstance(each.values, SparseValues)}
         self.find = functools.cache(self._find)
         self.defaults = np.array(list(graph.parameters.values()), float)
 
@@ -44,25 +40,27 @@ class Parameters:
             raise refusal(f"{what} is {given!r:.60}", "Give a dictionary by name.")
         owner = self._graph.owner
         named = {path_of(k, owner) if isinstance(k, Handle) else k: v for k, v in given.items()}
-        for name in [name for name in named if name in self._sparse or is_sparse(named[name])]:
+        for name in [name for name in named if self._is_sparse(name, named[name])]:
             if what != "params=":
                 mend = f"Sweep its entries, as {name}[0, 0], or a parameter that scales it."
                 raise refusal(f"{what} cannot take {name!r} as a sparse matrix", mend)
             named |= self._entries(name, named.pop(name))
         return named
 
+    def _is_sparse(self, name: str, given: Any) -> bool:
+        return name in self._sparse or (type(given) is not float and is_sparse(given))
+
     def _entries(self, name: str, given: Any) -> dict[str, Any]:
         """A matrix as the values of the elements that are stored."""
+        shape, matrix = self.find(name).shape, expression(given, f"Parameter {name!r}")
+        if not isinstance(matrix, Numbers) or matrix.shape != shape:
+            found = getattr(matrix, "shape", ())
+            raise refusal(f"Parameter {name!r} is given with the shape {found}", f"It has {shape}.")
         if name not in self._sparse:
-            size = math.prod(self.find(name).shape)
-            return {name: given.toarray() if math.prod(given.shape) == size else given}
-        pattern, matrix = self._sparse[name], expression(given, f"Parameter {name!r}")
-        if not isinstance(matrix, Numbers) or matrix.shape != pattern.shape:
-            mend = f"Give a matrix of shape {pattern.shape}."
-            raise refusal(f"Parameter {name!r} is given as {given!r:.60}", mend)
+            return {name: matrix.values}
         places = matrix.places if isinstance(matrix, Sparse) else np.arange(matrix.values.size)
         entries = matrix.entries if isinstance(matrix, Sparse) else matrix.values.ravel()
-        others = Pattern(pattern.shape, places[entries != 0]).names(name)
+        others = Pattern(shape, places[entries != 0]).names(name)
         stored = dict.fromkeys(self._elements(name), 0.0)
         return stored | dict(zip(others, entries[entries != 0].tolist(), strict=True))
 
@@ -134,6 +132,8 @@ class Parameters:
                 and given == given
             ):
                 values[rows[0]] = given
+            elif self._is_sparse(name, given):
+                values = self.values(self._entries(name, given), values)
             else:
                 rows, new = self.checked(name, given, many=False)
                 values[rows] = new[0]

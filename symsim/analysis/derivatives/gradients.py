@@ -96,7 +96,7 @@ class Response:
         for name in [*free, *given]:
             known.find(name)
         self._fixed: dict[str, Any] = {}
-        for name, value in given.items():
+        for name, value in known.named(given, "params=").items():
             # By element, since only some of a vector may be free.
             parts = elements(graph.settings, name, "parameter")
             is_whole = len(parts) == 1 or np.shape(value) not in ((), known.find(name).shape)
