@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence
 from codegen.symbolic.loops import FUNCTION, count_operations
 from codegen.symbolic.terms import Term, Value, Variable, in_order

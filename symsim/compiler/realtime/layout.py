@@ -74,7 +74,7 @@ class Layout:
             return list(known.ravel().tolist())
         source = scope.source._replace(line=line)
         expander = Expander(self.graph, self._values, source.block, source)
-        return expander(Formula.of(expr, scope, line), shape)
+        return list(expander(Formula.of(expr, scope, line), shape))
 
     def store(self, values: Sequence[Value], scope: Scope, line: Line) -> int:
         """Append words to the memory, and return where they start."""
