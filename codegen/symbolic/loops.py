@@ -13,7 +13,7 @@ from codegen.symbolic import functions as fn
 from codegen.symbolic.schedule import Place
 from codegen.symbolic.terms import Form, memoised
 
-FEWEST_IN_STRIPS = 12  # Turns.
+FEWEST_IN_STRIPS = 16  # Turns. With fewer it saves too little for its time to compile.
 SHORTEST_STRETCH = 5  # Turns, on average.
 FUNCTION = 25  # Operations in a sine, an exponential or the like.
 GATHER = 6  # What it costs to gather a row, in operations.

@@ -18,6 +18,8 @@ USUAL_RTOL = 1e-7  # The order is chosen for this, so that other tolerances comp
 
 ENGINE = 200  # What any step needs beside its method.
 MARGIN = 1.2  # By which the series must win, since it has to be compiled.
+# From here on a single run works along its states, which the series of a step cannot.
+MANY_STATES = 16
 
 
 class Explicit(NamedTuple):
@@ -63,6 +65,8 @@ def cheapest(works: Sequence[Work]) -> Work:
 def may_pay(plan: Plan) -> bool:
     """A series gains by long steps. Ticks and `max_step` cut them, and roots at zero have none."""
     hybrid = plan.hybrid
+    if len(plan.states) - plan.linear_count >= MANY_STATES:
+        return False
     # A waveform or a table in time makes instants as a clock does.
     recurs = any(
         isinstance(origin.node, fn.Floor | fn.Cell)

@@ -14,6 +14,7 @@ from codegen.native import library
 from codegen.native.module import import_source
 from codegen.native.picture import Picture
 from symsim import codes
+from symsim.compiler.costs import MANY_STATES
 from symsim.compiler.tasks.programs import Program
 from symsim.compiler.world import Realtime
 from symsim.host.tasks import LoweredTask, PlainTask, compile_task
@@ -78,7 +79,6 @@ PARTS: dict[str, Sequence[Any]] = {
 }
 # With one lane and many states, these are compiled again, to work along the states.
 IN_STRIPS = {"main loop", "exact linear solver", "explicit solvers", "recording of signals"}
-MANY_STATES = 16
 LONG_SOURCE = 400  # Lines. Compiling more takes long enough to deserve a word.
 
 _SERVICES = {number: f"serve{name.lower()}" for name, number in REQUESTS.items()}

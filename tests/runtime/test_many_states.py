@@ -10,7 +10,7 @@ import symsim as ss
 from symsim import blocks
 
 RANDOM = np.random.default_rng(3)
-ROOMS, CARS, MODES = 43, 13, 37
+ROOMS, CARS, MODES = 43, 19, 37
 WALLS = sparse.diags_array([0.4, -1.0, 0.5], offsets=[-1, 0, 6], shape=(ROOMS, ROOMS))
 WEATHER = RANDOM.normal(size=(MODES, MODES)) / np.sqrt(MODES) - 1.2 * np.eye(MODES)
 EXPOSURE = RANDOM.normal(size=(ROOMS, MODES)) / MODES
@@ -72,6 +72,14 @@ def test_a_run_of_a_sweep_has_the_same_bits(sim, rtol):
         r = sim.run(5, params={"day": day}, **options)
         for name in names:
             assert_array_equal(swept[name].values[k], r[name])
+
+
+@pytest.mark.parametrize(("count", "solver"), [(15, "taylor"), (16, "dop853")])
+def test_auto_leaves_the_series_to_models_with_few_states(count, solver):
+    m = ss.Model()
+    x = m.add("x", blocks.Integrator(np.ones(count)))
+    m.connect(-(x**2), x)
+    assert m.compile(jit=False).run(0.01, times=[0.01], rtol=1e-9).solver == solver
 
 
 def test_like_statements_go_in_strips_and_what_they_share_is_computed_once(sim):
