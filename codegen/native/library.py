@@ -43,9 +43,9 @@ class Entry:
     """A routine in machine code. Python can call one that takes a single struct."""
 
     def __init__(
-        self, address: int, engine: llvm.ExecutionEngine, routine: Any, notes: Any
+        self, address: int, engine: llvm.ExecutionEngine, routine: Any, notes: Any, strip: int = 0
     ) -> None:
-        self.address, self.routine, self.notes = address, routine, notes
+        self.address, self.routine, self.notes, self.strip = address, routine, notes, strip
         self._engine = engine  # Owns the code.
         self._call = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(address)
 
@@ -94,7 +94,7 @@ def load(
             engine = _loaded(main)
             addresses = [engine.get_function_address(f"entry_{i}") for i in range(len(routines))]
             return [
-                Entry(at, engine, routine, own)
+                Entry(at, engine, routine, own, strip)
                 for at, routine, own in zip(addresses, routines, notes, strict=True)
             ]
         if _pool.has_workers and key not in _begun and not cache.has(key) and cache.claim(key):
@@ -127,7 +127,9 @@ def _job(key: str, routines: Sequence[Any], width: int, strip: int) -> Job:
     with uncollected():
         from codegen.native.backend import linker
 
-        bitcode = linker.linked(routines, width, "entry", strip=strip).as_bitcode()
+        bitcode = linker.linked(
+            routines, width, "entry", strips=[strip] * len(routines)
+        ).as_bitcode()
     notes = [routine.notes for routine in routines]
 
     def finish(main: assembler.Object) -> bytes:

@@ -69,7 +69,7 @@ class Picture:
     value is meant. `is_fixed` says of numbers and arrays that compiled code never changes them.
     """
 
-    def __init__(self, root: Struct, routine: Any, is_fixed: IsFixed) -> None:
+    def __init__(self, root: Struct, routine: Any, is_fixed: IsFixed, strip: int = 0) -> None:
         self.width: int = vars(root)["_width"]
         near, everything = _reachable([root], "struct"), _reachable([root], "struct", "pointers")
         kinds = [type(struct) for struct in everything]
@@ -79,7 +79,7 @@ class Picture:
         repeated = [struct for struct in near if kinds.count(type(struct)) > 1]
         others = _reachable(listed + repeated, "struct", "pointers")
         self.structs = [struct for struct in near if struct not in others]
-        self.routines = [routine]
+        self.routines, self.strips = [routine], [strip]
         self._held: list[Any] = []
         self.buffers = self._own_buffers(others)
         self.facts = [
@@ -102,7 +102,7 @@ class Picture:
     def description(self) -> str:
         classes = [f"{type(each).__module__}.{type(each).__name__}" for each in self.structs]
         names = [f"{routine.__module__}.{routine.__name__}" for routine in self.routines]
-        return repr((classes, names, self.facts, [*map(_size, self.buffers)]))
+        return repr((classes, names, self.strips, self.facts, [*map(_size, self.buffers)]))
 
     def _present_values(self) -> list[bytes]:
         return [words.take(places).tobytes() for words, places in self._watched]
@@ -150,6 +150,7 @@ class Picture:
                 return Fact(0)
             case "function" if self._can_link(routine := getattr(held, "routine", None)):
                 self.routines.append(routine)
+                self.strips.append(held.strip)
                 return Fact(inner=len(self.routines) - 1)
             case "struct" if held in self.structs:
                 return Fact(inner=self.structs.index(held))

@@ -131,12 +131,9 @@ class MachineCode:
     """The functions of one model and of the engine, compiled or, without `jit`, as they are."""
 
     def __init__(self, name: str, source: str, jit: bool, states: int = 0) -> None:
-        self.has_many_states = states >= MANY_STATES
+        self._has_many_states = states >= MANY_STATES
         self._name, self._source, self.jit = name, source, jit
         self.module, self.lines = import_source(source), source.count("\n")
-        self.has_strips = self.has_many_states or bool(
-            {"short_strips", "multiply"} & vars(self.module).keys()
-        )
         self._tasks: list[Any] = []
         self._resumable: list[Any] = []
         self._loaded: dict[tuple[str, int], library.Entry] = {}
@@ -164,7 +161,7 @@ class MachineCode:
                 library.load(functions, count, _digest(), _announcer(*key), False, key[2])
 
     def _key(self, part: str, width: int) -> tuple[str, int, bool]:
-        return part, width, width == 1 and self.has_many_states and part in IN_STRIPS
+        return part, width, width == 1 and self._has_many_states and part in IN_STRIPS
 
     def is_compiled(self, part: str, width: int) -> bool:
         """Whether it can be had without compiling. Then it is loaded."""

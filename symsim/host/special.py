@@ -30,9 +30,7 @@ class Specialiser:
 
     def __init__(self, run: state.Run, code: MachineCode, general: Any) -> None:
         self._run, self._code, self._general = run, code, general
-        # The general engine works along the states of one run, which gains more.
-        is_in_strips = run.x.values.shape[1] == 1 and code.has_strips
-        self._is_possible = code.jit and code.lines <= LONGEST_SOURCE and not is_in_strips
+        self._is_possible = code.jit and code.lines <= LONGEST_SOURCE
         self._picture: Picture | None = None
         self._special: Any = None
         self.spent = 0.0  # Seconds, in either loop.
@@ -44,7 +42,7 @@ class Specialiser:
         if self._last_call < SHORTEST_CALL or seconds < LOOK_AFTER or not self._is_possible:
             return self._general
         if self._picture is None:
-            self._picture = Picture(self._run, engine.advance, self._is_fixed)
+            self._picture = Picture(self._run, engine.advance, self._is_fixed, self._general.strip)
             self._special = self._code.special(self._picture, may_compile=False)
         elif not self._picture.holds():
             self._picture, self._special, self._changed_at = None, None, self.spent

@@ -68,7 +68,7 @@ def test_strips_of_any_length_do_what_python_does_and_touch_no_other_row():
 def test_only_code_in_strips_has_vectors():
     work, width = import_source(HEAD + BODY).work, this_machine().register_width
     vector = f"fmul <{width} x double>"
-    assert vector in str(linker.linked([work], 1, "entry", strip=width))
+    assert vector in str(linker.linked([work], 1, "entry", strips=[width]))
     assert vector not in str(linker.linked([work], 1, "entry"))
 
 

@@ -25,8 +25,8 @@ def install_numba_helpers() -> None:
         rtsys.initialize(cpu_target.target_context)
 
 
-def assembly(routines: Sequence[Any], width: int, target: Target, strip: int = 0) -> str:
-    module = assembler.optimised(linked(routines, width, "entry", strip=strip), width, target)
+def assembly(routines: Sequence[Any], width: int, target: Target) -> str:
+    module = assembler.optimised(linked(routines, width, "entry"), width, target)
     return str(target.machine().emit_assembly(module))
 
 
@@ -36,14 +36,18 @@ def linked(
     width: int,
     prefix: str,
     edit: Callable[[str], str] = str,
-    strip: int = 0,
+    strips: Sequence[int] = (),
 ) -> llvm.ModuleRef:
-    """Routine i is the symbol ``prefix_i``. `edit` changes the text of each function's IR."""
+    """Routine i is the symbol ``prefix_i``. `edit` changes the text of each function's IR.
+
+    `strips` has for each routine the rows in a register, or 0 if it is not to work in strips.
+    """
     root = Unit()
     entries = root.create_ir_module("entries")
     for number, routine in enumerate(routines):
         hints = typing.get_type_hints(routine.function, include_extras=True)
         hints.pop("return", None)
+        strip = strips[number] if strips else 0
         args = tuple(numba_type(memory.classify(hint), width, strip) for hint in hints.values())
         root.needs.append(frontend.lower(routine, args))
         _add_entry(

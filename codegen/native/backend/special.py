@@ -30,7 +30,7 @@ def linked(picture: Picture) -> llvm.ModuleRef:
         for name, fact in own.items()
     }
     edit = functools.partial(_with_facts, facts)
-    module = linker.linked(picture.routines, picture.width, "routine", edit)
+    module = linker.linked(picture.routines, picture.width, "routine", edit, picture.strips)
     for function in module.functions:
         # Elementary functions take their arguments by value, so LLVM may decide about those.
         if not (function.is_declaration or function.name.startswith("lanes.")):
