@@ -9,7 +9,16 @@ import sympy as sp
 
 from symsim.errors import mistake
 from symsim.model.block import Block, Input, Output, Parameter, State
-from symsim.model.expressions import Expression, Join, Scale, constant, expression
+from symsim.model.expressions import (
+    Expression,
+    Join,
+    Numbers,
+    Scale,
+    Sparse,
+    constant,
+    expression,
+    is_sparse,
+)
 
 HIGHEST_ORDER = 200
 
@@ -99,6 +108,20 @@ def plain_denominator(block: object) -> np.ndarray | None:
     return block._plain_denominator if isinstance(block, Rational) else None
 
 
+def _is_unsized(given: Expression) -> bool:
+    """Whether it is a handle, or a formula with a matrix in it, such as ``k * A``."""
+    is_formula = isinstance(given, sp.Expr) and bool(given.args) and given.has(Numbers)
+    return is_formula or hasattr(given, "_sympy_")
+
+
+def _matrix(given: Expression) -> Any:
+    if is_sparse(given):
+        matrix = expression(given, "A matrix")
+        return matrix if is_sparse(matrix) else np.array(constant(matrix), ndmin=2)
+    is_plain = isinstance(given, np.ndarray) and given.dtype.kind in "iuf"
+    return np.array(given, None if is_plain else object, ndmin=2)
+
+
 class Matrices(Block):
     """A block with the matrices of a state-space system."""
 
@@ -114,18 +137,20 @@ class Matrices(Block):
     def _set_matrices(self, A: Expression, B: Expression, C: Expression, D: Expression) -> None:
         given = dict(zip("ABCD", (A, B, C, D), strict=True))
         # The shape of a parameter's handle is checked later, when the model is compiled.
-        if not any(hasattr(matrix, "_sympy_") for matrix in (A, B, C)):
-            a, b, c, d = (np.array(matrix, object, ndmin=2) for matrix in given.values())
-            b = b.T if np.ndim(B) == 1 and len(a) > 1 else b
-            n, inputs, outputs = len(a), b.shape[1], len(c)
-            d = np.zeros((outputs, inputs)) if d.size == 1 and expression(d.item()).is_zero else d
+        if not any(map(_is_unsized, (A, B, C))):
+            a, b, c, d = (_matrix(matrix) for matrix in given.values())
+            b = b.T if not is_sparse(b) and np.ndim(B) == 1 and a.shape[0] > 1 else b
+            n, inputs, outputs = a.shape[0], b.shape[1], c.shape[0]
+            if d.shape == (1, 1) and expression(d.item()).is_zero:
+                is_wide = outputs * inputs > 1 and (is_sparse(b) or is_sparse(c))
+                d = Sparse((outputs, inputs), [], []) if is_wide else np.zeros((outputs, inputs))
             given = dict(zip("ABCD", (a, b, c, d), strict=True))
             expected = (n, n), (n, inputs), (outputs, n), (outputs, inputs)
             for (name, matrix), shape in zip(given.items(), expected, strict=True):
-                if matrix.shape != shape and not (name == "D" and hasattr(D, "_sympy_")):
+                if matrix.shape != shape and not (name == "D" and _is_unsized(D)):
                     what = f"Shapes do not match: {name} is {matrix.shape}"
                     raise mistake(what, f"With {n} states it must be {shape}.")
-            given["D"] = D if hasattr(D, "_sympy_") else d
+            given["D"] = D if _is_unsized(D) else d
         self._assign(**given)
 
     def _next_and_output(self) -> tuple[sp.Expr, sp.Expr]:

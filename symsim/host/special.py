@@ -44,7 +44,7 @@ class Specialiser:
         if self._last_call < SHORTEST_CALL or seconds < LOOK_AFTER or not self._is_possible:
             return self._general
         if self._picture is None:
-            self._picture = Picture(self._run, engine.advance, self._is_fixed)
+            self._picture = Picture(self._run, engine.advance, self._is_fixed, self._general.strip)
             self._special = self._code.special(self._picture, may_compile=False)
         elif not self._picture.holds():
             self._picture, self._special, self._changed_at = None, None, self.spent

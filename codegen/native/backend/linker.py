@@ -32,15 +32,23 @@ def assembly(routines: Sequence[Any], width: int, target: Target) -> str:
 
 @global_compiler_lock
 def linked(
-    routines: Sequence[Any], width: int, prefix: str, edit: Callable[[str], str] = str
+    routines: Sequence[Any],
+    width: int,
+    prefix: str,
+    edit: Callable[[str], str] = str,
+    strips: Sequence[int] = (),
 ) -> llvm.ModuleRef:
-    """Routine i is the symbol ``prefix_i``. `edit` changes the text of each function's IR."""
+    """Routine i is the symbol ``prefix_i``. `edit` changes the text of each function's IR.
+
+    `strips` has for each routine the rows in a register, or 0 if it is not to work in strips.
+    """
     root = Unit()
     entries = root.create_ir_module("entries")
     for number, routine in enumerate(routines):
         hints = typing.get_type_hints(routine.function, include_extras=True)
         hints.pop("return", None)
-        args = tuple(numba_type(memory.classify(hint), width) for hint in hints.values())
+        strip = strips[number] if strips else 0
+        args = tuple(numba_type(memory.classify(hint), width, strip) for hint in hints.values())
         root.needs.append(frontend.lower(routine, args))
         _add_entry(
             entries, f"{prefix}_{number}", root.needs[-1].descriptor, isinstance(routine, General)
