@@ -30,6 +30,7 @@ def job_of(graph: Graph, number: int) -> Job | Opaque:
     slots = Slots(graph, number)
     info, name = slots.info, f"{slots.info.kernel}.{slots.info.name}"
     memory = Arrays(Source(name, "task", info.line))
+    memory.line = info.code.lines[0]  # The function's own, which a saved model keeps.
     try:
         if (
             any(isinstance(each, Member) for each in info.code.values)
