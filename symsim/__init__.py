@@ -16,6 +16,7 @@ from symsim.files.dbc import read_dbc
 from symsim.files.signals import read_signals
 from symsim.files.tasks import read_tasks
 from symsim.model.block import Block, Input, Output, Parameter, State
+from symsim.model.claims import always, at_most, whenever
 from symsim.model.expressions import der, t
 from symsim.model.metrics import final, integral, maximum, mean, minimum
 from symsim.model.triggers import crosses, every, falls, rises
@@ -25,6 +26,7 @@ from symsim.realtime.network import BROADCAST
 from symsim.results.plots import plot_band, plot_heatmap, plot_stability
 from symsim.results.result import Result
 from symsim.results.statistics import summarise
+from symsim.results.verdicts import passed, worst
 from symsim.runs.paused import Run
 from symsim.sweeps.sampling import sample
 from symsim.taskcode.context import Context
@@ -55,7 +57,9 @@ __all__ = [
     "State",
     "SymsimError",
     "UnknownNameError",
+    "always",
     "analysis",
+    "at_most",
     "blocks",
     "crosses",
     "der",
@@ -67,6 +71,7 @@ __all__ = [
     "mean",
     "minimum",
     "networks",
+    "passed",
     "plot_band",
     "plot_heatmap",
     "plot_stability",
@@ -77,4 +82,6 @@ __all__ = [
     "sample",
     "summarise",
     "t",
+    "whenever",
+    "worst",
 ]

@@ -85,3 +85,5 @@ UNTAGGED = -1.5e308
 STARTING, STEPPED, WOKEN = -1, -2, -3
 # How a port lies in memory.
 FLOATS, INTEGERS, BYTES = range(3)
+
+FAILED_AT = ".failed_at"  # After a requirement's name, it names the time of its first failure.

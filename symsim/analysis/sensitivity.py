@@ -131,12 +131,12 @@ def sensitivities(
             f"{kernel}.{name}" for kernel in graph.realtime.kernels for name in ("misses", "power")
         }
         signals = [name for name in signals if name not in own]
-    if not signals and not graph.metrics:
+    if not signals and not graph.declared_metrics:
         raise refusal("There is nothing to differentiate", "Record a signal, or add a metric.")
     stop = number("The stop time", stop, may_equal=True)
     reported = report_times(stop, every, times, len(signals))
     response = Response(
-        subject, free, params, signals, list(graph.metrics), stop, reported, method, options
+        subject, free, params, signals, graph.declared_metrics, stop, reported, method, options
     )
     point = response.start
     if response.method == "equations":

@@ -62,6 +62,7 @@ def rise_time(
     initial: Expression = 0.0,
     at: Expression = 0.0,
     levels: tuple[float, float] = (0.1, 0.9),
+    until: Expression = None,
 ) -> sp.Expr:
     """A metric: the time from first reaching one level to first reaching the other, or NaN.
 
@@ -71,6 +72,8 @@ def rise_time(
         The step is to take the signal from `initial` to `target`, and comes at the time `at`.
     levels
         As shares of the step.
+    until
+        What comes after this time does not count.
 
     Examples
     --------
@@ -82,16 +85,23 @@ def rise_time(
     2.197225
     """
     progress = _progress(signal, target, initial)
-    low, high = (minimum(_from(at, progress >= level, t, NEVER)) for level in _levels(levels))
+    low, high = (
+        minimum(_from(at, progress >= level, t, NEVER), until=until) for level in _levels(levels)
+    )
     return _if_positive(NEVER / 2 - high, high - low)
 
 
 def overshoot(
-    signal: Expression, target: Expression, *, initial: Expression = 0.0, at: Expression = 0.0
+    signal: Expression,
+    target: Expression,
+    *,
+    initial: Expression = 0.0,
+    at: Expression = 0.0,
+    until: Expression = None,
 ) -> sp.Expr:
     """A metric: how far the signal passes its target, as a share of the step. See `rise_time`."""
     beyond = _from(at, sp.true, _progress(signal, target, initial) - 1, -1)
-    return sp.Max(maximum(beyond), 0)
+    return sp.Max(maximum(beyond, until=until), 0)
 
 
 def settling_time(
@@ -101,14 +111,17 @@ def settling_time(
     initial: Expression = 0.0,
     at: Expression = 0.0,
     band: float = 0.02,
+    until: Expression = None,
 ) -> sp.Expr:
     """A metric: the time from the step until the signal stays near its target. See `rise_time`.
 
-    `band` is a share of the step. The metric is NaN if the run ends outside it.
+    `band` is a share of the step. The metric is NaN if the run or the window ends outside it.
     """
     error, band = _progress(signal, target, initial) - 1, _band(band)
-    last = maximum(_from(at, sp.Or(error > band, error < -band), t - expression(at), 0))
-    return _if_positive(band - sp.Abs(final(error)), last)
+    last = maximum(
+        _from(at, sp.Or(error > band, error < -band), t - expression(at), 0), until=until
+    )
+    return _if_positive(band - sp.Abs(final(error, until=until)), last)
 
 
 class StepInfo(Tabulated):

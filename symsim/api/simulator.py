@@ -13,7 +13,7 @@ from symsim.errors import SimulationError, refusal
 from symsim.host.build import Compiled
 from symsim.host.options import DEFAULT_ATOL, DEFAULT_RTOL, Options
 from symsim.model.definition import Definition
-from symsim.results.result import Result
+from symsim.results.result import Result, recording_of
 from symsim.runs.course import Course
 from symsim.runs.file.document import restore_run
 from symsim.runs.paused import Run, parts_of
@@ -201,7 +201,8 @@ class Simulator:
         -------
         xarray.Dataset
             The metrics, the recorded signals and each run's ``status``. A failed run has NaN
-            for its metrics. The attributes say which solver and which path ran, and why.
+            for its metrics. A requirement ``"low"`` has its margin there, and the time of its first
+            failure in ``"low.failed_at"``. The attributes say which solver and path ran, and why.
         """
         if executor is not None:
             cluster.check_executor(executor)
@@ -272,7 +273,7 @@ class Simulator:
                 replay.compare(run, error.status, {})
             raise
         if is_same:
-            replay.compare(run, "ok", result.metrics)
+            replay.compare(run, "ok", recording_of(result).named_metrics())
         return result
 
 

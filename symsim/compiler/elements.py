@@ -23,13 +23,13 @@ from symsim.compiler import algebra, shapes
 from symsim.compiler.graph import Delay, Graph, Shape, Source
 from symsim.compiler.hierarchy import Formula, Node, Scope, template_shape
 from symsim.compiler.limits import bounded_rate, dry_friction
+from symsim.compiler.measures import measure
 from symsim.compiler.translate import LONGEST_SUM, Call, Leaf, Template
 from symsim.errors import mistake
 from symsim.model import expressions as ex
 from symsim.model import metrics
 
 _uniform = formula(fn.Uniform)
-_average = formula(lambda area, t, value: fn.Where(fn.Less(0, t), area / t, value))
 _REDUCTIONS = (
     total,
     product,
@@ -147,8 +147,6 @@ class Expander:
         if isinstance(node, ex.Draw):
             key = hashlib.sha256(f"{self._name}\0{element}\0{node.args[1]}".encode()).digest()
             return _uniform(graph.seed, float(int.from_bytes(key[:6])), args[0])
-        if isinstance(node, metrics.Final):
-            return args[0]
         if isinstance(node, ex.Delayed) and args[1] == math.inf and is_number(args[2]):
             return args[2]
         result = self._new(type(node).__name__.lower())
@@ -159,6 +157,8 @@ class Expander:
             assert isinstance(args[0], Variable)
             graph.figures[result] = args[0], int(node.args[1]), int(node.args[2])
             return result
+        if isinstance(node, metrics.Measure):
+            return measure(graph, node, result, args)
         signal = self._held_in(args[0], "signal")
         if isinstance(node, ex.Derivative):
             graph.rates[result] = signal
@@ -167,13 +167,7 @@ class Expander:
             longest = self._held_in(args[3], "longest") if args[3:] else None
             slope, bend = result.derived("slope"), result.derived("bend")
             graph.delays[result] = Delay(signal, lag, history, slope, bend, longest)
-        elif isinstance(node, ex.Previous):
+        else:
             graph.memories[result] = signal
             graph.initial[result] = self._held_in(args[1], "initial")
-        elif isinstance(node, metrics.Maximum):
-            graph.peaks[result] = signal
-        else:
-            graph.integrals.add(result)
-            graph.derivatives[result] = signal
-            graph.initial[result] = self._held_in(0.0, "initial")
-        return _average(result, graph.time, signal) if isinstance(node, metrics.Mean) else result
+        return result

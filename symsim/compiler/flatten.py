@@ -32,12 +32,12 @@ from symsim.compiler.graph import (
 )
 from symsim.compiler.guesses import add_guesses
 from symsim.compiler.hierarchy import Action, Formula, Hierarchy, Node, Scope
+from symsim.compiler.measures import check_figures
 from symsim.compiler.shapes import tidy
 from symsim.errors import mistake
 from symsim.model import expressions as ex
 from symsim.model.definition import LOAD, Role
 from symsim.model.expressions import element_names
-from symsim.model.metrics import Measure
 from symsim.realtime.specs import kernel_spec
 
 _positive = formula(lambda x: fn.Less(0, x))
@@ -203,19 +203,8 @@ class _Flattener:
         return self.graph.define(holds.derived("needed"), active)
 
     def _metric(self, scope: Scope, source: Source, expr: sp.Expr) -> None:
-        measures = expr.atoms(Measure)
-        outside = expr.xreplace({measure: sp.Dummy() for measure in measures})
-        bare = [scope.node(s) for s in outside.free_symbols if isinstance(s, ex.Signal)]
-        if outside.has(ex.t) or any(
-            n.port.role not in (Role.PARAMETER, Role.CONSTANT) for n in bare
-        ):
-            mend = "Put it in ss.final, ss.integral, ss.mean, ss.maximum or ss.minimum."
-            raise mistake(f"Metric {source.block!r} changes with time", mend, source.line)
-        if any(measure.args[0].has(Measure) for measure in measures):
-            mend = "The inner one is not known until the run ends. Combine the two from outside."
-            raise mistake(
-                f"Metric {source.block!r} has one figure inside another", mend, source.line
-            )
+        mend = "Put it in ss.final, ss.integral, ss.mean, ss.maximum or ss.minimum."
+        check_figures(expr, scope, source, mend)
         value = self._expander(source.block, source)(Formula.of(expr, scope, source.line), ())[0]
         self.graph.metrics[source.block] = self.graph.define(source.variable(source.block), value)
 

@@ -108,6 +108,13 @@ class Requirement(NamedTuple):
     message: str
 
 
+class Window(NamedTuple):
+    """The time that a metric or a user's requirement is about."""
+
+    after: Variable
+    until: Variable
+
+
 @dataclass
 class Graph:
     """Every expression is in `definitions`. The other tables only refer to variables."""
@@ -117,6 +124,8 @@ class Graph:
     resolution: float
     time: Variable = field(default_factory=lambda: Variable("t"))
     seed: Variable = field(default_factory=lambda: Variable("seed"))
+    # The time, for what is computed at instants and at the end alone. It sets no alarms.
+    now: Variable = field(default_factory=lambda: Variable("now"))
     definitions: dict[Variable, Value] = field(default_factory=dict)
     parameters: dict[Variable, float] = field(default_factory=dict)
     initial: dict[Variable, Variable] = field(default_factory=dict)
@@ -155,11 +164,20 @@ class Graph:
     figures: dict[Variable, tuple[Variable, int, int]] = field(default_factory=dict)
     realtime: Realtime | None = None
     metrics: dict[str, Variable] = field(default_factory=dict)
+    windows: list[Window] = field(default_factory=list)
+    # The metrics that are margins of users' requirements. Each is followed by its time of failure.
+    margins: list[str] = field(default_factory=list)
+    monitored: list[Variable] = field(default_factory=list)  # Each change needs an instant.
     events: dict[str, Variable] = field(default_factory=dict)  # To their counts.
     stopped: Variable | None = None
     signals: dict[str, Named] = field(default_factory=dict)
     outputs: list[Variable] = field(default_factory=list)
     settings: dict[str, Named] = field(default_factory=dict)  # Parameters and block constants.
+
+    @property
+    def declared_metrics(self) -> list[str]:
+        """Without those of the requirements, which come last."""
+        return list(self.metrics)[: len(self.metrics) - 2 * len(self.margins)]
 
     def define(self, variable: Variable, value: Value) -> Variable:
         self.definitions[variable] = value

@@ -5,11 +5,13 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from codegen.garbage import uncollected
+from symsim.compiler.demands import expand_demands
 from symsim.compiler.flatten import flatten
 from symsim.compiler.graph import Graph
 from symsim.compiler.guesses import warn_of_unused
 from symsim.compiler.hierarchy import unfold
 from symsim.compiler.hybrid import Hybrid
+from symsim.compiler.monitors import add_monitors
 from symsim.compiler.plan import Plan, make_plan
 from symsim.compiler.realtime.kernels import lay_out
 from symsim.compiler.simplify import simplify
@@ -32,14 +34,17 @@ class Extended(Definition):
     extend: Callable[[Graph], Hybrid] = extract_switches
 
 
-def derive(model: Definition, resolution: float, promoted: Collection[str] = ()) -> Graph:
-    """The equations that users read."""
+def derive(
+    model: Definition, resolution: float, promoted: Collection[str] = (), monitors: bool = False
+) -> Graph:
+    """The equations that users read. With `monitors`, also those that check their requirements."""
     hierarchy = unfold(with_plain_forms(model, promoted), users_line())
     graph, values = flatten(hierarchy, resolution, promoted)
+    demands = expand_demands(graph, hierarchy, values) if monitors else []
     graph = lay_out(graph, hierarchy, values)
     equations = simplify(graph)
     warn_of_unused(graph, equations)
-    return equations
+    return add_monitors(equations, demands)
 
 
 def generate(

@@ -284,6 +284,7 @@ def _check_fixed(hybrid: Hybrid) -> None:
     ]
     fixed += [(v, "The delay or history") for delay in graph.delays.values() for v in delay[1:3]]
     fixed += [(v, "A setting") for v in graph.realtime.bound.values()] if graph.realtime else []
+    fixed += [(end, "The window") for window in graph.windows for end in window]
     for variable, what in fixed:
         if hybrid.classify(variable) is not Dependence.FIXED:
             source, mend = variable.source, "Use numbers and parameters only."

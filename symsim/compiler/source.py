@@ -113,6 +113,7 @@ class _Writer:
         delays, guards = graph.delays.values(), hybrid.guards
         self.places = {
             graph.time: Place("m.t"),
+            graph.now: Place("m.t"),
             graph.seed: Place("m.seed"),
             hybrid.horizon: Place("m.horizon"),
             self.time_rate: Place("m.time_rate"),

@@ -112,7 +112,8 @@ class Extractor:
         continuous += [delay.signal for delay in graph.delays.values()]
         for stretch, reading in graph.readings.items():
             continuous += self._follow(stretch, reading)
-        continuous += [edge.guard for edge in graph.edges.values()]
+        continuous += [*(edge.guard for edge in graph.edges.values()), *graph.monitored]
+        self.hybrid.deciders += graph.monitored
         continuous += itertools.chain(*graph.realtime.waking.values()) if graph.realtime else []
         continuous += [graph.implicit[v] for v in graph.memories.values() if v in graph.implicit]
         sampled = [*graph.successors.values(), *(sample.new for sample in graph.samples.values())]

@@ -34,7 +34,7 @@ class Build:
                 graph = pipeline.derive(model, resolution, promoted | model.promoted)
                 self.plan, self.program = pipeline.generate(graph, solver, model.extend)
             else:
-                graph = pipeline.derive(model, resolution, promoted)
+                graph = pipeline.derive(model, resolution, promoted, monitors=True)
                 self.plan, self.program = pipeline.generate(graph, solver)
         # The states that an analysis adds have no size that a user could know of.
         self._checks_sizes = not isinstance(model, pipeline.Extended)

@@ -20,6 +20,7 @@ def make_catalogue(plan: Plan) -> Catalogue:
         rows=len(plan.signal_rows),
         principal=_principal(plan),
         metrics=list(graph.metrics),
+        requirements=tuple(graph.margins),
         events=list(graph.events),
         parameters=parameters,
         policies=[k for k in parameters if k in graph.settings and graph.settings[k].dtype is str],

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import sympy as sp
 
 from symsim.errors import Line
+from symsim.model.claims import Claim
 from symsim.model.payloads import Payload
 from symsim.model.triggers import Trigger
 
@@ -59,6 +60,14 @@ class Check(NamedTuple):
     message: str
 
 
+class Demand(NamedTuple):
+    """What `Model.require` declares."""
+
+    name: str
+    claim: Claim
+    line: Line
+
+
 class Child(NamedTuple):
     definition: "Definition"
     line: Line
@@ -88,6 +97,7 @@ class Definition:
     rules: list[Rule] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     metrics: dict[str, Equation] = field(default_factory=dict)
+    demands: tuple[Demand, ...] = ()
     guesses: tuple[Guess, ...] = ()
     kernel: DeviceSpec | None = None
     arguments: dict[str, Any] | None = None  # Of a library block or a device, as they were given.

@@ -10,7 +10,8 @@ from symsim.codes import POLICIES
 from symsim.errors import mistake, unknown, users_line
 from symsim.model.arguments import Recorded, arguments_of
 from symsim.model.block import Block, WithFields, describe
-from symsim.model.definition import Child, Definition, Equation, Guess, Port, Role, Rule
+from symsim.model.claims import AT_END, Claim, comparison
+from symsim.model.definition import Child, Definition, Demand, Equation, Guess, Port, Role, Rule
 from symsim.model.draft import Draft
 from symsim.model.expressions import (
     Expression,
@@ -226,6 +227,20 @@ class Diagram:
         self._draft.claim(name, "column")
         self._draft.definition.metrics[name] = Equation(name, expr, users_line())
 
+    def require(self, name: str, condition: Any) -> None:
+        """Declare what each run must meet: `always`, `at_most`, `whenever`, or metrics compared.
+
+        A run gives its margin, which is negative if it fails, and the time of its first failure.
+        """
+        what = f"Requirement {name!r}"
+        if not isinstance(condition, Claim):
+            condition = Claim(AT_END, (comparison(condition, what),))
+        for part in condition.parts:
+            for side in _sides(part):
+                self._draft.own(side, what, measures=condition.kind == AT_END)
+        self._draft.claim(name, "column")
+        self._draft.definition.demands += (Demand(name, condition, users_line()),)
+
     def _describe(self, block: Any, name: str) -> Definition:
         if isinstance(block, Diagram):
             return block._draft.snapshot()
@@ -245,6 +260,11 @@ class Diagram:
         for expr in exprs:
             self._draft.own(expr, f"{name!r} ({definition.kind})", definition.symbols)
         return definition
+
+
+def _sides(part: sp.Basic) -> list[sp.Expr]:
+    """The numbers that a condition compares."""
+    return [part] if isinstance(part, sp.Expr) else [s for arg in part.args for s in _sides(arg)]
 
 
 def draft_of(diagram: Diagram) -> Draft:

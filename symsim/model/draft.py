@@ -82,7 +82,8 @@ class Draft:
                 mend = "Use ss.t." if symbol.name == "t" else "Declare it with m.param."
                 raise mistake(f"{what} uses the sympy symbol {symbol.name!r}", mend)
         if not measures and expr.args and expr.has(Measure):
-            raise mistake(f"{what} uses a figure of the whole run", "Those belong in m.metric.")
+            mend = "Those belong in m.metric, or in a comparison that m.require is given directly."
+            raise mistake(f"{what} uses a figure of the whole run", mend)
         return expr
 
     def _foreign(self, what: str, name: str) -> Exception:

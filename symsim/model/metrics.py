@@ -2,11 +2,12 @@
 
 import sympy as sp
 
-from symsim.model.expressions import Expression, Opaque, as_real, expression
+from symsim.errors import mistake
+from symsim.model.expressions import Expression, Opaque, as_real, constant, expression
 
 
 class Measure(Opaque):
-    pass
+    """``Measure(signal)``, or ``Measure(signal, after, until)``."""
 
 
 class Final(Measure):
@@ -29,27 +30,53 @@ class Figure(Measure):
     """``Figure(misses of a kernel, number of its task or -1, index in FIGURES)``."""
 
 
-def final(signal: Expression) -> sp.Expr:
-    """The value at the end of the run."""
-    value = as_real(expression(signal))
-    return value if isinstance(value, Figure) else Final(value)
+def window(after: Expression, until: Expression) -> tuple[sp.Expr, ...]:
+    """Its two ends, or nothing for the whole run."""
+    if after is None and until is None:
+        return ()
+    start = as_real(expression(0 if after is None else after, "after="))
+    end = as_real(expression(sp.oo if until is None else until, "until="))
+    for name, value in (("after", constant(start)), ("until", constant(end))):
+        if value is not None and (value.ndim or value < 0):
+            raise mistake(f"{name}= is {value.tolist()!r:.60}", "Give one time, from 0 on.")
+    first, last = constant(start), constant(end)
+    if first is not None and last is not None and not first < last:
+        what = f"The window from {float(first):g} s to {float(last):g} s is empty"
+        raise mistake(what, "Give until= a later time than after=.")
+    return start, end
 
 
-def integral(signal: Expression) -> sp.Expr:
-    """The integral over the run, under the solver's error control."""
-    return Integral(as_real(expression(signal)))
+def final(signal: Expression, *, after: Expression = None, until: Expression = None) -> sp.Expr:
+    """The value at the end of the run, or at `until`. See `integral`."""
+    value, ends = as_real(expression(signal)), window(after, until)
+    if ends and value.has(Figure):
+        mend = "Leave the window out. For misses there is the kernel's signal, as in cpu.misses."
+        raise mistake("The figures of tasks and networks are those of the whole run", mend)
+    return value if isinstance(value, Figure) else Final(value, *ends)
 
 
-def mean(signal: Expression) -> sp.Expr:
-    """The integral over the run, divided by its length."""
-    return Mean(as_real(expression(signal)))
+def integral(signal: Expression, *, after: Expression = None, until: Expression = None) -> sp.Expr:
+    """The integral over the run, under the solver's error control.
+
+    Parameters
+    ----------
+    after, until
+        Only this window of time counts. They are seconds, or expressions of parameters. If an
+        event stops the run before the window opens, the figure is NaN.
+    """
+    return Integral(as_real(expression(signal)), *window(after, until))
 
 
-def maximum(signal: Expression) -> sp.Expr:
-    """The largest value, wherever it lies between the solver's steps."""
-    return Maximum(as_real(expression(signal)))
+def mean(signal: Expression, *, after: Expression = None, until: Expression = None) -> sp.Expr:
+    """The `integral`, divided by the length of the run or of the window."""
+    return Mean(as_real(expression(signal)), *window(after, until))
 
 
-def minimum(signal: Expression) -> sp.Expr:
-    """The smallest value, wherever it lies between the solver's steps."""
-    return -Maximum(-as_real(expression(signal)))
+def maximum(signal: Expression, *, after: Expression = None, until: Expression = None) -> sp.Expr:
+    """The largest value, wherever it lies between the solver's steps. See `integral`."""
+    return Maximum(as_real(expression(signal)), *window(after, until))
+
+
+def minimum(signal: Expression, *, after: Expression = None, until: Expression = None) -> sp.Expr:
+    """The smallest value, wherever it lies between the solver's steps. See `integral`."""
+    return -Maximum(-as_real(expression(signal)), *window(after, until))

@@ -41,6 +41,7 @@ def _named_within(model: Definition, prefix: str) -> Iterator[str]:
     equations = [*model.equations.values(), *model.metrics.values()]
     exprs = [each.value for each in (*equations, *(u for r in model.rules for u in r.updates))]
     exprs += [arg for rule in model.rules for arg in rule.trigger.args]
+    exprs += [part for demand in model.demands for part in demand.claim.parts]
     for name, child in model.children.items():
         yield from (f"{prefix}{name}.{key}" for key in child.values)
         exprs += [*child.values.values(), *(p.value for p in child.definition.ports.values())]

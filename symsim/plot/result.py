@@ -79,6 +79,14 @@ def _figures(result: Any, attribute: str, kind: str, columns: Sequence[str]) -> 
     return _table([kind, *columns], rows, len(table))
 
 
+def _requirements(result: Any) -> str:
+    rows = [
+        [name, "passed" if has_passed else "FAILED", margin, "" if has_passed else time]
+        for name, has_passed, margin, time in result.requirements.itertuples()
+    ]
+    return _table(["requirement", "", "margin", "failed at"], rows, len(rows))
+
+
 def result_html(result: Any) -> str:
     """The blocks' signals come first. Ports are shown only if there is nothing else of a block."""
     names, t = list(result), result.t
@@ -95,6 +103,7 @@ def result_html(result: Any) -> str:
         f"<p>{title}, by {_cell(result.solver)}, with seed {result.seed}</p>",
         _table(["signal", "", "least", "greatest", "last"], signals, len(names)),
         _table(["metric", "value"], result.metrics.items(), len(result.metrics)),
+        _requirements(result),
         _table(["parameter", "value"], result.params.items(), len(result.params)),
         _table(["event", "count", "first"], events, len(result.events)),
         _figures(result, "summary", "task", ["jobs", "misses", "max_response", "utilisation"]),

@@ -49,13 +49,18 @@ def draw_heatmap(figures: Any, plane: "Plane", label: str, log: bool, ax: "Axes 
         ax, figures["mean"], cmap=colours, norm="log" if log and not is_blank else None
     )
     ax.figure.colorbar(drawn, ax=ax, label=_plain(label))
+    keys = _boundary(ax, figures, plane)
     if (figures["failed"] > 0).any():
-        ax.legend([plane.mark(ax, figures["failed"] > 0)], ["runs failed"], loc="upper right")
+        keys["runs failed"] = plane.mark(ax, figures["failed"] > 0)
+    if keys:
+        ax.legend(keys.values(), keys.keys(), loc="upper right")
     _label(ax, plane.title, plane.x, plane.y)
     return ax
 
 
-def draw_stability(figures: Any, plane: "Plane", is_share: bool, ax: "Axes | None") -> "Axes":
+def draw_stability(
+    figures: Any, plane: "Plane", is_share: bool, words: tuple[str, str], ax: "Axes | None"
+) -> "Axes":
     from matplotlib.colors import LinearSegmentedColormap
 
     ax = _axes(ax)
@@ -63,13 +68,21 @@ def draw_stability(figures: Any, plane: "Plane", is_share: bool, ax: "Axes | Non
         "stability", [STABLE_COLOUR, UNSTABLE_COLOUR], 256 if is_share else 2
     ).with_extremes(bad=UNKNOWN_COLOUR)
     drawn = plane.fill(ax, figures["failed"], cmap=colours, vmin=0, vmax=1)
-    bar = ax.figure.colorbar(drawn, ax=ax, label="share of runs unstable or failed" * is_share)
+    bar = ax.figure.colorbar(drawn, ax=ax, label=f"share of runs {words[1]}" * is_share)
     if not is_share:
-        bar.set_ticks(
-            [0.25, 0.75], labels=["stable", "unstable or failed"], rotation=90, va="center"
-        )
+        bar.set_ticks([0.25, 0.75], labels=words, rotation=90, va="center")
+    if keys := _boundary(ax, figures, plane):
+        ax.legend(keys.values(), keys.keys(), loc="upper right")
     _label(ax, plane.title, plane.x, plane.y)
     return ax
+
+
+def _boundary(ax: "Axes", figures: Any, plane: "Plane") -> dict[str, Any]:
+    """Around the points at which every run passed. Returns its entry for the legend, if any."""
+    if "passed" not in figures.data_vars or not (sound := figures["passed"] == 1).any():
+        return {}
+    label = "passed" if plane.is_table else "edge of where all pass"
+    return {} if sound.all() else {label: plane.outline(ax, sound)}
 
 
 class Plane:
@@ -78,9 +91,9 @@ class Plane:
     def __init__(
         self, title: str, figures: Any, values: Any, is_table: bool, x: Any, y: Any
     ) -> None:
-        self.title, self._is_table = title, is_table
+        self.title, self.is_table = title, is_table
         columns = [name for name, each in values.coords.items() if each.ndim == 1]
-        names = columns if self._is_table else list(values.dims)
+        names = columns if self.is_table else list(values.dims)
         for given in (x, y):
             if given is not None and str(given) not in names:
                 raise unknown("swept parameter", given, names)
@@ -91,10 +104,10 @@ class Plane:
         if len(names) < 2 or len(set(chosen)) < len(chosen):
             raise refusal("A map needs two swept parameters", "Sweep two, or use ss.plot_band.")
         self.x, self.y = (spare.pop(0) if each is None else str(each) for each in (x, y))
-        if not self._is_table and (left := [name for name in spare if values[name].size > 1]):
+        if not self.is_table and (left := [name for name in spare if values[name].size > 1]):
             mend = f"Choose a value of {listing(left)} with ds.sel or ds.isel."
             raise refusal(f"A map shows {self.x!r} and {self.y!r}, and the study has more", mend)
-        self._rest = {} if self._is_table else dict.fromkeys(spare, 0)
+        self._rest = {} if self.is_table else dict.fromkeys(spare, 0)
         self._labels = figures[self.x].values, figures[self.y].values
 
     def _cells(self, values: Any) -> np.ndarray:
@@ -102,7 +115,7 @@ class Plane:
         return np.asarray(values.isel(self._rest | order).transpose(self.y, self.x))
 
     def fill(self, ax: "Axes", values: Any, **style: Any) -> Any:
-        if self._is_table:
+        if self.is_table:
             x, y = map(_places, self._labels)
             size = np.clip(40_000 / values.size, 2, 36)
             drawn: Any = ax.scatter(x, y, c=values.values, s=size, plotnonfinite=True, **style)
@@ -117,10 +130,25 @@ class Plane:
         ax.set(xlim=ax.get_xlim(), ylim=ax.get_ylim())
         return drawn
 
+    def outline(self, ax: "Axes", inside: Any) -> Any:
+        """Along the edges of the cells. The dots of a table get a ring."""
+        from matplotlib.collections import LineCollection
+
+        if self.is_table:
+            x, y = (_places(labels[inside.values]) for labels in self._labels)
+            size = np.clip(40_000 / inside.size, 2, 36)
+            return ax.scatter(x, y, s=size, facecolors="none", edgecolors="black", linewidths=0.7)
+        cells, (xs, ys) = self._cells(inside), self._edges
+        upright, level = (np.argwhere(np.diff(cells, axis=axis)) for axis in (1, 0))
+        lines = [[(xs[k + 1], ys[row]), (xs[k + 1], ys[row + 1])] for row, k in upright]
+        lines += [[(xs[k], ys[row + 1]), (xs[k + 1], ys[row + 1])] for row, k in level]
+        style: Any = {"colors": "black", "linewidths": 1.5, "capstyle": "projecting"}
+        return ax.add_collection(LineCollection(lines, **style), autolim=False)
+
     def mark(self, ax: "Axes", where: Any) -> Any:
         from matplotlib.collections import PolyCollection
 
-        if self._is_table:
+        if self.is_table:
             x, y = (_places(labels[where.values]) for labels in self._labels)
             return ax.scatter(x, y, marker="x", s=12, linewidths=0.7, color=FAILED_COLOUR)
         # One box for each stretch of a row, since a large map has too many cells.

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symsim import documents
-from symsim.codes import POLICIES
+from symsim.codes import FAILED_AT, POLICIES
 from symsim.documents import numbers, require
 from symsim.results.schedule import Lane, Radios
 from symsim.results.signals import Catalogue, Recording, Selection, Signal
@@ -77,6 +77,8 @@ def save_result(recording: Recording, path: Any) -> None:
         "schedule": tables or None,
         "arrays": {name: hashlib.sha256(each).hexdigest() for name, each in pack.members.items()},
     }
+    if catalogue.requirements:
+        content["requirements"] = list(catalogue.requirements)
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         archive.writestr(HEADER, documents.text_of("result", content))
@@ -114,7 +116,11 @@ def _recording(saved: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Re
             traces += list(arrays[key].reshape(len(t), math.prod(shape)).T)
         dtype = {"f": float, "i": int, "b": bool}[arrays[key].dtype.kind]
         signals[name] = Signal(rows[key], shape, dtype, name in held)
+    required = tuple(saved.get("requirements", ()))
+    figures = [name + ending for name in required for ending in ("", FAILED_AT)]
+    require([*saved["metrics"]][::-1][: len(figures)] == figures[::-1], "it lacks a margin")
     catalogue = Catalogue(
+        requirements=required,
         name=saved["model"],
         owner=None,
         signals=signals,

@@ -7,7 +7,8 @@ import numpy as np
 
 from symsim.errors import refusal
 from symsim.plot import studies
-from symsim.results.statistics import default_sample, outcomes, summarise, variable
+from symsim.results.runs import outcomes, variable
+from symsim.results.statistics import default_sample, summarise
 
 if TYPE_CHECKING:
     import xarray
@@ -64,7 +65,8 @@ def plot_heatmap(
     """Draw a metric over two parameters, as its mean if there are replicas.
 
     Grey has no value, and hatching or a cross marks where runs failed. `failed` and
-    `also_failed` are those of `summarise`.
+    `also_failed` are those of `summarise`. A line bounds where all runs meet the model's
+    requirements, or the one that `name` is.
 
     Parameters
     ----------
@@ -92,7 +94,8 @@ def plot_stability(
     """Draw where runs are unstable, over two parameters. Replicas give the share that is.
 
     The axes are in the parameters' own units and keep their limits, so ``ax.plot`` can add a
-    boundary that is known.
+    boundary that is known. If the model has requirements, a line bounds where all runs meet them,
+    and without `unstable` the colours show the runs that do not.
 
     Parameters
     ----------
@@ -103,7 +106,10 @@ def plot_stability(
     """
     figures = _by_point(study, None, "nan", unstable)
     plane = _plane(study, figures, "failed", x, y)
-    return studies.draw_stability(figures, plane, "replica" in study.dims, ax)
+    words = "stable", "unstable or failed"
+    if unstable is None and "passed" in figures:
+        figures, words = figures.assign(failed=1 - figures["passed"]), ("passed", "not passed")
+    return studies.draw_stability(figures, plane, "replica" in study.dims, words, ax)
 
 
 def _plane(study: Any, figures: Any, shown: str, x: Any, y: Any) -> studies.Plane:

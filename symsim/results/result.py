@@ -9,6 +9,7 @@ import numpy as np
 
 from symsim import documents
 from symsim.checks import number
+from symsim.codes import FAILED_AT
 from symsim.errors import ByName, listing, refusal
 from symsim.networks.aodv import AODV, follow
 from symsim.results.file import load_result, save_result
@@ -80,8 +81,24 @@ class Result:
 
     @functools.cached_property
     def metrics(self) -> dict[str, float]:
-        names = self._selection.catalogue.metrics
-        return ByName("metric", zip(names, self._recording.metrics, strict=True))
+        catalogue = self._selection.catalogue
+        count = len(catalogue.metrics) - 2 * len(catalogue.requirements)
+        return ByName(
+            "metric", zip(catalogue.metrics[:count], self._recording.metrics, strict=False)
+        )
+
+    @functools.cached_property
+    def requirements(self) -> "pd.DataFrame":
+        """A row for each, by name: `passed`, `margin`, and the time that it first `failed_at`.
+
+        The margin is negative if it fails. With NaN, as in a run that failed, it has not passed.
+        """
+        import pandas as pd
+
+        names, figures = self._selection.catalogue.requirements, self._recording.named_metrics()
+        margins = np.array([figures[name] for name in names], float)
+        times = np.array([figures[name + FAILED_AT] for name in names], float)
+        return pd.DataFrame({"passed": margins >= 0, "margin": margins, "failed_at": times}, names)
 
     @functools.cached_property
     def events(self) -> dict[str, np.ndarray]:
@@ -200,6 +217,10 @@ class Result:
         lines = [f"Result of {self.name!r}: {len(self.t)} times{end}, by {self.solver}"]
         lines.append(f"  signals: {listing(self._selection.principal)}")
         lines += [f"  {name} = {value:.8g}" for name, value in list(self.metrics.items())[:20]]
+        figures = self._recording.named_metrics()
+        for name in self._selection.catalogue.requirements[:20]:
+            verdict = "passed" if figures[name] >= 0 else "FAILED"
+            lines.append(f"  {name} {verdict}, with a margin of {figures[name]:.6g}")
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:

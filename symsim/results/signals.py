@@ -28,6 +28,8 @@ class Catalogue(NamedTuple):
     events: list[str]
     parameters: list[str]
     policies: list[str]  # The parameters whose numbers stand for names.
+    # Each has two of `metrics`: its margin, and the time of its first failure.
+    requirements: tuple[str, ...] = ()
 
 
 class Selection:
@@ -116,6 +118,10 @@ class Recording(NamedTuple):
             return counts
         # A copy, since signals that are equal share their column.
         return self.selection.take(self.traces, name).copy()
+
+    def named_metrics(self) -> dict[str, float]:
+        """With the two of each requirement."""
+        return dict(zip(self.selection.catalogue.metrics, self.metrics, strict=True))
 
     def named_params(self) -> dict[str, Any]:
         catalogue = self.selection.catalogue

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from symsim.checks import check_memory, number
+from symsim.checks import number
+from symsim.codes import FAILED_AT
 from symsim.errors import listing, refusal, unknown
-from symsim.model.handles import Handle
+from symsim.results.runs import outcomes, variable
+from symsim.results.verdicts import passed, requirements_of
 
 if TYPE_CHECKING:
     import xarray
@@ -31,7 +33,7 @@ def summarise(
     study
         What `Simulator.sweep` returned, or a selection from it.
     name
-        A metric or a recorded signal. Without it there are only the shares.
+        A metric, a requirement or a recorded signal. Without it there are only the shares.
     over
         The dimensions whose runs are the sample. By default ``replica``, or else ``case``.
     failed
@@ -45,6 +47,8 @@ def summarise(
     -------
     xarray.Dataset
         ``runs`` counts those that were done, and ``failed`` and ``diverged`` are shares of them.
+        A run in which the metric is NaN has failed. If the model has requirements, ``passed`` is
+        the share that met all of them, or the one that `name` is.
         ``mean``, ``std`` and ``quantiles`` describe `name`. All but ``runs`` and ``std`` have a
         confidence interval, as in ``mean_low`` and ``mean_high``: Student's for the mean, Clopper
         and Pearson's for a share, and order statistics for a quantile. That one is infinite
@@ -54,9 +58,16 @@ def summarise(
 
     done, lost = outcomes(study, also_failed)
     dims, tail = _sample_dims(done, over), (1 - _share("confidence", confidence)) / 2
+    required = requirements_of(study)
+    if name is not None and _is_metric(variable(study, name), done):
+        # Such as the settling time of a run that never settles.
+        lost = lost | (done & variable(study, name).isnull())
+    shares = {"failed": lost, "diverged": study["status"] == "diverged"}
+    if required:
+        shares["passed"] = passed(study, name if str(name) in required else None) & ~lost
     runs = done.sum(dims)
     found = {"runs": runs}
-    for key, hits in (("failed", lost), ("diverged", study["status"] == "diverged")):
+    for key, hits in shares.items():
         parts = _share_with_interval(hits.sum(dims).values, runs.values, tail)
         found |= _triple(key, [runs.copy(data=part) for part in parts])
     if name is not None:
@@ -67,35 +78,13 @@ def summarise(
     return result.drop_vars([key for key in result.coords if set(result[key].dims) & set(dims)])
 
 
-def outcomes(study: Any, also_failed: Any = None) -> tuple[Any, Any]:
-    """Which runs were done, and which of those failed."""
-    if not hasattr(study, "data_vars") or "status" not in study:
-        what = f"The study is a {type(study).__name__} without the runs' status"
-        raise refusal(what, "Give the whole dataset that sweep returned, and a metric's name.")
-    status = study["status"]
-    if not status.size:
-        raise refusal("The study has no runs", "Select more of it.")
-    if status.isnull().any():
-        mend = "Select with sel or isel in place of where, or mark runs with also_failed=."
-        raise refusal("Some runs of the study have lost their status", mend)
-    done = (status != "not run") & (status != "")  # The second is how xarray reads it in a store.
-    lost = done & (status != "ok")
-    if also_failed is None:
-        return done, lost
-    sizes = getattr(also_failed, "sizes", None)
-    if sizes is None or also_failed.dtype != bool or not sizes.items() <= status.sizes.items():
-        mend = 'Give a condition on this study\'s metrics, such as ds["peak"] > 10.'
-        raise refusal("The condition on the runs is not true or false for each", mend)
-    return done, lost | (done & also_failed)
-
-
-def variable(study: Any, name: Any) -> Any:
-    name = repr(name) if isinstance(name, Handle) else name
-    known = [key for key, each in study.data_vars.items() if each.dtype.kind in "biuf"]
-    if not isinstance(name, str) or name not in known:
-        raise unknown("metric or recorded signal", name, known)
-    check_memory(6 * study[name].size, "Select a part of the study.", f"Working on {name!r}")
-    return study[name]
+def _is_metric(values: Any, done: Any) -> bool:
+    """Not a signal, nor the time of a failure, which are NaN in sound runs too."""
+    return (
+        values.dims == done.dims
+        and "t" not in values.coords
+        and not values.name.endswith(FAILED_AT)
+    )
 
 
 def default_sample(status: Any) -> list[str]:

@@ -17,6 +17,7 @@ from symsim.host.build import Build, Compiled
 from symsim.host.options import Options, Settings, report_times, stream_key
 from symsim.host.progress import Progress
 from symsim.host.sizes import take_doubts
+from symsim.host.windows import check_windows
 from symsim.results.result import Result
 from symsim.results.signals import Recording, Selection
 from symsim.runtime import status
@@ -152,6 +153,8 @@ class SingleRuns:
             runner = _prepared(self._compiled.build(params, options.record), stop, options)
         try:
             start, values = time.perf_counter(), runner.parameters.values(params)
+            if (graph := runner.build.plan.graph).windows:
+                check_windows(graph, values, runner.workspace.run.stop)
             runner.begin(values, options)
             runner.work(options.progress)
         finally:

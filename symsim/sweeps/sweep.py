@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import pickle
 import warnings
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from symsim.errors import refusal
 from symsim.host.build import Compiled
 from symsim.host.options import Options, report_times, stream_key
 from symsim.host.progress import Progress
+from symsim.host.windows import check_windows
 from symsim.results.signals import Selection
 from symsim.runs.course import Origin
 from symsim.runs.paused import Run, parts_of
@@ -82,9 +84,12 @@ class Sweep:
             origin,
         )
         self._check_names(selection)
+        self._check_windows()
         self._layout = Layout(self._job, metrics, selection)
         self._attrs: dict[str, Any] = {"model": build.catalogue.name}
         self._attrs |= replay.attributes(settings, given, design, options.seed)
+        if build.catalogue.requirements:
+            self._attrs["requirements"] = json.dumps(build.catalogue.requirements)
         if origin:
             self._attrs |= {"start": origin.history, "first_replica": options.replica}
         self._path, self._threads = self._job.path(build), 0
@@ -100,6 +105,23 @@ class Sweep:
         if job.logs and (not self._build.plan.graph.realtime or JOB_TABLE in taken):
             mend = f"It needs a kernel, and the name {JOB_TABLE!r}."
             raise refusal("logs=True is of no use here", mend)
+
+    def _check_windows(self) -> None:
+        """In the first run, and in those that have an extreme of one parameter."""
+        graph, job, axes = self._build.plan.graph, self._job, self._design.axes
+        if not graph.windows:
+            return
+        first = job.values.copy()
+        for axis in axes:
+            first[axis.rows] = axis.values[0]
+        check_windows(graph, first, job.settings.stop)
+        for axis in (
+            axes if any(graph.number(end) is None for w in graph.windows for end in w) else ()
+        ):
+            for place in {*axis.values.argmin(axis=0), *axis.values.argmax(axis=0)}:
+                values = first.copy()
+                values[axis.rows] = axis.values[place]
+                check_windows(graph, values, job.settings.stop)
 
     def open(self, store: Any) -> None:
         """Make room for the results, in memory if `store` is None."""

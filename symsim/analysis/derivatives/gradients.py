@@ -64,8 +64,8 @@ class Response:
         graph = compiled_of(simulator(subject.recording(signals))).plain.plan.graph
         self._choose_parameters(subject.names(free), subject.by_name(params, "params="))
         self._read_options(dict(options))
-        for metric in set(metrics) - graph.metrics.keys():
-            raise unknown("metric", metric, graph.metrics)
+        for metric in set(metrics) - set(graph.declared_metrics):
+            raise unknown("metric", metric, graph.declared_metrics)
         self.signals, self.metrics = list(signals), list(metrics)
         for signal in signals:
             elements(graph.signals, signal, "signal")

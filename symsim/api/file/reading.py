@@ -133,6 +133,8 @@ class _Loader:
                 stage(name, child)
         for name, value in saved.get("metrics", {}).items():
             model.metric(name, self._read.expression(value))
+        for name, claim in saved.get("required", {}).items():
+            model.require(name, self._read.claim(claim))
         for guess in saved.get("guesses", ()):
             model.guess(*(self._read.expression(guess[key]) for key in ("signal", "value")))
         for name, port in own.ports.items():

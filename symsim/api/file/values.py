@@ -12,8 +12,8 @@ import sympy as sp
 
 from symsim.documents import as_array, digest, numbers, require
 from symsim.errors import mistake
+from symsim.model import claims, metrics, payloads
 from symsim.model import expressions as ex
-from symsim.model import metrics, payloads
 from symsim.model.arguments import Function, Record, RecordClass, Unkept
 from symsim.model.enums import Choice, Choices
 from symsim.model.objects import Controller, KernelObject
@@ -185,6 +185,12 @@ class Reader:
         operation, operands = _operations()[kind], map(self.expression, args)
         # As it was. Evaluating again might change the generated code, or take for ever.
         return operation(*operands) if operation is _PAIR else operation(*operands, evaluate=False)
+
+    def claim(self, saved: Any) -> claims.Claim:
+        count, parts = claims.CONDITIONS[saved[0]], [*map(self.expression, saved[1:])]
+        require(len(parts) - count in (1, 3), "a requirement is wrong")
+        conditions = tuple(claims.comparison(each, "A requirement") for each in parts[:count])
+        return claims.Claim(saved[0], conditions, parts[count], tuple(parts[count + 1 :]))
 
     def trigger(self, saved: Any) -> Any:
         if saved is None:

@@ -79,8 +79,16 @@ class _Saver:
             {"signal": self._write.expression(signal), "value": self._write.expression(value)}
             for signal, value, _ in model.guesses
         ]
+        required = {
+            name: [claim.kind, *map(self._write.expression, claim.parts)]
+            for name, claim, _ in model.demands
+        }
         return {"name": model.kind} | _given(
-            **self._equations(model, self._write), blocks=children, metrics=metrics, guesses=guesses
+            **self._equations(model, self._write),
+            blocks=children,
+            metrics=metrics,
+            required=required,
+            guesses=guesses,
         )
 
     def _equations(self, definition: Definition, write: Writer) -> dict[str, Any]:

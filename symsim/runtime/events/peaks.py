@@ -26,9 +26,8 @@ def judge_peaks(run: Run, span: Lanes) -> Mask:
         allowed = run.rtol * abs(best) + uncertainty(watch, i)
         cannot_matter = maximum(b, c) + 4.0 * error <= best + 0.1 * allowed
         one_summit = (b - a >= c - b) & (c - b >= d - c) & (error <= allowed)
-        resolved &= (
-            cannot_matter | one_summit | ~(error < inf) | is_monotonic(a, b, c, d, 4 * error)
-        )
+        undefined = ~(error < inf) | (best != best)  # A peak that has been NaN stays so.
+        resolved &= cannot_matter | one_summit | undefined | is_monotonic(a, b, c, d, 4 * error)
     return resolved
 
 
