@@ -1,18 +1,21 @@
 """Questions about a model, answered from its equations, tasks and frames."""
 
 from symsim.analysis.errors import AnalysisError
+from symsim.analysis.falsification import falsify
 from symsim.analysis.fitting import fit
 from symsim.analysis.linear import linearise, loop_gain
 from symsim.analysis.loops import sampled_loop
 from symsim.analysis.rest import equilibrium
 from symsim.analysis.sensitivity import sensitivities
 from symsim.analysis.steps import overshoot, rise_time, settling_time, step_info
+from symsim.analysis.thresholds import threshold
 from symsim.analysis.timing.bounds import response_bounds
 from symsim.analysis.tuning import minimise
 
 __all__ = [
     "AnalysisError",
     "equilibrium",
+    "falsify",
     "fit",
     "linearise",
     "loop_gain",
@@ -24,4 +27,5 @@ __all__ = [
     "sensitivities",
     "settling_time",
     "step_info",
+    "threshold",
 ]

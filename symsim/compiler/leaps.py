@@ -1,7 +1,7 @@
 """Decides whether a stored matrix can take a model from one instant to the next.
 
 It can if all states are linear with coefficients that stay the same for a whole run, but for
-integrals of quadratic forms of them, which no signal shows.
+integrals of quadratic forms of them, which no signal shows. Guards and peaks must be linear too.
 """
 
 import functools

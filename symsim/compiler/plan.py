@@ -75,10 +75,23 @@ class Plan:
     @functools.cached_property
     def can_leap(self) -> bool:
         """Whether a stored matrix can take the states from one instant to the next."""
-        if not self.counts_ticks or self.watched or self.graph.memories:
+        graph, classify = self.graph, self.hybrid.classify
+        if not self.counts_ticks or graph.memories or graph.delays or self.sliding.surfaces:
             return False
-        shown = self._used_by([value for value in self.signal_rows if isinstance(value, Variable)])
-        return can_leap(self.hybrid, self.states, self.linear_count, shown)
+        if any(classify(value) > Dependence.LINEAR for value in self.watched):
+            return False
+        shown = [value for value in self.signal_rows if isinstance(value, Variable)]
+        used = self._used_by([*shown, *self.watched])
+        return can_leap(self.hybrid, self.states, self.linear_count, used)
+
+    @functools.cached_property
+    def watches_writes(self) -> bool:
+        """Whether what tasks write can change a watched signal at once, or whether it matters."""
+        written = self.graph.realtime.outputs if self.graph.realtime else ()
+        matters = [v for value in self.watching[0].values() for v in variables(value)]
+        return self.writes_decide or not self._used_by([*self.watched, *matters]).isdisjoint(
+            written
+        )
 
     @functools.cached_property
     def unforced_rows(self) -> list[int]:

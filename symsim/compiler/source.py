@@ -23,8 +23,10 @@ from codegen.symbolic.terms import (
     in_order,
     product,
     substitute,
+    total,
     variables,
 )
+from symsim.compiler.clearance import clearance
 from symsim.compiler.limits import keep_inside
 from symsim.compiler.loop_source import write_loops
 from symsim.compiler.pace import Pace
@@ -156,6 +158,8 @@ class _Writer:
             self._instant()
         if plan.watched:
             self._watch()
+        if plan.watched and plan.can_leap:
+            self._clear()
         if plan.sliding.surfaces:
             self._surfaces()
         self._paces(rates)
@@ -294,6 +298,15 @@ class _Writer:
                 probe(self._slid(v), sliding.get(v, 1.0), resting.get(v, 0.0)) for v in plan.watched
             )
             self._add_sliding("watch", outputs, _outputs(itertools.chain(*probes)))
+
+    def _clear(self) -> None:
+        time = self.graph.time
+        ends = {time: total(time, self.time_rate), **self.direction}
+        values = clearance(self.plan, self.flow, ends, self.noise, self.atol)
+        purpose = (
+            "Whether no crossing or peak lies on the way from x to v; the peaks' signals at v."
+        )
+        self._add("clear", purpose, _outputs(values), directed=True)
 
     @functools.cached_property
     def noise_of(self) -> Uncertainty:

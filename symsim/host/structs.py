@@ -47,7 +47,7 @@ def make_frame(plan: Plan, program: Program, width: int) -> state.Frame:
     return state.Frame(width, numbers=program.numbers, indices=program.indices, **rows)
 
 
-def make_watch(plan: Plan, width: int) -> state.Watch:
+def make_watch(plan: Plan, width: int, may_leap: bool) -> state.Watch:
     guards, count = plan.hybrid.guards, len(plan.watched)
     counts = dict.fromkeys(("left", "middle", "right", "probe"), 3 * count)
     counts |= dict.fromkeys(("origin", "pending", "crossed", "excursion", "stalls"), len(guards))
@@ -57,6 +57,7 @@ def make_watch(plan: Plan, width: int) -> state.Watch:
         guards=len(guards),
         peaks=len(plan.graph.peaks),
         count=count,
+        heeds_tasks=not may_leap or plan.watches_writes,
         rebounds=np.array(rebounds, np.int64),
         feeds_back=np.array(plan.feeds_back, np.int64),
         **_rows(width, rate=len(plan.states), rate_before=len(plan.states), **counts),
@@ -95,6 +96,7 @@ def make_leaps(plan: Plan, width: int, is_wanted: bool) -> state.Leaps:
             **dict.fromkeys(("start", "end"), len(plan.states) if count else 0),
             # The system gives a page of these only when it is first used.
             matrices=(matrices.SLOTS + ladder.RUNGS) * stride,
+            bends=(matrices.SLOTS + 1) * count**2 if plan.watched else 0,
             at_nodes=max(len(nodes) + 1, 2) * count**2,
         ),
     )

@@ -73,7 +73,7 @@ class Workspace:
             frame=structs.make_frame(plan, program, width),
             model=state.Equations(width),
             parts=state.Parts(width),
-            watch=structs.make_watch(plan, width),
+            watch=structs.make_watch(plan, width, leaps.patience > 0),
             surfaces=structs.make_surfaces(plan, width, (self.linear_count, self._least_linear)),
             history=structs.make_history(graph, width),
             sizes=sizes.make_sizes(plan, width),
@@ -162,6 +162,8 @@ class Workspace:
             unused = {name for method in METHODS.values() for name in method.needs}
             if not self.linear_count:
                 unused.add("linear")
+            if not run.leaps.patience:
+                unused.add("clear")
             if len(run.leaps.weights):
                 unused.remove("tangent")
             if self._reports:

@@ -33,6 +33,7 @@ def _load_cases(run: Run) -> None:
 @compiled
 def _reset_watch(watch: Watch) -> None:
     watch.stride, watch.last_progress, watch.last_stall = FIRST_STRIDE, 0.0, 0.0
+    watch.has_stepped = True
     for i in range(watch.guards):
         watch.origin[i] = watch.crossed[i] = watch.excursion[i] = watch.stalls[i] = 0.0
 

@@ -66,6 +66,7 @@ class Equations(Struct):
     tangent: DirectedFunction
     series: DirectedFunction
     watch: DirectedFunction
+    clear: DirectedFunction
     pace: DirectedFunction
     watch_pace: DirectedFunction
     instant: ModelFunction
@@ -87,6 +88,9 @@ class Watch(Struct):
     guards: Setting[int]
     peaks: Setting[int]
     count: Setting[int]
+    # Unless either holds, an instant at which only tasks act leaves the watched signals alone.
+    heeds_tasks: Setting[int]
+    has_stepped: State[Mask]  # Since the last instant.
     stride: State[Lanes]  # The length of time that one cubic is expected to fit.
     left: Annotated[Rows, By("watched", 3)]
     middle: Scratch[Rows]
@@ -154,6 +158,7 @@ class Leaps(Struct):
     height: Scratch[Lanes]  # How many rungs have their matrices.
     stride: Setting[int]  # Rows of matrices for each length, and then for each rung.
     matrices: Scratch[Rows]
+    bends: Scratch[Rows]  # If signals are watched: for each length, and then one to sum in.
     start: Scratch[Rows]
     end: Scratch[Rows]
     # Gauss-Legendre quadrature over an interval, for the integrals.

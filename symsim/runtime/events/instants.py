@@ -147,8 +147,11 @@ def _instant(run: Run) -> None:
     frame.horizon = run.t + slack(run, run.t)
     acting = run.due & (minimum(run.next_of_blocks, timeline.tick_time[0]) <= frame.horizon)
     if run.watch.count:
-        parts.before_instant(run)
-        acting = run.due
+        acting |= run.due & (run.watch.has_stepped | (run.watch.heeds_tasks != 0))
+        if any_lane(acting):
+            quiet, run.due = run.due & ~acting, acting
+            parts.before_instant(run)
+            run.due |= quiet
     if run.history.delays:
         parts.pass_jumps(run)
     if timeline.clock_count:
@@ -170,8 +173,11 @@ def _instant(run: Run) -> None:
     run.stale |= run.due
     run.last_ideal = where(run.due, inf, run.last_ideal)
     run.stiffness = where(run.due, 0.5 * run.stiffness, run.stiffness)
-    if run.watch.count:
+    if run.watch.count and any_lane(acting):
+        quiet, run.due = run.due & ~acting, run.due & acting
         parts.after_instant(run)
+        run.watch.has_stepped &= ~acting
+        run.due |= quiet
     if run.history.delays:
         parts.note_jumps(run)
     if logs_jump:

@@ -50,6 +50,7 @@ def _longest_interval(run: Run) -> Lanes:
 def scan(run: Run) -> None:
     watch = run.watch
     scanning, reached, intervals = run.moving, spread(0.0, run.t), 0
+    watch.has_stepped |= scanning
     probe(run, reached, watch.left)
     longest = _longest_interval(run)
     while any_lane(scanning) and intervals < MOST_INTERVALS:

@@ -10,11 +10,14 @@ from codegen.native.lanes import (
     any_lane,
     floor,
     inf,
+    maximum,
     minimum,
+    multiply_add,
     pick,
     spread,
     where,
 )
+from codegen.native.memory import block
 from codegen.native.routine import compiled
 from symsim.codes import NOBODY
 from symsim.runtime import status
@@ -54,6 +57,8 @@ def _remember(run: Run, lanes: Mask, ticks: Lanes) -> None:
 @compiled
 def _store(run: Run, slot: int, lanes: Mask, dt: Lanes) -> None:
     leaps, halvings = run.leaps, store_short(run, slot, lanes, dt)
+    if run.watch.count:  # Nothing bounds what a signal does in a longer one.
+        halvings = where(halvings > 0.0, inf, halvings)
     leaps.halvings[slot], dt = where(lanes, halvings, leaps.halvings[slot]), halved(dt, halvings)
     lanes &= (halvings > 0.0) & (halvings < inf)
     leaps.rung = where(lanes & (leaps.rung == 0.0), dt, leaps.rung)
@@ -61,6 +66,24 @@ def _store(run: Run, slot: int, lanes: Mask, dt: Lanes) -> None:
         double(run, slot, slot, lanes, dt)
         dt, halvings = 2.0 * dt, halvings - 1.0
         lanes &= halvings > 0.0
+
+
+@compiled
+def _pass_watched(run: Run, slot: int, lanes: Mask, dt: Lanes) -> Mask:
+    """Says in which lanes no guard can cross and no peak can hide, and notes their peaks."""
+    frame, count, found = run.frame, run.linear_count, run.watch.probe
+    bends = block(run.leaps.bends, slot, count * count)
+    for i in range(count):
+        bend = bends[i] * abs(run.stage[0])
+        for j in range(1, count):
+            bend = multiply_add(bends[j * count + i], abs(run.stage[j]), bend)
+        frame.noise[i] = bend
+    frame.t, frame.time_rate = run.t, dt
+    run.model.clear(frame, run.x, run.x_end, found)
+    lanes &= found[0] > 0.0
+    for k in range(run.watch.peaks):
+        frame.peaks[k] = where(lanes, maximum(found[1 + k], frame.peaks[k]), frame.peaks[k])
+    return lanes
 
 
 @compiled
@@ -75,6 +98,8 @@ def _leap_by(run: Run, slot: int, lanes: Mask) -> Mask:
     apply_matrices(run, slot, dt)
     # A step finds out where and when a state overflows.
     lanes &= (run.next_instant <= run.stop) & are_finite(run, run.x_end)
+    if run.watch.count:
+        lanes = _pass_watched(run, slot, lanes, dt)
     arrive(run, lanes, leaps.halvings[slot] > 0.0, run.next_instant)
     return lanes
 
@@ -138,7 +163,7 @@ def _are_in_time(run: Run, leapt: Mask) -> bool:
     timeline, output = run.timeline, run.output
     if timeline.clock_count == 0 or timeline.common == NOBODY or len(run.link.worlds):
         return False
-    if len(output.event_rows) or output.keeps_jumps:
+    if len(output.event_rows) or output.keeps_jumps or run.watch.count:
         return False
     if timeline.settles or timeline.stop_row >= 0 or timeline.broken_row >= 0:
         return False
@@ -167,7 +192,8 @@ def _leap_once(run: Run) -> Mask:
             leapt |= _leap_by(run, slot, alike & (leaps.sightings[slot] > leaps.patience))
     if any_lane(waiting & is_new):
         _remember(run, waiting & is_new, ticks)
-    if any_lane(free & ~leapt) and run.max_step == inf and run.request == status.NOTHING:
+    may_climb = run.max_step == inf and not run.watch.count
+    if may_climb and any_lane(free & ~leapt) and run.request == status.NOTHING:
         climb_where_far(run, free & ~leapt)
     return leapt
 

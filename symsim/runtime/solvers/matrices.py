@@ -5,6 +5,7 @@ the integral of exp(A s). The integral of a quadratic g(x) is the length times g
 plus a quadratic form of f for the spread about that mean. Neither needs b, which instants change.
 
 A matrix lies by columns. An interval has P at its end, the mean of P, and a form for each integral.
+If signals are watched, `bends` bounds the second derivative of P, times the length squared.
 """
 
 from codegen.native.lanes import (
@@ -54,6 +55,8 @@ def _sum_column(run: Run, lanes: Mask, dt: Lanes, j: int) -> Mask:
                 share *= leaps.nodes[k]
             for i in range(count):
                 column[i] = multiply_add(term[i], share, column[i])
+        for i in range(count if len(leaps.bends) else 0):
+            leaps.bends[(SLOTS * count + j) * count + i] += power * (power - 1) * abs(term[i])
         if power >= MOST_TERMS - 1:
             # Reports inside the interval take their values from that many terms.
             too_long |= ~(abs(term[j]) <= EPSILON * dt)
@@ -111,12 +114,17 @@ def store_short(run: Run, slot: int, lanes: Mask, dt: Lanes) -> Lanes:
     run.frame.time_rate = 0.0
     while any_lane(lanes):
         fill(leaps.at_nodes, 0.0)
+        if len(leaps.bends):
+            fill(block(leaps.bends, SLOTS, size), 0.0)
         too_long = spread(False, run.t)
         for j in range(run.linear_count):
             too_long |= _sum_column(run, lanes & ~too_long, dt, j)
         if any_lane(lanes & ~too_long):
             at_end = block(leaps.at_nodes, len(leaps.nodes) - 1, size)
             copy_where(lanes & ~too_long, at_end, _matrix(run, slot, 0))
+            if len(leaps.bends):
+                summed = block(leaps.bends, SLOTS, size)
+                copy_where(lanes & ~too_long, summed, block(leaps.bends, slot, size))
             if run.linear_count < len(run.x):
                 _store_forms(run, slot, lanes & ~too_long, dt)
         lanes &= too_long

@@ -1,0 +1,122 @@
+"""Batches of runs in which a search tries values against one requirement."""
+
+import functools
+import math
+import warnings
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from symsim.analysis.display import Tabulated
+from symsim.analysis.subject import Subject, simulator
+from symsim.api.simulator import Simulator, compiled_of
+from symsim.checks import number, whole
+from symsim.codes import FAILED_AT
+from symsim.errors import ByName, refusal, unknown
+from symsim.results.result import Result
+from symsim.results.verdicts import worst
+
+if TYPE_CHECKING:
+    import xarray
+
+OPTIONS = ("seed", "rtol", "atol", "step", "max_step", "threads", "executor")
+
+
+class Trials:
+    """Every point has the same replicas, so that points differ by their values alone.
+
+    Attributes
+    ----------
+    lower, upper, is_whole
+        For each of `names`.
+    runs
+        How many have been done.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        requirement: Any,
+        stop: Any,
+        bounds: Any,
+        params: Any,
+        replicas: Any,
+        options: Mapping[str, Any],
+    ) -> None:
+        subject = Subject.of(model)
+        self.simulator = model if isinstance(model, Simulator) else simulator(subject)
+        build = compiled_of(self.simulator).plain
+        if not isinstance(requirement, str):
+            mend = "Declare it with m.require, and give its name."
+            raise refusal(f"The requirement is {requirement!r:.60}", mend)
+        if requirement not in build.catalogue.requirements:
+            raise unknown("requirement", requirement, build.catalogue.requirements)
+        for name in options.keys() - set(OPTIONS):
+            raise unknown("option", name, OPTIONS)
+        given = subject.by_name(bounds, "bounds=")
+        self.requirement, self.names, self.runs = requirement, list(given), 0
+        kinds = [_scalar_kind(name, build.parameters.find(name)) for name in given]
+        self.is_whole = np.array([kind is not float for kind in kinds], bool)
+        ends = [_ends(name, given[name], kind) for name, kind in zip(given, kinds, strict=True)]
+        self.lower, self.upper = np.reshape(ends, (-1, 2)).T
+        self.replicas = None if replicas is None else whole("replicas", replicas, 1)
+        self._stop, self._options = stop, {**options, "params": params, "progress": False}
+
+    def sweep(self, points: np.ndarray) -> "xarray.Dataset":
+        """A row of `points` has a value for each name."""
+        cases = dict(zip(self.names, points.T, strict=True)) or None
+        with warnings.catch_warnings():
+            # A search counts each of them as the worst that can happen.
+            warnings.filterwarnings("ignore", ".* runs failed, and have NaN")
+            study = self.simulator.sweep(
+                self._stop, cases=cases, replicas=self.replicas, **self._options
+            )
+        self.runs += len(points) * (self.replicas or 1)
+        return study
+
+    def margins(self, study: "xarray.Dataset") -> np.ndarray:
+        """By point and replica, with minus infinity for a run that failed or has NaN."""
+        values = study.variables[self.requirement].values.reshape(-1, self.replicas or 1)
+        return np.where(np.isnan(values), -math.inf, values)
+
+
+def _scalar_kind(name: str, setting: Any) -> type:
+    if setting.shape or setting.dtype is str:
+        mend = f"Search numbers, such as '{name}[0]'." if setting.shape else "Sweep it."
+        raise refusal(f"{name!r} is {'an array' if setting.shape else 'a policy'}", mend)
+    kind: type = setting.dtype
+    return kind
+
+
+def _ends(name: str, given: Any, kind: type) -> tuple[float, float]:
+    if not isinstance(given, list | tuple | np.ndarray) or np.shape(given) != (2,):
+        raise refusal(f"The bounds of {name!r} are {given!r:.60}", "Give (lowest, highest).")
+    low, high = (number(f"A bound of {name!r}", end, -math.inf) for end in given)
+    if kind is not float:
+        low, high = math.ceil(low), math.floor(high)
+    if not 0 < high - low < math.inf:
+        mend = "Give the lower one first. A fixed value belongs in params=."
+        raise refusal(f"The bounds of {name!r} are {given!r:.60}, and leave no room", mend)
+    return low, high
+
+
+class Finding(Tabulated):
+    """The worst run among those of `study`."""
+
+    def __init__(self, trials: Trials, study: "xarray.Dataset") -> None:
+        self._simulator, self.requirement = trials.simulator, trials.requirement
+        self.run = run = worst(study, trials.requirement)
+        values = (
+            (int if is_whole else float)(run[name])
+            for name, is_whole in zip(trials.names, trials.is_whole, strict=True)
+        )
+        self.params: dict[str, float] = ByName("parameter", zip(trials.names, values, strict=True))
+        self.margin, self.status = float(run[self.requirement]), str(run["status"].item())
+        self.failed_at = float(run[self.requirement + FAILED_AT])
+        self.replica, self.runs = int(run["replica"]) if trials.replicas else 0, trials.runs
+
+    @functools.cached_property
+    def result(self) -> Result:
+        """That run again, with all its signals. It raises the error of a run that failed."""
+        return self._simulator.replay(self.run)
