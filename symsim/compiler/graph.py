@@ -167,7 +167,8 @@ class Graph:
     windows: list[Window] = field(default_factory=list)
     # The metrics that are margins of users' requirements. Each is followed by its time of failure.
     margins: list[str] = field(default_factory=list)
-    monitored: list[Variable] = field(default_factory=list)  # Each change needs an instant.
+    # Conditions whose changes need instants, each to a copy that is 0 while it does not matter.
+    monitored: dict[Variable, Variable] = field(default_factory=dict)
     events: dict[str, Variable] = field(default_factory=dict)  # To their counts.
     stopped: Variable | None = None
     signals: dict[str, Named] = field(default_factory=dict)

@@ -82,7 +82,7 @@ class Hybrid:
         graph, realtime = self.graph, self.graph.realtime
         values: list[Value] = [*graph.derivatives.values(), *graph.peaks.values()]
         values += [*graph.memories.values(), *graph.metrics.values(), *graph.implicit.values()]
-        values += [*(delay.signal for delay in graph.delays.values()), *graph.monitored]
+        values += [delay.signal for delay in graph.delays.values()]
         values += [v for each in graph.readings.values() for v in (each.lag, *each.margins)]
         values += [switch.guard for switch in self.switches if switch.node is None]
         values += [v for bounds in graph.bounds.values() for v in (bounds.lower, bounds.upper)]

@@ -52,7 +52,7 @@ _first_overrun = formula(
 )
 _first_failure = formula(
     lambda old, peak, fails, now: fn.Where(
-        fn.Less(0, peak), fn.Smaller(old, now), fn.Where(fails, now, NOT_YET)
+        fn.Both(fn.Less(0, peak), fn.Less(old, NOT_YET)), old, fn.Where(fails, now, NOT_YET)
     )
 )
 
@@ -107,7 +107,7 @@ class _Builder:
         return add_sample(self._graph, self._monitor.margin.derived(suffix), initial, new)
 
     def _watch(self, matters: Value, condition: Variable) -> None:
-        self._graph.monitored.append(self._named("monitored", where(matters, condition, 0.0)))
+        self._graph.monitored[condition] = self._named("monitored", where(matters, condition, 0.0))
 
     def _excess(self, part: Group | Limit) -> Value:
         """Positive exactly if the condition is false."""

@@ -281,11 +281,14 @@ def make_plan(hybrid: Hybrid, sliding: Sliding) -> Plan:
 
 def _watching(hybrid: Hybrid, sliding: Sliding) -> tuple[dict[Variable, Value], ...]:
     flowing = hybrid.flowing() if hybrid.guards else []
-    plain = when_watched(hybrid, flowing, {})
+    monitored = hybrid.graph.monitored
+    plain = when_watched(hybrid, [*flowing, *monitored.values()], {})
     if not sliding.surfaces:
         return plain, {}
     surfaces = [surface.guard.value for surface in sliding.surfaces]
-    roots = [sliding.instead.get(variable, variable) for variable in [*flowing, *surfaces]]
+    roots = [
+        sliding.instead.get(variable, variable) for variable in [*flowing, *surfaces, *monitored]
+    ]
     return plain, when_watched(hybrid, roots, sliding.instead) | dict.fromkeys(surfaces, 1.0)
 
 

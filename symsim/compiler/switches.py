@@ -34,7 +34,7 @@ from symsim.compiler.domains import clip_under_roots, find_hazards
 from symsim.compiler.graph import Edge, Graph, Reading, Sample
 from symsim.compiler.hybrid import CORNERS, Guard, Hybrid, Origin, Switch
 from symsim.compiler.live import freeze_in_rates
-from symsim.compiler.tracing import acts_on_rate
+from symsim.compiler.tracing import acts_on_rate, leaves
 
 _CELLS = (fn.Floor, fn.Cell)
 _LESS = fn.Less(slot(0), slot(1))
@@ -197,6 +197,9 @@ class Extractor:
 
     def _freeze(self, variable: Variable) -> None:
         original = self.graph.definitions[variable]
+        for compared in variables(original) if variable in self.graph.monitored else ():
+            if self._may_chatter(compared):  # Its mean then varies between instants.
+                self.hybrid.dependence[compared] = Dependence.GENERAL
         sticks = variable in (self._sticking or ())
         frozen = rewrite(original, _SWITCHES, functools.partial(self._replace, variable, sticks))
         hazards = self._hazards.get(variable)
@@ -237,6 +240,13 @@ class Extractor:
 
     def _may_slide(self, owner: Variable, guard: Value) -> bool:
         return self._sticking is not None and acts_on_rate(self._given, owner, guard)
+
+    def _may_chatter(self, value: Variable) -> bool:
+        definitions, origins = self.graph.definitions, self.hybrid.origins
+        behind = (origins[leaf] for leaf in leaves(value, definitions) if leaf in origins)
+        return self.hybrid.classify(value) is Dependence.HELD and any(
+            self._may_slide(origin.owner, definitions[origin.value]) for origin in behind
+        )
 
     def _mode(self, owner: Variable, node: sp.Expr, guard: Value, reach: float = 0.0) -> Variable:
         key = (guard, _operation(node) if isinstance(node, _CELLS) else None, reach)

@@ -12,7 +12,7 @@ def outcomes(study: Any, also_failed: Any = None) -> tuple[Any, Any]:
     if not hasattr(study, "data_vars") or "status" not in study:
         what = f"The study is a {type(study).__name__} without the runs' status"
         raise refusal(what, "Give the whole dataset that sweep returned, and a metric's name.")
-    status = study["status"]
+    status = study["status"].compute()
     if not status.size:
         raise refusal("The study has no runs", "Select more of it.")
     if status.isnull().any():

@@ -24,7 +24,7 @@ def _column(study: Any, name: str) -> Any:
     values = variable(study, name if name in study.data_vars else stored.get(name, name))
     if not set(values.dims) <= set(study["status"].dims):
         raise refusal(f"{name!r} is a signal", "Give a metric, or select a time: ds.sel(t=1).")
-    return values.broadcast_like(study["status"]).transpose(*study["status"].dims)
+    return values.compute().broadcast_like(study["status"]).transpose(*study["status"].dims)
 
 
 def _margins(study: Any, names: Any) -> list[Any]:
@@ -52,8 +52,8 @@ def passed(study: "xarray.Dataset", name: Any = None) -> "xarray.DataArray":
     if not requirements_of(study):
         for each in study.data_vars.values():
             if each.dtype.kind == "f" and each.dims == verdict.dims:
-                verdict = verdict & each.notnull()
-    result: xarray.DataArray = verdict.compute().rename("passed")
+                verdict = verdict & each.compute().notnull()
+    result: xarray.DataArray = verdict.rename("passed")
     return result
 
 

@@ -129,7 +129,7 @@ def test_every_metric_takes_a_window():
         m.metric(figure.__name__, figure(x**2, after=a, until=b))
     m.metric("from", ss.mean(x, after=a))
     m.metric("up to", analysis.overshoot(x, 2.0, until=b))
-    m.when("end", ss.rises(x - m.param("end", 9.0)), stop=True)
+    m.when("halt", ss.rises(x - m.param("end", 9.0)), stop=True)
     sim = m.compile(jit=False)
     whole = {
         "final": 9,
@@ -169,7 +169,7 @@ def test_a_limit_that_is_only_reached_fails_if_the_comparison_is_strict():
     m.require("just", ss.at_most((ss.t > 0.1) & (ss.t < 0.4), seconds=0.3))
     found = rows(m, 2.0)
     assert found["strict"] == found["either"] == verdict(False, 0, 1)
-    assert found["loose"] == found["equal"] == found["just"] == verdict(True, 0)
+    assert [found[name] for name in ("loose", "equal", "just")] == [verdict(True, 0)] * 3
 
 
 def test_stretches_and_waits_at_the_ends_of_windows_and_of_the_run():
@@ -252,16 +252,43 @@ def test_requirements_on_tasks_networks_and_what_tasks_write():
     }
 
 
-def test_requirements_on_a_state_that_sticks():
+def test_a_signal_that_saturates_again_and_again_stays_within_its_limit():
+    m = ss.Model()
+    u = m.add("u", blocks.Saturation(-2, 2))
+    m.connect(1e4 * sp.sin(3 * ss.t), u)
+    x = m.add("x", blocks.Integrator(lower=-0.3, upper=0.3))
+    m.connect(u, x)
+    m.require("command", ss.always(abs(u) <= 2))
+    m.require("state", ss.always(abs(x) <= 0.3))
+    m.require("later", ss.always(u + sp.Max(ss.t - 8.5, 0) <= 2))
+    m.require("never beyond", ss.at_most(u > 2, seconds=0.0))
+    m.require("at the limit", ss.at_most(u >= 2, seconds=2.0))
+    assert rows(m, 9.0) == {
+        "command": (True, 0, pytest.approx(math.nan, nan_ok=True)),
+        "state": verdict(True, 0),
+        "later": verdict(False, -0.5, 8.5),
+        "never beyond": verdict(True, 0),
+        "at the limit": verdict(True, 2 - (math.pi - 2 * math.asin(2e-4)) / 3),
+    }
+
+
+def test_a_run_that_slides_is_on_its_surface_and_has_the_mean_of_what_chatters():
     m = ss.Model()
     v = m.add("v", blocks.Integrator(1.0))
-    m.connect(-sp.sign(v), v)
-    m.require("forwards", ss.always(v > -1e-9))
+    u = m.output("u", -sp.sign(v))
+    m.connect(u + 0.25 * sp.Max(ss.t - 1, 0), v)  # It slides from 1 on, with u = (1 - t) / 4.
+    m.require("forwards", ss.always(v >= 0))
     m.require("stops", ss.at_most(v > 0, seconds=1.5))
     m.require("stands", ss.at_most(v <= 0, seconds=1.5))
-    found = rows(m, 3.0)
-    assert found["forwards"][0]
-    assert (found["stops"], found["stands"]) == (verdict(True, 0.5), verdict(False, -0.5, 2.5))
+    m.require("gentle", ss.always(u > -0.25, after=1.5))
+    m.require("brief", ss.at_most(u > -0.25, seconds=2.0))
+    assert rows(m, 3.0) == {
+        "forwards": verdict(True, 0),
+        "stops": verdict(True, 0.5),
+        "stands": verdict(False, -0.5, 2.5),
+        "gentle": verdict(False, -0.25, 2),
+        "brief": verdict(True, 1),
+    }
 
 
 def test_saved_models_runs_and_results_keep_their_requirements(tmp_path):
@@ -271,9 +298,7 @@ def test_saved_models_runs_and_results_keep_their_requirements(tmp_path):
     loaded = ss.Model.load(tmp_path / "model.json").compile(jit=False)
     run = sim.start(params=params, times=[0])
     run.advance(3.0)  # Inside a stretch and a wait, and before a window.
-    assert run.result().requirements["passed"].to_dict() == dict(
-        brief=True, cheap=True, low=False, recovers=True, settled=False
-    )
+    assert run.result().requirements.query("not passed").index.tolist() == ["low", "settled"]
     run.save(tmp_path / "run.json")
     later = loaded.restore(tmp_path / "run.json")
     later.advance(20.0)

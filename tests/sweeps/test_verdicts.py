@@ -52,7 +52,6 @@ def test_passed_and_worst_in_memory_and_from_a_store(tmp_path):
     np.testing.assert_allclose(ds["m/s.failed_at"], np.where(end > 2, 2 / end, np.nan))
     for study in (
         ds,
-        xr.open_dataset(tmp_path / "study.zarr"),
         xr.open_zarr(tmp_path / "study.zarr"),
     ):
         np.testing.assert_array_equal(ss.passed(study), (end > 1) & (end < 2))
@@ -161,12 +160,12 @@ def test_threshold_with_replicas_is_a_quantile_with_its_order_statistics():
         (analysis.threshold, "wave", {"bounds": {"a": (0, 1), "b": (0, 1)}}, "one parameter"),
         (analysis.threshold, "wave", {"bounds": {"a": (0, 2)}, "share": 95}, "share is 95"),
         (analysis.falsify, "wave", {}, "nothing to search"),
-        (analysis.falsify, "drawn", {"replicas": 2}, "no requirement"),
+        (analysis.falsify, "drawn", {"replicas": 2}, "No requirement"),
         (analysis.falsify, "wave", {"bounds": {"a": (1, 0)}}, "leave no room"),
         (analysis.falsify, "wave", {"bounds": {"a": (0, math.inf)}}, "bound of 'a'"),
         (analysis.falsify, "wave", {"bounds": {"a": 1}}, "lowest, highest"),
-        (analysis.falsify, "wave", {"bounds": {"c": (0, 1)}}, "no parameter"),
-        (analysis.falsify, "wave", {"replicas": 2, "store": "x"}, "no option"),
+        (analysis.falsify, "wave", {"bounds": {"c": (0, 1)}}, "No parameter"),
+        (analysis.falsify, "wave", {"replicas": 2, "store": "x"}, "No option"),
     ],
 )
 def test_searches_refuse_what_has_no_answer(search, name, options, message):

@@ -303,7 +303,9 @@ class _Tangent:
         slope = builder.named(
             "peak", shifted(*map(builder.old, (self.slope(signal), rate)), self._shift)
         )
-        now = [builder.named("peak", if_finite(each)) for each in (builder.old(signal), slope)]
+        # Outside its window the signal is minus infinity.
+        height = choose(_is_not_finite(builder.old(signal)), LOWEST, builder.old(signal))
+        now = [builder.named("peak", each) for each in (height, if_finite(slope))]
         after, best = (
             [builder.start(builder.new(name), start) for start in (LOWEST, 0.0)]
             for name in ("after instant", "peak")

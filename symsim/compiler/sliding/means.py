@@ -181,7 +181,10 @@ class Means:
     ) -> dict[Variable, Value]:
         """What samplers make of the means of the continuous signals, which are `flowing`."""
         signals = {self._literal[v] for v in flowing if v in self._literal}
-        sampled = {v: value for v, value in self._chattering.items() if v not in signals}
+        # A requirement's comparison is true or false, and has no mean.
+        compared = {self._literal[v] for v in self._hybrid.graph.monitored if v in self._literal}
+        given, signals = signals | compared, signals - compared
+        sampled = {v: value for v, value in self._chattering.items() if v not in given}
 
         def read(v: Variable) -> Value:
             return self._mean(v, v) if v in signals else self._at(v, {})

@@ -18,7 +18,7 @@ from codegen.symbolic.terms import (
     total,
 )
 from symsim.compiler.graph import Graph
-from symsim.compiler.hybrid import Hybrid
+from symsim.compiler.hybrid import Guard, Hybrid
 from symsim.compiler.simplify import delay_rates, groups
 from symsim.compiler.sliding.balance import MOST_COUPLED, MOST_COUPLED_NONLINEARLY, Balances
 from symsim.compiler.sliding.means import MOST_AT_ONCE, Means, choose
@@ -134,7 +134,7 @@ class _Stage:
 
     def _add(self, surfaces: list[Surface]) -> None:
         graph, hybrid, sliding = self.graph, self.hybrid, self.sliding
-        flowing = hybrid.flowing()
+        flowing = [*hybrid.flowing(), *(guard.value for guard in self._monitors())]
         means = Means(self.extractor, surfaces)
         hybrid.dependence |= dict.fromkeys(means.shares.values(), Dependence.LINEAR)
         instead = sliding.instead = means.of(flowing)
@@ -186,16 +186,23 @@ class _Stage:
             )
             sliding.resting |= {edge.value: slides for edge in surface.edges}
 
+    def _monitors(self) -> list[Guard]:
+        """The guards of users' requirements."""
+        origins, monitored = self.hybrid.origins, self.graph.monitored
+        switches = (guard for guard in self.hybrid.guards if guard.side in origins)
+        return [guard for guard in switches if origins[guard.side].owner in monitored]
+
     def _add_instants(self, means: Means, flowing: list[Variable]) -> None:
-        """Samplers and events see means. Switches see the others at their value for zero."""
+        """Samplers, events and requirements see means. Switches see others at their value for 0."""
         graph, hybrid, instead = self.graph, self.hybrid, self.sliding.instead
         added = self.extractor.added_modes()
         own = {graph.samples[mode].new for mode in added if mode in graph.samples}
         sampled = [*graph.successors.values(), *(sample.new for sample in graph.samples.values())]
         behind = list(in_order(flowing, graph.definitions))
         instead |= means.as_sampled([v for v in sampled if v not in own], behind)
-        events = [guard for guard in hybrid.guards if guard.edge]
-        switches = [origin.value for origin in hybrid.origins.values()]
+        events = [*(guard for guard in hybrid.guards if guard.edge), *self._monitors()]
+        by_mean = {guard.side for guard in self._monitors()}
+        switches = [origin.value for mode, origin in hybrid.origins.items() if mode not in by_mean]
         switches += [guard.value for guard in hybrid.guards if guard.value not in instead]
         for variable in [*(v for v in sampled if v in own), *hybrid.alarms, *switches]:
             if (value := means.at_surface(variable)) is not variable:

@@ -1,6 +1,16 @@
 """The largest value of a watched signal, also between the ends of steps."""
 
-from codegen.native.lanes import Lanes, Mask, any_lane, inf, maximum, minimum, spread, where
+from codegen.native.lanes import (
+    EPSILON,
+    Lanes,
+    Mask,
+    any_lane,
+    inf,
+    maximum,
+    minimum,
+    spread,
+    where,
+)
 from codegen.native.memory import scratch
 from codegen.native.routine import compiled
 from symsim.runtime.events.probes import (
@@ -48,3 +58,17 @@ def note_peaks(run: Run, taken: Mask, span: Lanes) -> None:
                 best = where(summit & (value > best), value, best)
                 s = minimum(maximum(s - slope / bend, 0.0), 1.0)
         peaks[k] = where(taken, maximum(best, peaks[k]), peaks[k])
+
+
+@compiled
+def note_peaks_after_instant(run: Run) -> None:
+    """A crossing is located just past zero. A signal that stops there has not passed its limit."""
+    watch, peaks, before = run.watch, run.frame.peaks, run.frame.before
+    located = spread(False, run.t)
+    for i in range(watch.guards):
+        located |= watch.crossed[i] > 0.0
+    for k in range(watch.peaks):
+        i = 3 * (watch.guards + k)
+        value, blur = watch.left[i], before[i + 2] + 32 * EPSILON * run.t * abs(before[i + 1])
+        overshot = located & (peaks[k] <= before[i]) & (peaks[k] - value <= blur)
+        peaks[k] = where(run.due, where(overshot, value, maximum(value, peaks[k])), peaks[k])

@@ -5,7 +5,7 @@ from codegen.native.memory import Rows
 from codegen.native.routine import compiled
 from symsim.runtime.common import copy_where, set_time, state_at
 from symsim.runtime.events.guards import judge_guards, locate, note_interval, rearm
-from symsim.runtime.events.peaks import judge_peaks, note_peaks
+from symsim.runtime.events.peaks import judge_peaks, note_peaks, note_peaks_after_instant
 from symsim.runtime.events.probes import observe, probe, resolution
 from symsim.runtime.events.stalls import count_stalls, excuse_stalls
 from symsim.runtime.solvers.pace import OVERSHOOT, longest_step
@@ -107,11 +107,9 @@ def before_instant(run: Run) -> None:
 @compiled
 def after_instant(run: Run) -> None:
     """Leaves the watched signals, as they are after the instant, in the left probe."""
-    watch, peaks = run.watch, run.frame.peaks
+    watch = run.watch
     _probe_now(run, watch.left)
     if any_lane(watch.stalled):
         excuse_stalls(run)
+    note_peaks_after_instant(run)
     rearm(run, watch.left)
-    for k in range(watch.peaks):
-        value = watch.left[3 * (watch.guards + k)]
-        peaks[k] = where(run.due, maximum(value, peaks[k]), peaks[k])
