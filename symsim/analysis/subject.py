@@ -12,6 +12,7 @@ from symsim.model.definition import Definition
 from symsim.model.diagram import Diagram, draft_of
 from symsim.model.expressions import Select, Signal, element_names
 from symsim.model.handles import Handle, path_of
+from symsim.model.metrics import has_window
 
 
 class Question(NamedTuple):
@@ -48,6 +49,10 @@ class Subject(NamedTuple):
         paths = recorded_states(self.definition, list(signals))
         return self._replace(definition=with_recording(self.definition, paths))
 
+    def for_any_stop(self) -> "Subject":
+        """Without the requirements and metrics that have a window, which a short run refuses."""
+        return self._replace(definition=_without_windows(self.definition))
+
     def name(self, key: Any) -> str:
         """The path of a name, a handle, or an element of a handle."""
         if isinstance(key, Handle):
@@ -68,6 +73,24 @@ class Subject(NamedTuple):
         if not isinstance(given, Mapping | None):
             raise refusal(f"{what} is {given!r:.60}", "Give a dictionary by name.")
         return {self.name(key): value for key, value in (given or {}).items()}
+
+
+@functools.lru_cache(maxsize=64)
+def _without_windows(model: Definition) -> Definition:
+    """The same object if it has none, so that its simulator is found again."""
+    demands = tuple(each for each in model.demands if not each.claim.has_window)
+    metrics = {name: each for name, each in model.metrics.items() if not has_window(each.value)}
+    children = {
+        name: child._replace(definition=_without_windows(child.definition))
+        for name, child in model.children.items()
+        if child.definition.owner
+    }
+    is_same = all(each.definition is model.children[k].definition for k, each in children.items())
+    if is_same and (len(demands), len(metrics)) == (len(model.demands), len(model.metrics)):
+        return model
+    new = model.copy()
+    new.demands, new.metrics, new.children = demands, metrics, new.children | children
+    return new
 
 
 @functools.lru_cache(maxsize=8)

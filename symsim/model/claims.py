@@ -7,7 +7,7 @@ import sympy as sp
 
 from symsim.errors import mistake
 from symsim.model.expressions import Expression, as_real, constant, expression
-from symsim.model.metrics import window
+from symsim.model.metrics import has_window, window
 
 ALWAYS, AT_MOST, WHENEVER, AT_END = "always", "at_most", "whenever", "at the end"
 CONDITIONS = {ALWAYS: 1, AT_MOST: 1, WHENEVER: 2, AT_END: 1}  # How many each kind has.
@@ -25,6 +25,10 @@ class Claim:
     @property
     def parts(self) -> tuple[sp.Basic, ...]:
         return *self.conditions, self.seconds, *self.window
+
+    @property
+    def has_window(self) -> bool:
+        return bool(self.window) or any(map(has_window, self.conditions))
 
     def __repr__(self) -> str:
         return f"{self.kind}({', '.join(map(str, self.conditions))})"

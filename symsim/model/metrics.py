@@ -46,6 +46,11 @@ def window(after: Expression, until: Expression) -> tuple[sp.Expr, ...]:
     return start, end
 
 
+def has_window(expr: sp.Basic) -> bool:
+    """Whether any figure in it has one."""
+    return any(len(each.args) > 1 for each in expr.atoms(Final, Integral, Mean, Maximum))
+
+
 def final(signal: Expression, *, after: Expression = None, until: Expression = None) -> sp.Expr:
     """The value at the end of the run, or at `until`. See `integral`."""
     value, ends = as_real(expression(signal)), window(after, until)

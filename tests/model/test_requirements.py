@@ -157,6 +157,9 @@ def test_derivatives_of_metrics_in_a_window_leave_requirements_out():
     slopes = analysis.sensitivities(m.compile(jit=False), 4.0, "k", record=[]).metrics
     expected = {"final": 3, "mean": 2, "maximum": 3, "minimum": 1}
     assert {name: each["k"] for name, each in slopes.items()} == pytest.approx(expected)
+    # Data that ends before the windows do.
+    fit = analysis.fit(m.compile(jit=False), "k", {"x": ([0.2, 0.4, 0.5], [0.6, 1.2, 1.5])})
+    assert fit.params["k"] == pytest.approx(3)
 
 
 def test_a_limit_that_is_only_reached_fails_if_the_comparison_is_strict():

@@ -59,6 +59,7 @@ class Response:
         method: str | None,
         options: Mapping[str, Any],
     ) -> None:
+        subject = subject if metrics else subject.for_any_stop()
         self.plain, self.times, self.runs = simulator(subject), times, 0
         self._stop = stop
         graph = compiled_of(simulator(subject.recording(signals))).plain.plan.graph
