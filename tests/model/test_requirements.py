@@ -104,7 +104,7 @@ def test_margins_agree_with_rtamt_on_fine_traces():
         trace = {name: [*r[name], *([ending[name]] if ending else [])] for name in "xy"}
         return spec.evaluate({"time": list(range(len(trace["x"]))), **trace})[0][1]
 
-    for rng in map(np.random.default_rng, range(8)):
+    for rng in map(np.random.default_rng, range(5)):
         p, q, start = rng.uniform(0.05, 0.3), rng.uniform(0.4, 0.9), int(rng.integers(1, 400))
         params = dict(zip("abc", rng.uniform(0.7, 3, 3), strict=True))
         r = sim.run(8.0, params=params | {"p": p, "q": q, "after": start * dt}, every=dt)

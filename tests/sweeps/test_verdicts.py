@@ -148,8 +148,8 @@ def test_threshold_with_replicas_is_a_quantile_with_its_order_statistics():
     edge = analysis.threshold(sim, "noisy", 1.0, share=0.5, **options)
     # The textbook interval for the median of 20 is from the 6th value to the 15th.
     assert (edge.params["a"], *edge.interval) == pytest.approx(drawn[[9, 5, 14]], abs=8e-3)
-    edge = analysis.threshold(sim, "noisy", 1.0, tolerance=1.0, **options)
-    assert edge.interval[0] < drawn[18] < edge.params["a"] < edge.interval[1] == math.inf
+    edge = analysis.threshold(sim, "noisy", 1.0, bounds={"a": (-4, 4)}, replicas=2, tolerance=1.0)
+    assert edge.params["a"] < edge.interval[1] == math.inf  # Two runs cannot vouch for 95%.
 
 
 @pytest.mark.parametrize(
