@@ -12,7 +12,7 @@ def outcomes(study: Any, also_failed: Any = None) -> tuple[Any, Any]:
     if not hasattr(study, "data_vars") or "status" not in study:
         what = f"The study is a {type(study).__name__} without the runs' status"
         raise refusal(what, "Give the whole dataset that sweep returned, and a metric's name.")
-    status = study["status"].compute()
+    status = study["status"].compute()  # It may be in a store that Dask has opened.
     if not status.size:
         raise refusal("The study has no runs", "Select more of it.")
     if status.isnull().any():
@@ -26,7 +26,7 @@ def outcomes(study: Any, also_failed: Any = None) -> tuple[Any, Any]:
     if sizes is None or also_failed.dtype != bool or not sizes.items() <= status.sizes.items():
         mend = 'Give a condition on this study\'s metrics, such as ds["peak"] > 10.'
         raise refusal("The condition on the runs is not true or false for each", mend)
-    return done, lost | (done & also_failed)
+    return done, lost | (done & also_failed.compute())
 
 
 def variable(study: Any, name: Any) -> Any:
@@ -35,4 +35,4 @@ def variable(study: Any, name: Any) -> Any:
     if not isinstance(name, str) or name not in known:
         raise unknown("metric or recorded signal", name, known)
     check_memory(6 * study[name].size, "Select a part of the study.", f"Working on {name!r}")
-    return study[name]
+    return study[name].compute()

@@ -24,7 +24,7 @@ def _column(study: Any, name: str) -> Any:
     values = variable(study, name if name in study.data_vars else stored.get(name, name))
     if not set(values.dims) <= set(study["status"].dims):
         raise refusal(f"{name!r} is a signal", "Give a metric, or select a time: ds.sel(t=1).")
-    return values.compute().broadcast_like(study["status"]).transpose(*study["status"].dims)
+    return values.broadcast_like(study["status"]).transpose(*study["status"].dims)
 
 
 def _margins(study: Any, names: Any) -> list[Any]:
