@@ -1,13 +1,31 @@
 """Writes a file whole or not at all."""
 
+import contextlib
 import os
 import secrets
+import stat
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
+if sys.platform != "win32":
+    import fcntl
+
 DRAFT = ".draft"
+STALE_DRAFT = 60  # Seconds. Where no lock tells, a younger one may be of a process at work.
 
 
-def write_atomically(path: Path, *pieces: bytes | memoryview, durable: bool = True) -> None:
+def draft_name() -> str:
+    return f".{secrets.token_hex(8)}{DRAFT}"
+
+
+def write_atomically(
+    path: Path,
+    *pieces: bytes | memoryview,
+    durable: bool = True,
+    check: Callable[[], None] | None = None,
+) -> None:
     """Readers, and a process that comes after a kill, see the old content or the new.
 
     Parameters
@@ -15,15 +33,82 @@ def write_atomically(path: Path, *pieces: bytes | memoryview, durable: bool = Tr
     durable
         Wait for the disk, so that this holds after a power cut too. Content that carries a
         checksum and can be made again has no need of it.
+    check
+        Called between writing the draft and renaming it. If the folder is replaced by another
+        after that, the draft goes with it. So the file lands only in the folder that was checked.
     """
-    draft = path.with_name(f".{secrets.token_hex(8)}{DRAFT}")
-    try:
-        with open(draft, "xb") as file:
-            file.writelines(pieces)
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
+    with _draft(path, pieces, durable) as draft:
+        if check:
+            check()
         os.replace(draft, path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
+
+
+def create_atomically(path: Path, content: bytes) -> bool:
+    """Write a file unless it exists. Of all the processes that try, one gets True."""
+    with _draft(path, [content], durable=True) as draft:
+        try:
+            try:
+                os.link(draft, path)
+            except OSError:  # Some disks have no links. There the file is empty for a moment.
+                path.touch(exist_ok=False)
+                os.replace(draft, path)
+        except FileExistsError:
+            return False
+        finally:
+            draft.unlink(missing_ok=True)
+    return True
+
+
+def remove_drafts(folder: Path) -> None:
+    """Those that killed processes have left there."""
+    for draft in folder.glob(f".{'[0-9a-f]' * 16}{DRAFT}"):
+        with contextlib.suppress(OSError), contextlib.ExitStack() as closing:
+            status = draft.stat()
+            is_left = status.st_mtime < time.time() - STALE_DRAFT
+            # An empty one may be about to be locked.
+            if stat.S_ISREG(status.st_mode) and status.st_size:
+                is_left |= _lock(closing.enter_context(open(draft, "rb")).fileno(), closing)
+            closing.close()
+            if is_left:
+                draft.unlink()
+
+
+@contextlib.contextmanager
+def _draft(path: Path, pieces: Iterable[bytes | memoryview], durable: bool) -> Iterator[Path]:
+    draft = path.with_name(draft_name())
+    with contextlib.ExitStack() as closing:
+        try:
+            with open(draft, "xb") as file:
+                with contextlib.suppress(BlockingIOError):
+                    _lock(file.fileno(), closing)
+                _copy_rights(path, draft)
+                file.writelines(pieces)
+                if durable:
+                    file.flush()
+                    os.fsync(file.fileno())
+            yield draft
+        except BaseException:
+            draft.unlink(missing_ok=True)
+            raise
+
+
+def _lock(descriptor: int, closing: contextlib.ExitStack) -> bool:
+    """Until `closing` ends. False if the disk has no locks, and an error if it is locked."""
+    if sys.platform == "win32":
+        return False
+    closing.callback(os.close, kept := os.dup(descriptor))
+    try:
+        fcntl.flock(kept, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
         raise
+    except OSError:
+        return False
+    return True
+
+
+def _copy_rights(path: Path, draft: Path) -> None:
+    if sys.platform != "win32":
+        with contextlib.suppress(OSError):
+            before = path.stat()
+            draft.chmod(stat.S_IMODE(before.st_mode))
+            os.chown(draft, -1, before.st_gid)

@@ -6,6 +6,7 @@ import math
 import numbers
 import operator
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from symsim.errors import mistake, refusal
 
 def number(name: str, value: Any, least: float = 0.0, may_equal: bool = False) -> float:
     is_real = isinstance(value, numbers.Real) and not isinstance(value, bool | np.timedelta64)
+    if is_real and not isinstance(value, float | np.generic) and abs(value) > sys.float_info.max:
+        raise refusal(f"{name} is too large for a float", "Give a finite number.")
     if (
         not is_real
         or not math.isfinite(value)

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from codegen.atomic import write_atomically
+from codegen.atomic import remove_drafts, write_atomically
 from symsim.checks import memory_limit
 from symsim.codes import NOBODY
 from symsim.errors import FileError, SymsimError, users_line
@@ -119,6 +119,7 @@ def write(path: Any, content: bytes | memoryview) -> None:
     try:
         if target.exists() and not target.is_file():
             raise OSError(0, "It is not a plain file")
+        remove_drafts(target.parent)
         write_atomically(target, content)
     except OSError as error:
         raise failure(

@@ -5,6 +5,8 @@ import signal
 import pytest
 from distributed import Client, LocalCluster
 
+from symsim.sweeps import job
+
 
 @pytest.fixture
 def ctrl_c():
@@ -28,3 +30,16 @@ def client(tmp_path_factory):
         Client(workers) as client,
     ):
         yield client
+
+
+@pytest.fixture
+def computed(monkeypatch):
+    """The size of each chunk that is computed."""
+    sizes, compute = [], job.Job.compute
+
+    def counting(self, workspace, values, seeds, *others):
+        sizes.append(len(seeds))
+        return compute(self, workspace, values, seeds, *others)
+
+    monkeypatch.setattr(job.Job, "compute", counting)
+    return sizes

@@ -11,7 +11,7 @@ from typing import BinaryIO
 
 import platformdirs
 
-from codegen.atomic import write_atomically
+from codegen.atomic import remove_drafts, write_atomically
 from codegen.native.target import checks_bounds, this_machine
 
 SIZE_LIMIT = 500 * 2**20
@@ -109,6 +109,7 @@ def _seal(key: str, code: bytes) -> bytes:
 
 
 def _evict() -> None:
+    remove_drafts(folder())
     entries = [(path.stat(), path) for path in folder().glob("*.code")]
     excess = sum(status.st_size for status, _ in entries) - SIZE_LIMIT
     for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime):

@@ -21,6 +21,11 @@ from codegen.native.target import this_machine
 from codegen.native.workers import Job, Pool
 
 LONGEST_WAIT = 30.0  # Seconds, for another process, which may have been suspended.
+_MATHEMATICS = (
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "hypot", "pow", "sqrt", "cbrt", "fmod"),
+    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "erf", "erfc", "tgamma", "lgamma", "fma"),
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p"),
+)
 
 _lock, _pool = threading.RLock(), Pool()
 _begun: dict[str, Job] = {}
@@ -33,10 +38,14 @@ def _forget_workers() -> None:
     _pool = Pool()
     _begun.clear()
     cache.forget_claims()
+    _lock.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_workers)
+    # A fork waits for a thread that compiles, or the child would find LLVM locked for ever.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_forget_workers
+    )
 
 
 class Entry:
@@ -112,7 +121,7 @@ def load_special(
             from codegen.native.backend import special
 
             module = special.linked(picture)
-        main = assembler.finished(module, picture.width, this_machine(), unrolls=True)
+            main = assembler.finished(module, picture.width, this_machine(), unrolls=True)
         cache.write(key, stored := assembler.packed(None, main))
     with _lock:
         engine = _loaded(assembler.unpacked(stored)[1])
@@ -165,9 +174,23 @@ def _toolchain() -> tuple[object, ...]:
     return cache.toolchain(), folder_digest(Path(__file__).parents[1])
 
 
+@functools.cache
+def _prefer_mathematics_of(library: str) -> None:
+    """On Windows LLVM would find those of msvcrt, which round otherwise, unless numba is loaded.
+
+    All are bound, since LLVM's intrinsics become calls that are not among an object's imports.
+    """
+    functions = ctypes.CDLL(library)
+    for name in (stem + ending for stem in _MATHEMATICS for ending in ("", "f")):
+        if function := getattr(functions, name, None):
+            llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
+
+
 def provide(symbols: list[str]) -> None:
     """Make sure that LLVM will find what the code calls: it aborts the process if it cannot."""
     c_library = ctypes.CDLL("ucrtbase" if sys.platform == "win32" else None)
+    if sys.platform == "win32":
+        _prefer_mathematics_of("ucrtbase")
     for symbol in symbols:
         if llvm.address_of_symbol(symbol):
             continue

@@ -8,6 +8,7 @@ import sympy as sp
 
 from codegen.native.lanes import EPSILON
 from codegen.symbolic import functions as fn
+from codegen.symbolic.memo import memoised
 from codegen.symbolic.terms import (
     Form,
     Slot,
@@ -17,7 +18,6 @@ from codegen.symbolic.terms import (
     compose,
     form_of,
     is_number,
-    memoised,
     slot,
     variables,
 )

@@ -13,6 +13,8 @@ from typing import Any, ClassVar
 import numpy as np
 import sympy as sp
 
+from codegen.symbolic.memo import count_table
+
 SMOOTH = frozenset(
     {sp.sin, sp.cos, sp.tan, sp.exp, sp.log, sp.tanh, sp.sinh, sp.cosh, sp.erf, sp.erfc}
     | {sp.asin, sp.acos, sp.atan, sp.atan2, sp.asinh, sp.acosh, sp.atanh}
@@ -160,6 +162,7 @@ class Column(sp.Symbol):
         name = "table_" + hashlib.sha256(array.tobytes()).hexdigest()[:16]
         column: Column = sp.Symbol.__xnew__(cls, name)
         column.values = array
+        count_table(array.nbytes)
         return column
 
 

@@ -8,7 +8,7 @@ import sympy as sp
 from codegen.native.lanes import EPSILON
 from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import directional, partial
-from codegen.symbolic.terms import memoised
+from codegen.symbolic.memo import memoised
 
 # Closer to a pole than this many rounding errors, a huge residual could pass for one.
 POLE_MARGIN = 256 * EPSILON

@@ -15,8 +15,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeGuard
 import sympy as sp
 
 from codegen.symbolic.functions import as_float, as_number
-
-memoised = functools.lru_cache(maxsize=2**14)
+from codegen.symbolic.memo import memoised
 
 
 class Variable:

@@ -29,7 +29,7 @@ def _floats(value: Any, what: str) -> np.ndarray:
             return np.asarray(value.to_numpy(float, na_value=np.nan))
         if np.asarray(value).dtype.kind in "biufO":
             return np.ma.filled(np.ma.asarray(value).astype(float), np.nan)
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         pass
     raise refusal(f"{what} are not an array of real numbers", "Convert them, with NaN for gaps.")
 

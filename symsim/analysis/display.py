@@ -2,10 +2,7 @@
 
 import html
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+from typing import Any, NamedTuple
 
 MOST_ROWS, MOST_COLUMNS = 20, 9
 
@@ -58,9 +55,3 @@ class Tabulated:
             '<div class="tex2jax_ignore mathjax_ignore">'
             f"<p>{html.escape(table.title)}</p><table>{body}</table>{notes}</div>"
         )
-
-
-def axes(ax: "Axes | None") -> "Axes":
-    import matplotlib.pyplot as plt
-
-    return ax or plt.subplots(layout="constrained")[1]

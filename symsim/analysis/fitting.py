@@ -10,13 +10,14 @@ from numpy.typing import ArrayLike
 
 from symsim.analysis.data import Measured, read
 from symsim.analysis.derivatives.gradients import Response
-from symsim.analysis.display import Table, Tabulated, axes
+from symsim.analysis.display import Table, Tabulated
 from symsim.analysis.errors import no_answer
 from symsim.analysis.search import Search, with_starts
 from symsim.analysis.subject import Subject
 from symsim.checks import whole
 from symsim.errors import ByName, listing, refusal, unknown
 from symsim.host.options import DEFAULT_RTOL
+from symsim.plot.axes import axes
 from symsim.results.result import Result
 
 if TYPE_CHECKING:
@@ -153,7 +154,7 @@ class _Problem:
 def _spread(name: str, sigma: Any, shape: tuple[int, ...]) -> np.ndarray:
     try:
         spread = np.broadcast_to(np.asarray(sigma, float), shape)
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         spread = np.zeros(1)
     if not np.all((spread > 0) & (spread < np.inf)):
         mend = "Give a positive number, or one for each value."

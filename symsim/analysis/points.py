@@ -11,8 +11,9 @@ import sympy as sp
 
 from codegen.native.memory import Rows
 from codegen.symbolic import functions as fn
+from codegen.symbolic.memo import memoised
 from codegen.symbolic.residuals import newton_terms
-from codegen.symbolic.terms import Form, Term, Value, Variable, in_order, memoised, slot, variables
+from codegen.symbolic.terms import Form, Term, Value, Variable, in_order, slot, variables
 from symsim.analysis.derivatives.reach import sloped_slots
 from symsim.runtime.solvers import newton
 

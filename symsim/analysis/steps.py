@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import sympy as sp
 
-from symsim.analysis.display import Table, Tabulated, axes
+from symsim.analysis.display import Table, Tabulated
 from symsim.checks import number
 from symsim.errors import mistake, refusal
 from symsim.model.expressions import Expression, as_real, constant, expression, t
 from symsim.model.metrics import final, maximum, minimum
+from symsim.plot.axes import axes, plain
 from symsim.results.result import Result
 
 if TYPE_CHECKING:
@@ -160,8 +161,6 @@ class StepInfo(Tabulated):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the response, with its figures marked."""
-        from symsim.plot.signals import plain
-
         ax, name, at = axes(ax), plain(self._name), self._at
         width = self._band * (self.target - self.initial)
         ax.plot(*self._curve, label=name)

@@ -264,7 +264,7 @@ class Simulator:
                 result = course.branch(moment, **(given | options | {"params": params}))
             else:
                 # The solver stops where a recorded state changes, and must do so again.
-                if states := recorded_states(self._compiled.model, list(study.data_vars)):
+                if states := recorded_states(self._compiled.model, list(run.data_vars)):
                     given["record"] = [*self._plain.catalogue.signals, *sorted(states)]
                 result = self.run(**(given | options | {"params": params}))
         except SimulationError as error:

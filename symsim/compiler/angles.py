@@ -7,7 +7,8 @@ past its switch, where the solver looks.
 import sympy as sp
 
 from codegen.symbolic import functions as fn
-from codegen.symbolic.terms import Form, Term, compose, form_of, memoised
+from codegen.symbolic.memo import memoised
+from codegen.symbolic.terms import Form, Term, compose, form_of
 from symsim.compiler.graph import Graph
 
 _INVERSES = (sp.atan2, sp.atan, sp.asin, sp.acos)

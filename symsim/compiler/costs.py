@@ -8,7 +8,8 @@ import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence
-from codegen.symbolic.terms import Form, Term, Value, Variable, in_order, memoised
+from codegen.symbolic.memo import memoised
+from codegen.symbolic.terms import Form, Term, Value, Variable, in_order
 from symsim.compiler.plan import Plan
 
 ORDERS = (8, 12, 16)  # Of the Taylor solver.

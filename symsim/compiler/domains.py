@@ -11,13 +11,13 @@ from typing import NamedTuple
 import sympy as sp
 
 from codegen.symbolic import functions as fn
+from codegen.symbolic.memo import memoised
 from codegen.symbolic.terms import (
     Form,
     Slot,
     Term,
     Value,
     Variable,
-    memoised,
     substitute,
     variables,
 )

@@ -12,7 +12,8 @@ import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence
-from codegen.symbolic.terms import Form, Slot, Term, Value, Variable, in_order, memoised
+from codegen.symbolic.memo import memoised
+from codegen.symbolic.terms import Form, Slot, Term, Value, Variable, in_order
 from symsim.compiler.hybrid import Hybrid
 
 MOST_ENTRIES = 1024  # With more, the matrices of a sweep's lanes no longer fit a cache.

@@ -9,6 +9,7 @@ import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence, directional, expr_dependence
+from codegen.symbolic.memo import memoised
 from codegen.symbolic.terms import (
     Form,
     Slot,
@@ -18,7 +19,6 @@ from codegen.symbolic.terms import (
     form_of,
     formula,
     in_order,
-    memoised,
     product,
     resolved,
     slot,

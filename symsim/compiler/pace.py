@@ -13,6 +13,7 @@ import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence, directional
+from codegen.symbolic.memo import memoised
 from codegen.symbolic.terms import (
     Form,
     Slot,
@@ -23,7 +24,6 @@ from codegen.symbolic.terms import (
     form_of,
     formula,
     in_order,
-    memoised,
     slot,
     variables,
 )

@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 
 from codegen.symbolic.calculus import Dependence
+from codegen.symbolic.memo import memoised
 from codegen.symbolic.terms import (
     Form,
     Slot,
@@ -16,7 +17,6 @@ from codegen.symbolic.terms import (
     Value,
     Variable,
     in_order,
-    memoised,
     resolved,
     variables,
 )

@@ -10,6 +10,7 @@ import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence
+from codegen.symbolic.memo import memoised
 from codegen.symbolic.terms import (
     Form,
     Slot,
@@ -20,7 +21,6 @@ from codegen.symbolic.terms import (
     form_of,
     formula,
     in_order,
-    memoised,
     variables,
 )
 from symsim.compiler.hybrid import Hybrid

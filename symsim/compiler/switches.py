@@ -13,6 +13,7 @@ import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence, Differentiation, Propagation
+from codegen.symbolic.memo import memoised
 from codegen.symbolic.terms import (
     Term,
     Value,
@@ -365,12 +366,12 @@ def _operation(node: sp.Expr) -> Callable[..., Value]:
     return _applied(node.func, *(node.args[:1] if isinstance(node, fn.Cell) else ()))
 
 
-@functools.lru_cache(maxsize=1024)
+@memoised
 def _applied(function: type, *fixed: sp.Expr) -> Callable[..., Value]:
     return formula(functools.partial(function, *fixed))
 
 
-@functools.lru_cache(maxsize=1024)
+@memoised
 def _cell_formulas(
     column: fn.Column | None,
 ) -> tuple[Callable[..., Value], Callable[..., Value], list[Callable[..., Value]]]:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import sympy as sp
 
 from codegen.symbolic import functions as fn
-from codegen.symbolic.terms import Form, Number, form_of, memoised, slot
+from codegen.symbolic.memo import memoised
+from codegen.symbolic.terms import Form, Number, form_of, slot
 from symsim.model import expressions as ex
 
 LONGEST_SUM = 8

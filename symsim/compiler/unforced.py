@@ -5,7 +5,8 @@ import collections
 import sympy as sp
 
 from codegen.symbolic import functions as fn
-from codegen.symbolic.terms import Form, Slot, Term, Value, Variable, in_order, memoised, variables
+from codegen.symbolic.memo import memoised
+from codegen.symbolic.terms import Form, Slot, Term, Value, Variable, in_order, variables
 from symsim.compiler.graph import Graph
 
 _ZERO_AT_ZERO = (sp.sin, sp.tan, sp.tanh, sp.sinh, sp.erf, sp.asin, sp.atan, sp.asinh, sp.atanh)

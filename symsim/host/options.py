@@ -142,7 +142,7 @@ def _rising(times: Any) -> np.ndarray:
     times = in_seconds(times, "times=", refusal)
     try:
         listed = np.array(times, float, ndmin=1)
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         listed = np.empty(0)
     if listed.ndim > 1 or not listed.size or not np.all(np.diff(listed) >= 0):
         raise refusal("times= is not a list of rising times", "Sort them.")

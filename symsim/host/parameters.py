@@ -73,6 +73,9 @@ class Parameters:
             values = (
                 values.astype(float, copy=False) if values.dtype.kind in "biufO" else np.empty(0)
             )
+        except OverflowError:
+            what = f"Parameter {name!r} is too large for a float"
+            raise refusal(what, "Give a smaller number, or np.inf.") from None
         except (TypeError, ValueError):
             values = np.empty(0)
         if not values.size or values.ndim < many or values.shape[many:] not in ((), shape):

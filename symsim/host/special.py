@@ -3,6 +3,7 @@
 Both engines give the same bits, so here a clock may choose, and a run may change between them.
 """
 
+import os
 import threading
 from typing import Any
 
@@ -18,6 +19,15 @@ COMPILE_AFTER = 10.0  # Seconds of work, done or foreseen. Compiling takes a qua
 LONGEST_SOURCE = 400  # Lines. In a larger model the engine's share of the time is small.
 
 _compiling = threading.Lock()
+
+
+def _forget_threads() -> None:
+    global _compiling
+    _compiling = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
 
 
 def _is_fixed(kind: type, name: str) -> bool:

@@ -2,12 +2,11 @@
 
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from symsim.plot.signals import plain
+from symsim.plot.axes import axes, plain
 
 MOST_NAMES = 60
 
@@ -17,7 +16,7 @@ def plot_bounds(tasks: pd.DataFrame, frames: pd.DataFrame, title: str, ax: Axes 
     table = pd.concat([each for each in (tasks, frames) if len(each)] or [tasks])
     table = table.reindex(columns=["bound", "observed", "deadline"]).astype(float)
     height = 1.5 + 0.3 * min(len(names), MOST_NAMES)
-    ax = ax or plt.subplots(figsize=(8, height), layout="constrained")[1]
+    ax = axes(ax, figsize=(8, height))
     rows, shown = np.arange(len(names)), table.where(np.isfinite(table))
     bars: dict[str, Any] = {"bound": (0.7, "lightsteelblue"), "observed": (0.3, "tab:blue")}
     for name, (thickness, colour) in bars.items():

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Circle
 
 from symsim.checks import whole
-from symsim.plot.signals import plain
+from symsim.plot.axes import axes, plain
 
 MOST_LABELS = 60
 FRAMES_PER_SECOND = 8
@@ -30,7 +30,7 @@ class Scene:
         """`tracks` are by node, time and axis. `reaches` are each node's times and metres."""
         self._name, self._t, self._tracks = name, t, tracks
         self._reaches, self._route_at = reaches, route_at
-        self.ax = ax = ax or plt.subplots(layout="constrained")[1]
+        self.ax = ax = axes(ax)
         style: Any = {"facecolor": "tab:blue", "edgecolor": "none", "alpha": 0.07}
         self._circles = [Circle((0, 0), 0, **style) for _ in self._tracks]
         for circle in self._circles:

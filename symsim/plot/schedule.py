@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from typing import Any
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from symsim import codes
-from symsim.plot.signals import plain
+from symsim.plot.axes import axes, plain
 
 OUTLINE = 0.8  # Points.
 
@@ -29,7 +28,7 @@ def plot_schedule(tasks: Sequence[Any], nodes: Sequence[Any], ax: Axes | None) -
     """Each lane has a name, the times at which its states begin and the last ends, and those."""
     lanes = [(lane, _TASK_STYLES) for lane in tasks]
     lanes += [(lane, _NETWORK_STYLES) for lane in nodes]
-    ax = ax or plt.subplots(figsize=(8, min(1.5 + 0.4 * len(lanes), 20)), layout="constrained")[1]
+    ax = axes(ax, figsize=(8, min(1.5 + 0.4 * len(lanes), 20)))
     briefest = np.inf
     for row, ((_, times, states), styles) in enumerate(lanes):
         spans = np.column_stack([times[:-1], np.diff(times)])

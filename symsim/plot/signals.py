@@ -2,20 +2,15 @@
 
 from collections.abc import Callable, Collection, Mapping
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 
 from symsim.model.expressions import element_names
+from symsim.plot.axes import axes, plain
 
 MOST_IN_LEGEND = 12
 PROBES, FEWEST_BETWEEN, MOST_BETWEEN = 16_000, 2, 200  # In all, and between two reported times.
 VISIBLE = 0.01  # Of a signal's range.
-
-
-def plain(text: str) -> str:
-    """Keep matplotlib from reading a user's name as mathematics."""
-    return text.replace("$", r"\$")
 
 
 def hidden_ranges(
@@ -57,7 +52,7 @@ def plot_signals(
     ranges: Mapping[str, tuple[np.ndarray, np.ndarray]] | None = None,
     remark: str = "",
 ) -> Axes:
-    ax = ax or plt.subplots(layout="constrained")[1]
+    ax = axes(ax)
     lines, labels = [], []
     for name, values in curves.items():
         style = "steps-post" if name in held else "default"

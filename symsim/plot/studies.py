@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from symsim.errors import listing, refusal, unknown
+from symsim.plot.axes import axes as _axes
+from symsim.plot.axes import plain as _plain
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -223,18 +225,6 @@ def rule(failed: Any) -> str:
     if failed == "omit":
         return "\n(failed runs left out)"
     return "" if failed == "nan" else f"\n(failed runs count as {failed:g})"
-
-
-def _plain(text: str) -> str:
-    from symsim.plot.signals import plain
-
-    return plain(text)
-
-
-def _axes(ax: "Axes | None") -> "Axes":
-    import matplotlib.pyplot as plt
-
-    return ax or plt.subplots(layout="constrained")[1]
 
 
 def _label(ax: "Axes", title: str, x: str, y: str) -> None:

@@ -63,7 +63,7 @@ def summarise(
         levels = [_share("A quantile", q, may_end=True) for q in np.ravel(quantiles).tolist()]
         values, counted = _counted(variable(study, name), done, lost, failed)
         found |= _describe(values, counted, dims, np.array(levels), tail)
-    result = xarray.Dataset(found, attrs={"confidence": confidence})
+    result = xarray.Dataset(_with_free_names(found), attrs={"confidence": confidence})
     return result.drop_vars([key for key in result.coords if set(result[key].dims) & set(dims)])
 
 
@@ -72,7 +72,7 @@ def outcomes(study: Any, also_failed: Any = None) -> tuple[Any, Any]:
     if not hasattr(study, "data_vars") or "status" not in study:
         what = f"The study is a {type(study).__name__} without the runs' status"
         raise refusal(what, "Give the whole dataset that sweep returned, and a metric's name.")
-    status = study["status"]
+    status = study["status"].compute()  # It may be in a store that Dask has opened.
     if not status.size:
         raise refusal("The study has no runs", "Select more of it.")
     if status.isnull().any():
@@ -86,7 +86,7 @@ def outcomes(study: Any, also_failed: Any = None) -> tuple[Any, Any]:
     if sizes is None or also_failed.dtype != bool or not sizes.items() <= status.sizes.items():
         mend = 'Give a condition on this study\'s metrics, such as ds["peak"] > 10.'
         raise refusal("The condition on the runs is not true or false for each", mend)
-    return done, lost | (done & also_failed)
+    return done, lost | (done & also_failed.compute())
 
 
 def variable(study: Any, name: Any) -> Any:
@@ -95,7 +95,7 @@ def variable(study: Any, name: Any) -> Any:
     if not isinstance(name, str) or name not in known:
         raise unknown("metric or recorded signal", name, known)
     check_memory(6 * study[name].size, "Select a part of the study.", f"Working on {name!r}")
-    return study[name]
+    return study[name].compute()
 
 
 def default_sample(status: Any) -> list[str]:
@@ -120,6 +120,17 @@ def _share(name: str, value: Any, may_end: bool = False) -> float:
     if share > 1 or (share == 1 and not may_end):
         raise refusal(f"{name} is {value!r}", "Give a share, such as 0.95.")
     return share
+
+
+def _with_free_names(figures: dict[str, Any]) -> dict[str, Any]:
+    """A parameter that is called as one of the figures gets an underscore."""
+    coords = {name for each in figures.values() for name in each.coords}
+    for old in sorted(coords & figures.keys()):
+        new = old
+        while new in coords or new in figures:
+            new += "_"
+        figures = {k: v.rename({old: new}) if old in v.coords else v for k, v in figures.items()}
+    return figures
 
 
 def _triple(name: str, parts: Sequence[Any]) -> dict[str, Any]:

@@ -196,7 +196,7 @@ def _comparable(options: Options) -> tuple[Any, ...]:
         try:
             listed = np.asarray(in_seconds(times, "times=", refusal), float)
             times = listed.shape, listed.tobytes()
-        except (TypeError, ValueError):
+        except (OverflowError, TypeError, ValueError):
             times = object()
     return every, times, record is None or repr(record), jumps, logs, rtol, atol, step, max_step
 

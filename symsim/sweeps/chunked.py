@@ -1,24 +1,18 @@
-"""Arrays on disk in the format Zarr 2, a file for each block of consecutive runs.
+"""Arrays on disk in the format Zarr 3, a file for each block of consecutive runs.
 
 The zarr package reads them. They are written here, since that takes half as long as through zarr
 (0.7 ms against 1.3 for 16,384 runs).
 """
 
-import json
 import math
-import re
 import zlib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from codegen.atomic import write_atomically
-
-
-def escaped(name: str) -> str:
-    """A user's name as that of a folder, on any system."""
-    return re.sub(r'[\x00-\x1f/\\:*?"<>|%]|^\.', lambda match: f"%{ord(match[0]):02X}", name)
 
 
 class Blocks:
@@ -38,7 +32,8 @@ class Blocks:
         start = row * self._row + cut * self.size
         return range(start, min(start + self.size, (row + 1) * self._row))
 
-    def of(self, run: int) -> int:
+    def of(self, run: Any) -> Any:
+        """The block of a run, or of each in an array."""
         row, place = divmod(run, self._row)
         return row * self._cuts + place // self.size
 
@@ -48,46 +43,77 @@ class Blocks:
         return ".".join(map(str, [*position, *[0] * (len(self.box) - len(position) + own_axes)]))
 
 
-def description(
-    name: str, dims: list[str], shape: Any, box: Any, dtype: str, **more: Any
-) -> dict[str, Any]:
-    """The metadata of an array, by file."""
-    array = {
-        "zarr_format": 2,
-        "shape": list(shape),
-        "chunks": list(box),
-        "dtype": dtype,
-        "order": "C",
-        "fill_value": None,
-        "filters": None,
-        "compressor": {"id": "crc32"},
-    }
+class Content(NamedTuple):
+    """Of a block's file."""
+
+    payload: np.ndarray  # Bytes.
+    checksum: int
+    is_former: bool = False  # Whether the file is as format 1 had it.
+
+    def numbers(self, like: np.ndarray) -> np.ndarray | None:
+        """As an array of that shape and type, or None if they are not as many."""
+        fits = self.payload.size == like.nbytes
+        return self.payload.view(like.dtype).reshape(like.shape) if fits else None
+
+    def texts(self) -> np.ndarray:
+        from numcodecs import VLenUTF8
+
+        return np.asarray(VLenUTF8().decode(self.payload))
+
+
+def description(dims: list[str], shape: Any, box: Any, dtype: np.dtype) -> dict[str, Any]:
+    """The metadata of an array. Objects are text."""
+    codec: dict[str, Any] = {"name": "bytes", "configuration": {"endian": "little"}}
+    if dtype.kind == "O":
+        codec = {"name": "vlen-utf8", "configuration": {}}
     return {
-        f"{escaped(name)}/.zarray": array | more,
-        f"{escaped(name)}/.zattrs": {"_ARRAY_DIMENSIONS": [escaped(dim) for dim in dims]},
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": list(shape),
+        "data_type": "string" if dtype.kind == "O" else dtype.name,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(box)}},
+        "chunk_key_encoding": {"name": "v2", "configuration": {"separator": "."}},
+        "fill_value": {"O": "", "f": "NaN", "b": False}.get(dtype.kind, 0),
+        "codecs": [codec, {"name": "crc32c"}],
+        "dimension_names": dims,
+        "attributes": {},
     }
 
 
-def write_json(path: Path, content: Any, durable: bool = False) -> None:
-    """Leaves a file alone that is right, so that a finished store needs no right to write."""
-    text = json.dumps(content, indent=1).encode()
-    if not path.is_file() or path.read_bytes() != text:
-        write_atomically(path, text, durable=durable)
+def _checksum(payload: np.ndarray) -> int:
+    import google_crc32c
+
+    return int(google_crc32c.value(payload))
 
 
-def write_block(path: Path, values: np.ndarray) -> None:
-    content = np.ascontiguousarray(values).reshape(-1).view(np.uint8).data
-    write_atomically(path, zlib.crc32(content).to_bytes(4, "little"), content, durable=False)
+def content_of(values: np.ndarray) -> Content:
+    if values.dtype.kind == "O":
+        from numcodecs import VLenUTF8
+
+        payload = np.frombuffer(VLenUTF8().encode(values.ravel()), np.uint8)
+    else:
+        payload = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+        payload = payload.reshape(-1).view(np.uint8)
+    return Content(payload, _checksum(payload))
 
 
-def read_block(path: Path, like: np.ndarray) -> np.ndarray | None:
-    """An array of that shape and type, or None if the file is missing or damaged."""
+def write_block(path: Path, content: Content, check: Callable[[], None]) -> None:
+    ending = content.checksum.to_bytes(4, "little")
+    write_atomically(path, content.payload.data, ending, durable=False, check=check)
+
+
+def read_block(path: Path, may_be_former: bool = False) -> Content | None:
+    """None if the file is missing or damaged."""
     try:
-        stored = memoryview(path.read_bytes())
+        stored = np.frombuffer(path.read_bytes(), np.uint8)
     except FileNotFoundError:
         return None
-    if len(stored) != 4 + like.nbytes or zlib.crc32(stored[4:]) != int.from_bytes(
-        stored[:4], "little"
-    ):
+    if len(stored) <= 4:
         return None
-    return np.frombuffer(stored[4:], like.dtype).reshape(like.shape)
+    if (checksum := _checksum(stored[:-4])) == int.from_bytes(stored[-4:].tobytes(), "little"):
+        return Content(stored[:-4], checksum)
+    if may_be_former and zlib.crc32(stored[4:].data) == int.from_bytes(
+        stored[:4].tobytes(), "little"
+    ):
+        return Content(stored[4:], _checksum(stored[4:]), is_former=True)
+    return None

@@ -8,6 +8,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
+from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,6 +22,8 @@ from symsim.sweeps.work import Work
 
 CHUNK_SECONDS = 1.0  # Long beside the scheduler's milliseconds, and little to lose with a worker.
 CHUNKS_PER_THREAD = 3  # Under way at once, so that no worker waits for the caller.
+# Once chunks are long. An adaptive cluster grows only if over 5 s of work waits for each thread.
+LONG_CHUNKS_PER_THREAD = 16
 WIDEST = 32  # Lanes of any CPU.
 PATIENCE = 5.0  # Seconds without a worker before that is mentioned.
 BUILDS_KEPT = 4
@@ -110,6 +113,7 @@ class Dispatcher:
         self._flying: dict[Any, range] = {}
         self._landed: queue.SimpleQueue[Any] = queue.SimpleQueue()
         self._size, self._threads, self._counted = 1, 0, -np.inf
+        self._depth = CHUNKS_PER_THREAD
         self._mention_at = time.monotonic() + PATIENCE
         self._name = f"symsim-{uuid.uuid4().hex}"
 
@@ -130,6 +134,13 @@ class Dispatcher:
                 "Workers keep dying on one chunk of the sweep. Look in their logs for a lack of "
                 "memory or time. With store=, the same call goes on from here."
             ) from error
+        except Exception as error:
+            if not isinstance(error, CancelledError) and self._client.status == "running":
+                raise
+            raise SymsimError(
+                "The cluster dropped the sweep: its client was restarted or closed, or lost the "
+                "scheduler. With store=, the same call goes on from here."
+            ) from error
         finally:
             with contextlib.suppress(Exception):
                 self._client.cancel([shared, *self._flying])
@@ -148,7 +159,7 @@ class Dispatcher:
         job, backlog, threads = self._order.job, self._backlog, max(self._threads, 1)
         width = WIDEST if self.path[0] > 1 else 1
         most = 1 if job.logs else VALUES_IN_CHUNK // (job.values_per_run + len(job.swept))
-        while len(self._flying) < CHUNKS_PER_THREAD * threads:
+        while len(self._flying) < self._depth * threads:
             # Chunks shrink towards the end, so that the workers finish together.
             share = max(backlog.left // (CHUNKS_PER_THREAD * threads), self._size // 16)
             if (chunk := backlog.take(min(self._size, share, most), width)) is None:
@@ -165,6 +176,8 @@ class Dispatcher:
         future.release()
         self._work.keep(chunk, report.outcome, report.tally)
         self.path = report.path
+        is_long = report.seconds > CHUNK_SECONDS / 4
+        self._depth = LONG_CHUNKS_PER_THREAD if is_long else CHUNKS_PER_THREAD
         # It grows by steps, since the first runs may be far quicker than the rest.
         fitting = len(chunk) * CHUNK_SECONDS / max(report.seconds, 1e-6)
         self._size = int(min(fitting, max(8 * len(chunk), self._size)))

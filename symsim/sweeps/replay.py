@@ -5,6 +5,7 @@ import math
 import warnings
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 
@@ -42,6 +43,9 @@ def one_run(study: Any, at: Mapping[str, Any]) -> Any:
     if not (hasattr(study, "data_vars") and "status" in study and "swept" in study.attrs):
         what = f"The study to replay is a {type(study).__name__} that no sweep returned"
         raise refusal(what, "Give the whole dataset, or a selection from it such as ds.isel(...).")
+    if "symsim_format" in study.attrs:  # xarray has opened a store, whose names are escaped.
+        names = {name: unquote(name) for name in {*study.variables, *study.dims}}
+        study = study.rename({old: new for old, new in names.items() if old != new})
     for name, value in at.items():
         if name not in study["status"].dims:
             raise unknown("dimension", name, map(str, study["status"].dims))
@@ -84,11 +88,11 @@ def arguments(run: Any) -> dict[str, Any]:
 
 def compare(run: Any, status: str, metrics: Mapping[str, float]) -> None:
     """Warn if it came out otherwise than in the study."""
-    stored = run["status"].item()
+    stored = run["status"].values.item()
     changes = [f"its status was {stored!r}"] if stored not in (status, "not run", "") else []
     if stored == status == "ok":
         changes = [
-            f"{name!r} was {run[name].item()!r} and is {value!r}"
+            f"{name!r} was {run[name].values.item()!r} and is {value!r}"
             for name, value in metrics.items()
             if name in run and not np.array_equal(run[name], value, equal_nan=True)
         ]

@@ -1,40 +1,32 @@
 """Collects a sweep's results on disk. See docs/formats.md."""
 
 import contextlib
-import json
 import os
 import shutil
-import time
-import warnings
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from codegen.atomic import DRAFT
+from codegen.atomic import remove_drafts
 from symsim import documents
 from symsim.checks import check_memory, memory_limit
-from symsim.errors import refusal
+from symsim.errors import refusal, warn
 from symsim.sweeps import chunked
-from symsim.sweeps.chunked import Blocks, escaped
+from symsim.sweeps.chunked import Blocks
 from symsim.sweeps.design import Design
-from symsim.sweeps.job import NOT_RUN, STATUS_NAMES, Outcome
+from symsim.sweeps.folder import FINGERPRINTS, FORMAT, METADATA, Folder
+from symsim.sweeps.job import NOT_RUN, Outcome
 from symsim.sweeps.memory import LARGEST_CHUNK, VALUES_IN_CHUNK, Layout
+from symsim.sweeps.naming import awkward_names, escaped
+from symsim.sweeps.sealed import Part, SealedBlocks
 
-FORMAT = 1
 BLOCKS = 256  # So that a kill loses a small share, and the files stay few.
 MOST_RUNS_IN_BLOCK = 65_536
 MOST_BYTES_LOADED = 100_000_000  # Of signals. More stay on disk until they are asked for.
-STALE_DRAFT = 60  # Seconds. A younger one may belong to a process that is at work.
-_FINGERPRINTS = ("fingerprint", "declaration")
 _FIRST_RELEASE = "0.1.0"  # It did not sign its stores.
-_PARTS = {
-    "design": "the design",
-    "record": "what is recorded",
-    "seed": "the seed",
-    "start": "the run that it starts from",
-}
+_NUMBERS = {np.dtype(code).name for code in "?bhiqBHIQefd"}  # The types that Zarr has.
 
 
 class StoreSink:
@@ -57,19 +49,30 @@ class StoreSink:
         job = layout.job
         check_memory(job.runs * (2 + job.metrics), "Sweep fewer values.", f"{job.runs:,} runs")
         check_memory(4 * job.values_per_run, "Record less.", "The signals of one run")
-        self._fingerprints, release = fingerprints, documents.versions()["symsim"]
+        self._release, self._folder = documents.versions()["symsim"], Folder(self._path)
         self._attrs = {"symsim_format": FORMAT, **attrs, "block": self._block_size()}
-        self._attrs |= dict(zip(_FINGERPRINTS, fingerprints, strict=False), releases=release)
+        self._attrs |= dict(zip(FINGERPRINTS, fingerprints, strict=False), releases=self._release)
         self._pending: dict[int, tuple[dict[str, np.ndarray], int]] = {}
+        self._kept = self._blank(job.runs, self._names_in_memory())
+        self._checksums: dict[str, dict[int, int]] = {name: {} for name in layout.signals}
+        self._releases: dict[str, None] = {}  # Those that have computed a block.
         with self._explained():
-            self._adopt()
+            is_new = self._folder.is_vacant() and self._claim()
+            self._folder.adopt(self._attrs, fingerprints)
+            self._attrs = self._folder.attrs
             self._blocks = Blocks(design.shape, self._attrs["block"])
-            self._check_space()
-            self._kept = self._blank(job.runs, self._names_in_memory())
-            self._lay_out()
-            self.missing = self._read()
-            self._note_release(release)
+            folders = {name: self._path / self._escaped(name) for name in layout.empty}
+            like = self._blank(self._blocks.size)
+            self._sealed = SealedBlocks(self._folder, self._blocks, folders, like)
+            self.missing = [range(job.runs)] if is_new else self._read()
+            # A finished store of format 1 is only read.
+            if self.missing or self._attrs["symsim_format"] == FORMAT:
+                self._prepare()
         self.largest_chunk = min(self._blocks.size, LARGEST_CHUNK)
+
+    @property
+    def releases(self) -> str:
+        return " ".join(self._releases)
 
     @property
     def stiff_runs(self) -> int:
@@ -101,7 +104,7 @@ class StoreSink:
                 if filled + end - first < len(runs):
                     self._pending[block] = parts, filled + end - first
                 else:
-                    self._write(block, parts)
+                    self._remember(block, self._sealed.write(block, parts, self._release))
 
     def columns(self) -> dict[str, Any]:
         """Arrays, and for what stays on disk, variables that read it when they are indexed."""
@@ -117,17 +120,19 @@ class StoreSink:
     def _on_disk(self, name: str) -> Any:
         import xarray
 
-        others = [each.name for each in self._path.iterdir() if each.name != escaped(name)]
-        stored = xarray.open_zarr(self._path, chunks=None, drop_variables=others, zarr_format=2)
-        variable = stored[escaped(name)].variable
-        variable.dims, variable.encoding = (*self._design.dims, *self._layout.own_dims(name)), {}
-        return variable
+        from symsim.sweeps.lazy import StoredSignal
+
+        folder, own = self._path / self._escaped(name), self._layout.empty[name].shape[1:]
+        signal = StoredSignal(folder, self._blocks, self._checksums[name], self._design.shape, own)
+        return xarray.Variable((*self._design.dims, *self._layout.own_dims(name)), signal.lazily())
 
     @contextlib.contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
+            if self._folder.study and isinstance(error, FileNotFoundError):
+                self._folder.check()
             mend = "Mend that and repeat the call: what has been stored is kept."
             raise refusal(f"The store {str(self._path)!r} cannot be used: {error}", mend) from None
 
@@ -151,50 +156,49 @@ class StoreSink:
             for name in names or empty
         }
 
-    def _adopt(self) -> None:
-        """Take over a store of this same study, and refuse any other folder that is in use."""
-        path, mend = self._path, "Give store= another folder"
-        if not path.exists() or all(each.name.endswith(DRAFT) for each in path.iterdir()):
-            return
-        try:
-            stored = json.loads((path / ".zattrs").read_bytes())
-            version = stored["symsim_format"]
-            if version == FORMAT and not (type(stored["block"]) is int and stored["block"] > 0):
-                raise ValueError
-            changed = self._differences(stored) if version == FORMAT else []
-        except (FileNotFoundError, ValueError, TypeError, KeyError, AttributeError):
-            what = f"{str(path)!r} is not empty, and is not a store or has a damaged .zattrs"
-            raise refusal(what, f"{mend}.") from None
-        if version != FORMAT:
-            what = f"The store {str(path)!r} has format {version!r:.20}, and this is for {FORMAT}"
-            raise refusal(what, f"Use a newer symsim. {mend} to start afresh.")
-        if changed:
-            what = (
-                f"The store {str(path)!r} holds another study: it differs in {', '.join(changed)}"
-            )
-            raise refusal(what, f"{mend}, or delete this one to start afresh.")
-        self._attrs = stored
+    def _escaped(self, name: str) -> str:
+        return escaped(name, self._attrs.get("awkward_names", ()))
 
-    def _note_release(self, release: str) -> None:
-        earlier = str(self._attrs.get("releases") or _FIRST_RELEASE).split()
-        if self.missing and release not in earlier:
-            warnings.warn(
-                f"The store {str(self._path)!r} was begun by symsim {earlier[0]}, and symsim "
-                f"{release} does the runs that it lacks. Their last digits may differ, and more "
-                "where a fault has been corrected. For one release alone, use a new store.",
-                stacklevel=5,
-            )
-            self._attrs["releases"] = " ".join([*earlier, release])
-            self._lay_out()
+    def _claim(self) -> bool:
+        """Make the folder a store of this study. False if another process was first."""
+        self._check_space()
+        self._path.mkdir(parents=True, exist_ok=True)
+        if awkward := awkward_names([*self._coordinates(), *self._layout.empty], self._path):
+            self._attrs["awkward_names"] = awkward
+        return self._folder.claim(self._metadata())
 
-    def _differences(self, stored: dict[str, Any]) -> list[str]:
-        known = (stored.get(key) in self._fingerprints for key in _FINGERPRINTS)
-        changed = [] if any(known) else ["the model"]
-        changed += [words for k, words in _PARTS.items() if stored.get(k) != self._attrs.get(k)]
-        old, new = (json.loads(each["options"]) for each in (stored, self._attrs))
-        return changed + [
-            f"{key} (it has {old.get(key)!r:.60})" for key in new if old.get(key) != new[key]
-        ]
+    def _prepare(self) -> None:
+        """For writing: in this format, and with this release on record."""
+        if self.missing:
+            self._check_space()
+            self._note_release()
+        self._attrs["symsim_format"] = FORMAT
+        self._lay_out()
+        if self._folder.has_former_files:
+            for block in range(self._blocks.count):
+                if (part := self._sealed.read(block)) and part.release is None:
+                    self._sealed.write(block, part.columns, self._former_release())
+            self._folder.remove_former_files()
+
+    def _former_release(self) -> str:
+        """Of the blocks without a seal. Format 1 does not say which release did which."""
+        return str(self._attrs.get("former_releases") or self._listed_releases())
+
+    def _listed_releases(self) -> str:
+        return str(self._attrs.get("releases") or _FIRST_RELEASE)
+
+    def _note_release(self) -> None:
+        release, listed = self._release, self._listed_releases().split()
+        if others := [each for each in self._releases if each != release]:
+            warn(
+                f"The store {str(self._path)!r} was begun by symsim {others[0]}, and symsim "
+                f"{release} does the runs that it lacks",
+                "Their last digits may differ, and more where a fault has been corrected. For "
+                "one release alone, use a new store.",
+            )
+        if self._attrs["symsim_format"] < FORMAT:
+            self._attrs["former_releases"] = self._former_release()
+        self._attrs["releases"] = " ".join(dict.fromkeys([*listed, release]))
 
     def _check_space(self) -> None:
         job = self._layout.job
@@ -208,86 +212,76 @@ class StoreSink:
             raise refusal(f"{what}, and its disk has {free / 1e9:,.4g} GB free", mend)
 
     def _coordinates(self) -> dict[str, tuple[list[str], np.ndarray]]:
+        """In the types that the store has, since a study is the same with 1 as with 1.0."""
         found = {}
         for name, (dims, values) in self._design.coords.items():
-            if values.dtype == object:
-                values = values.astype(str if isinstance(values.flat[0], str) else float)
-            found[name] = list(dims), values
+            kind = self._folder.arrays.get(self._escaped(name), {}).get("data_type")
+            kind = kind if kind in _NUMBERS else values.dtype.name
+            dtype = object if isinstance(values.flat[0], str) else float
+            found[name] = list(dims), values.astype(kind if kind in _NUMBERS else dtype)
         return found | ({"t": (["t"], self._layout.job.times)} if self._layout.signals else {})
 
-    def _metadata(self, coords: dict[str, tuple[list[str], np.ndarray]]) -> dict[str, Any]:
-        design, layout = self._design, self._layout
-        files: dict[str, Any] = {".zattrs": self._attrs, ".zgroup": {"zarr_format": 2}}
+    def _metadata(self) -> dict[str, Any]:
+        """That of the whole store, which repeats that of each array."""
+        design, layout, coords = self._design, self._layout, self._coordinates()
+        box, arrays = Blocks(design.shape, self._attrs["block"]).box, {}
+
+        def describe(name: str, dims: list[str], *form: Any) -> None:
+            arrays[self._escaped(name)] = chunked.description([*map(self._escaped, dims)], *form)
+
         for name, (dims, values) in coords.items():
-            files |= chunked.description(name, dims, values.shape, values.shape, values.dtype.str)
-        text = STATUS_NAMES.astype(str).dtype.str
-        codes = {"id": "categorize", "labels": list(STATUS_NAMES), "dtype": text, "astype": "|u1"}
+            describe(name, dims, values.shape, values.shape, values.dtype)
         for name, empty in layout.empty.items():
             dims, own = [*design.dims, *layout.own_dims(name)], empty.shape[1:]
-            kind: dict[str, Any] = {"dtype": "<f8", "fill_value": "NaN"}
-            if name == "status":
-                kind = {"dtype": text, "filters": [codes]}
-            shape, box = (*design.shape, *own), (*self._blocks.box, *own)
-            files |= chunked.description(name, dims, shape, box, **kind)
+            dtype = np.dtype(object if name == "status" else float)
+            describe(name, dims, (*design.shape, *own), (*box, *own), dtype)
         # xarray splits this at spaces, so a parameter with one in its name is read as a variable.
-        plain = [escaped(name) for name in coords if name.split() == [name]]
-        files["status/.zattrs"]["coordinates"] = " ".join(plain)
+        plain = [self._escaped(name) for name in coords if name.split() == [name]]
+        arrays["status"]["attributes"]["coordinates"] = " ".join(plain)
         if layout.signals:
-            files["t/.zattrs"]["units"] = "s"
-        return files
+            arrays["t"]["attributes"]["units"] = "s"
+        whole = {"kind": "inline", "must_understand": False, "metadata": arrays}
+        group = {"zarr_format": 3, "node_type": "group", "attributes": self._attrs}
+        return group | {"consolidated_metadata": whole}
 
     def _lay_out(self) -> None:
-        """Write all but the results. The first file makes it a store, and the rest can follow."""
-        path, coords = self._path, self._coordinates()
-        files = self._metadata(coords)
-        path.mkdir(parents=True, exist_ok=True)
-        chunked.write_json(path / ".zattrs", self._attrs, durable=True)
-        folders = [path / escaped(name) for name in (*coords, *self._layout.empty)]
-        for folder in folders:
-            folder.mkdir(exist_ok=True)
-        if len(folders) > sum(each.is_dir() for each in path.iterdir()):
+        """Write all but the results."""
+        path, folder, metadata = self._path, self._folder, self._metadata()
+        folder.write_json(path / METADATA, metadata, durable=True)
+        remove_drafts(path)
+        arrays = metadata["consolidated_metadata"]["metadata"]
+        for name in arrays:
+            (path / name).mkdir(exist_ok=True)
+        if len(arrays) > sum(each.is_dir() for each in path.iterdir()):
             what = "Two names differ only in case, and the store's disk cannot tell them apart"
-            raise refusal(what, "Rename one of them.")
-        for name, content in files.items():
-            chunked.write_json(path / name, content)
-        for name, (_, values) in coords.items():
-            file = path / escaped(name) / ".".join("0" * values.ndim)
-            if chunked.read_block(file, values) is None:
-                chunked.write_block(file, values)
-        chunked.write_json(path / ".zmetadata", {"zarr_consolidated_format": 1, "metadata": files})
-        for draft in path.rglob(f".*{DRAFT}"):
-            with contextlib.suppress(OSError):
-                if draft.stat().st_mtime < time.time() - STALE_DRAFT:
-                    draft.unlink()
+            raise refusal(what, "It was made on another disk. Use it there, or start a new one.")
+        for name, description in arrays.items():
+            folder.write_json(path / name / METADATA, description)
+            remove_drafts(path / name)
+        for name, (_, values) in self._coordinates().items():
+            file = path / self._escaped(name) / ".".join("0" * values.ndim)
+            content, stored = chunked.content_of(values), chunked.read_block(file)
+            if stored is None or stored.checksum != content.checksum:
+                chunked.write_block(file, content, folder.check)
 
-    def _file(self, name: str, block: int) -> Path:
-        key = self._blocks.key(block, self._layout.empty[name].ndim - 1)
-        return self._path.joinpath(escaped(name), key)
-
-    def _write(self, block: int, parts: dict[str, np.ndarray]) -> None:
-        """The statuses go last. In the file they count from 1."""
-        for name, values in parts.items():
-            chunked.write_block(self._file(name, block), values + 1 if name == "status" else values)
-        self._remember(block, parts)
-
-    def _remember(self, block: int, parts: dict[str, np.ndarray]) -> None:
+    def _remember(self, block: int, part: Part) -> None:
         runs = self._blocks.runs(block)
         for name, column in self._kept.items():
-            column[runs.start : runs.stop] = parts[name][: len(runs)]
+            column[runs.start : runs.stop] = part.columns[name][: len(runs)]
+        for name, checksums in self._checksums.items():
+            checksums[block] = part.checksums[name]
+        self._releases |= dict.fromkeys((part.release or self._former_release()).split())
 
     def _read(self) -> list[range]:
         """Take in the blocks that are whole, and return the runs of the others."""
         missing: list[range] = []
-        like, is_new = self._blank(self._blocks.size), len(os.listdir(self._path / "status")) == 2
-        for block in range(0 if is_new else self._blocks.count):
-            parts: dict[str, Any] = {}
-            for name in reversed(like):
-                if (values := chunked.read_block(self._file(name, block), like[name])) is None:
-                    runs = self._blocks.runs(block)
-                    joins = missing and missing[-1].stop == runs.start
-                    missing.append(range(missing.pop().start if joins else runs.start, runs.stop))
-                    break
-                parts[name] = values - 1 if name == "status" else values
+        for block in range(self._blocks.count):
+            if part := self._sealed.read(block):
+                self._remember(block, part)
             else:
-                self._remember(block, parts)
-        return [range(self._layout.job.runs)] if is_new else missing
+                runs = self._blocks.runs(block)
+                joins = missing and missing[-1].stop == runs.start
+                missing.append(range(missing.pop().start if joins else runs.start, runs.stop))
+        # Blocks of format 1 have no seal to show that the folder was this study's all along.
+        self._folder.check()
+        return missing

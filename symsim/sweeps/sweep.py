@@ -159,9 +159,12 @@ class Sweep:
         if layout.signals:
             coords["t"] = ("t", self._job.times, {"units": "s"})
         (width, reason), stiff_runs = self._path, self._sink.stiff_runs
+        own: dict[str, Any] = {"stiff_runs": stiff_runs}
+        if isinstance(self._sink, StoreSink):
+            own = {"releases": self._sink.releases}
         attrs = self._attrs | {
             "solver": self._build.solver_name(self._job.settings, stiff_runs > 0),
-            **({"stiff_runs": stiff_runs} if isinstance(self._sink, MemorySink) else {}),
+            **own,
             "path": "lanes" if width > 1 else "threads",
             "path_reason": reason,
             "lanes": width,

@@ -30,6 +30,11 @@ def task(
     own: Callable[[Any, str], sp.Expr],
 ) -> Code:
     code = Builder(whose, own=own, has_state=state is not None, is_segmented=bool(segments))
+    for keyword, given in (("state", state), ("args", args)):
+        is_named = isinstance(given, Mapping) and all(isinstance(key, str) for key in given)
+        if not is_named and not (given is None or (isinstance(given, list | tuple) and not given)):
+            mend = 'Give a dictionary by name, such as {"total": 0.0}.'
+            raise code.refusal(f"has {keyword}={given!r:.60}", mend)
     code.state = {name: _state(code, name, value) for name, value in (state or {}).items()}
     leading = [Token.RT, *[None] * segments, *[Token.STATE] * (state is not None)]
     _rewrite(code, function, leading, args or {}, "segment" if segments else "task", False)

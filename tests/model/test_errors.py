@@ -159,3 +159,28 @@ def test_later_changes_to_a_model_or_block_do_not_reach_what_was_made_from_it():
     m.output("z", 1)
     r = sim.run(0.0)
     assert r["y"][0] == 2 == m.compile().run(0.0)["y"][0] and "z" not in r
+
+
+def test_numbers_too_large_for_a_float_are_refused():
+    m = ss.Model()
+    m.output("y", m.param("a", 1.0) * ss.t)
+    sim, huge = m.compile(jit=False), 10**400
+    for call in (
+        lambda: sim.run(1.0, params={"a": huge}),
+        lambda: sim.sweep(1.0, grid={"a": [1, -huge]}),
+        lambda: sim.run(huge),
+        lambda: sim.run(1.0, rtol=huge),
+    ):
+        with pytest.raises(ss.OptionError, match="too large for a float"):
+            call()
+    with pytest.raises(ss.OptionError, match="times= is not"):
+        sim.run(1.0, times=[huge])
+
+
+@pytest.mark.parametrize("given", [{"state": 5}, {"state": {1: 2}}, {"args": 5}, {"args": ["k"]}])
+def test_state_and_arguments_of_a_task_must_be_dictionaries(given):
+    def control(rt, s):
+        yield rt.execute(0.1)
+
+    with pytest.raises(ss.ModelError, match=r"'control' has (state|args)=.*dictionary by name"):
+        ss.Model().add("cpu", ss.Kernel()).task(period=1.0, **given)(control)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import symsim as ss
 from tests.releases import models
@@ -80,11 +81,11 @@ def test_a_run_whose_parameters_were_changed_goes_on(folder, simulator):
 
 @pytest.mark.filterwarnings("ignore:The store .* was begun by")
 @pytest.mark.parametrize("name", ["study", "study from a run"])
-def test_a_half_finished_store_is_finished(folder, simulator, name, tmp_path):
+def test_a_half_finished_store_is_finished(folder, simulator, name, tmp_path, computed):
     sim, store = simulator("sampled"), shutil.copytree(folder / f"{name}.zarr", tmp_path / "s.zarr")
     start = sim.restore(folder / "changed run.json") if "run" in name else None
-    kept = (store / "end" / "0.0").stat().st_ino
     study = models.study(sim, store, start=start)
-    assert (store / "end" / "0.0").stat().st_ino == kept
+    assert sum(computed) == study["status"].size / 2
+    assert xr.open_zarr(store).equals(study)
     for variable, values in np.load(folder / f"{name}.npz").items():
         np.testing.assert_allclose(study[variable], values, **CLOSE)

@@ -165,6 +165,36 @@ def test_killed_worker_changes_nothing(client, monkeypatch):
     assert victim not in client.run(os.getpid).values()
 
 
+def test_enough_work_waits_for_an_adaptive_cluster_to_grow(client, monkeypatch):
+    """Dask aims at 5 s of work for each thread. Here all times are a twentieth."""
+    sim, targets, keep = runaway_simulator(), [], memory.MemorySink.keep
+    monkeypatch.setattr(cluster, "CHUNK_SECONDS", 0.05)
+
+    def keep_and_ask(self, *results):
+        keep(self, *results)
+        targets.append(client.sync(client.scheduler.adaptive_target, target_duration=0.25))
+        if max(targets) >= 4:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(memory.MemorySink, "keep", keep_and_ask)
+    with pytest.raises(KeyboardInterrupt):
+        sim.sweep(10.0, replicas=500_000, executor=client)
+
+
+def test_sweep_that_the_cluster_drops_says_so(client, monkeypatch):
+    """A restart cancels all futures in this way, and would take seconds."""
+    keep = memory.MemorySink.keep
+
+    def keep_and_drop(self, *results):
+        keep(self, *results)
+        for state in list(client.futures.values()):
+            client.loop.add_callback(state.cancel, reason="scheduler-restart")
+
+    monkeypatch.setattr(memory.MemorySink, "keep", keep_and_drop)
+    with pytest.raises(ss.SymsimError, match="its client was restarted or closed"):
+        runaway_simulator().sweep(10.0, replicas=100_000, executor=client)
+
+
 def _running(dask_worker):
     return dask_worker.state.executing_count
 

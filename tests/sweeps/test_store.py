@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import symsim as ss
 from codegen.atomic import write_atomically
 from symsim import blocks, checks
-from symsim.sweeps import chunked, job, store
+from symsim.sweeps import chunked, store
 from tests import ROOT
 from tests.models import feedback, feedback_solution
 from tests.studied import runaway, runaway_simulator, same_bits, sampled_loop
@@ -40,26 +40,13 @@ def sim():
     return runaway_simulator()
 
 
-@pytest.fixture
-def computed(monkeypatch):
-    """The size of each chunk that is computed."""
-    sizes, compute = [], job.Job.compute
-
-    def counting(self, workspace, values, seeds, *others):
-        sizes.append(len(seeds))
-        return compute(self, workspace, values, seeds, *others)
-
-    monkeypatch.setattr(job.Job, "compute", counting)
-    return sizes
-
-
 def test_stored_sweep_equals_the_plain_one_and_xarray_opens_it(sim, tmp_path, computed):
     plain, path = sim.sweep(1.0, **STUDY), tmp_path / "new" / "study.zarr"
     assert 0 < (plain["status"] == "diverged").sum() < 200
     same_bits(plain, sim.sweep(1.0, **STUDY, store=path))
-    read = xr.open_dataset(path)
+    read = xr.open_dataset(path, engine="zarr")
     same_bits(plain, read)
-    assert (read.attrs["symsim_format"], read["t"].attrs) == (1, {"units": "s"})
+    assert (read.attrs["symsim_format"], read["t"].attrs) == (2, {"units": "s"})
     at = {"k": 2, "c": 0.25, "replica": 7}
     assert sim.replay(read, at).metrics["energy"] == plain["energy"].sel(at)
 
@@ -115,7 +102,7 @@ def test_damaged_blocks_are_never_read_and_are_done_again(sim, tmp_path, compute
     short.write_bytes(b"")
     lost.unlink()
     (tmp_path / "c" / "0").unlink()
-    with pytest.raises(RuntimeError, match="checksum"):
+    with pytest.raises(ValueError, match="checksum"):
         opened(tmp_path)["end"].load()
     computed.clear()
     same_bits(whole, sim.sweep(1.0, **STUDY, store=tmp_path))
@@ -126,10 +113,10 @@ def test_damaged_blocks_are_never_read_and_are_done_again(sim, tmp_path, compute
 def test_full_disk_loses_nothing_that_was_stored(sim, tmp_path, monkeypatch):
     written, write = [], chunked.write_block
 
-    def failing(path, values):
+    def failing(*arguments):
         if len(written) > 60:
             raise OSError(28, "No space left on device")
-        written.append(write(path, values))
+        written.append(write(*arguments))
 
     with monkeypatch.context() as patch, pytest.raises(ss.OptionError, match="No space left"):
         patch.setattr(chunked, "write_block", failing)
@@ -174,11 +161,11 @@ def test_what_cannot_be_a_store_is_refused(sim, tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     newer = tmp_path / "newer"
     newer.mkdir()
-    (newer / ".zattrs").write_text(json.dumps({"symsim_format": 2}))
+    (newer / "zarr.json").write_text(json.dumps({"attributes": {"symsim_format": 3}}))
     for place, words in [
         (tmp_path, "not empty"),
         (tmp_path / "notes.txt", "cannot be used"),
-        (newer, "has format 2"),
+        (newer, "has format 3"),
         (True, "path of a folder"),
     ]:
         with pytest.raises(ss.OptionError, match=words):
@@ -187,14 +174,15 @@ def test_what_cannot_be_a_store_is_refused(sim, tmp_path):
         sim.sweep(1.0, replicas=10**7, record=["x"], every=1e-6, store=newer / "a")
     with pytest.raises(ss.OptionError, match="logs=True"):
         sampled_loop().compile().sweep(0.1, replicas=2, logs=True, store=newer / "a")
-    assert sorted(path.name for path in tmp_path.rglob("*")) == [".zattrs", "newer", "notes.txt"]
+    assert sorted(path.name for path in tmp_path.rglob("*")) == ["newer", "notes.txt", "zarr.json"]
 
 
 def test_signals_that_exceed_the_memory_stay_on_disk(tmp_path, monkeypatch):
     sim, a = feedback().compile(), np.linspace(-1, 0, 4000)
     study = {"grid": {"a": a}, "record": ["y"], "every": 0.0005, "threads": 2}
     sim.sweep(2.0, **study | {"grid": {"a": a[:4]}})
-    importlib.import_module("zarr")  # So that its modules are not counted.
+    for name in ("numcodecs", "symsim.sweeps.lazy"):
+        importlib.import_module(name)  # So that it is not counted.
     for module in (checks, store):
         monkeypatch.setattr(module, "memory_limit", lambda: 50e6)
     with pytest.raises(ss.OptionError, match=r"4,000 runs would take 0.1282 GB.*store="):
@@ -228,13 +216,14 @@ def test_any_names_and_tables_of_cases_are_stored(tmp_path):
 def test_store_of_format_1_opens_and_resumes(tmp_path, computed):
     path = shutil.copytree(ROOT / "tests" / "reference" / "store_1.zarr", tmp_path / "old.zarr")
     a = np.array([-1, -0.75, -0.5, -0.25])
-    old = xr.open_dataset(path)
+    old = xr.open_dataset(path, engine="zarr")
     assert old["status"].values.tolist() == ["ok", "ok", "ok", ""]
     assert_allclose(old["end"][:3], feedback_solution(2, a[:3]), rtol=1e-6)
     with pytest.warns(UserWarning, match="was begun by symsim 0.1.0"):
         ds = feedback().compile().sweep(2.0, grid={"a": a}, record=["y"], every=1, store=path)
     assert_allclose(ds["y"], feedback_solution(np.arange(3), a[:, None]), rtol=1e-6)
     assert computed == [1]
+    same_bits(ds, opened(path))
 
 
 def test_failed_write_leaves_the_old_file_and_no_draft(tmp_path):

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import sympy as sp
 
 from codegen.symbolic.calculus import directional
-from codegen.symbolic.terms import Form, Slot, Term, Value, Variable, memoised, variables
+from codegen.symbolic.memo import memoised
+from codegen.symbolic.terms import Form, Slot, Term, Value, Variable, variables
 from symsim.compiler.graph import Graph
 
 

@@ -16,6 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 
 from symsim.model.definition import Definition
+from symsim.plot.axes import axes, printable
 from symsim.plot.diagram import page, parts
 from symsim.plot.diagram.content import picture_of
 from symsim.plot.diagram.parts import BODY, LINE, SMALL, TITLE, Box, Bus, Picture, Point, Route
@@ -56,6 +57,7 @@ class _Pen:
 
     def text(self, at: Point, text: str, size: float, colour: str = INK, **style: Any) -> None:
         style = {"ha": "center", "family": [parts.FONT, "sans-serif"], **style}
+        text = printable(text)
         label = _Label(
             at[0], at[1] + 0.35 * size, text, color=colour, parse_math=False, usetex=False, **style
         )
@@ -207,6 +209,7 @@ def draw(model: Definition, ax: Axes | None, new_figure: Any) -> Axes:
     if ax is None:
         figure = new_figure(figsize=((right - left) / 72, (bottom - top) / 72), layout="none")
         ax = figure.add_axes((0, 0, 1, 1))
+    ax = axes(ax)
     ax.set(xlim=(left, right), ylim=(bottom, top), aspect="equal", xticks=[], yticks=[])
     ax.set_axis_off()
     pen = _Pen(ax)

@@ -6,7 +6,8 @@ from typing import Any
 import sympy as sp
 
 from codegen.symbolic import functions as fn
-from codegen.symbolic.terms import Form, Term, Value, compose, form_of, memoised
+from codegen.symbolic.memo import memoised
+from codegen.symbolic.terms import Form, Term, Value, compose, form_of
 
 
 class Shorthand(fn.Operation):

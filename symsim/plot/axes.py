@@ -1,0 +1,33 @@
+"""What all plots share: their axes, and users' names as labels."""
+
+import re
+from typing import TYPE_CHECKING, Any
+
+from symsim.errors import refusal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def axes(ax: Any, **figure: Any) -> "Axes":
+    """Those that the user gave, or else new ones."""
+    import matplotlib.pyplot as plt
+    from matplotlib.axes import Axes
+
+    if ax is None:
+        ax = plt.subplots(layout="constrained", **figure)[1]
+    if not isinstance(ax, Axes):
+        raise refusal(f"ax= is {ax!r:.60}", "Give one of matplotlib's Axes, or leave it out.")
+    return ax
+
+
+def printable(text: str) -> str:
+    """Control characters have no glyph, and an SVG file may not hold them."""
+    return _NOT_IN_XML.sub("\N{REPLACEMENT CHARACTER}", text)
+
+
+def plain(text: str) -> str:
+    """Keep matplotlib from reading a user's name as mathematics."""
+    return printable(text).replace("$", r"\$")
