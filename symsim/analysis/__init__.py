@@ -2,6 +2,7 @@
 
 from symsim.analysis.errors import AnalysisError
 from symsim.analysis.fitting import fit
+from symsim.analysis.frequency import frequency_response
 from symsim.analysis.linear import linearise, loop_gain
 from symsim.analysis.loops import sampled_loop
 from symsim.analysis.rest import equilibrium
@@ -9,15 +10,18 @@ from symsim.analysis.sensitivity import sensitivities
 from symsim.analysis.steps import overshoot, rise_time, settling_time, step_info
 from symsim.analysis.timing.bounds import response_bounds
 from symsim.analysis.tuning import minimise
+from symsim.plot.bode import plot_bode
 
 __all__ = [
     "AnalysisError",
     "equilibrium",
     "fit",
+    "frequency_response",
     "linearise",
     "loop_gain",
     "minimise",
     "overshoot",
+    "plot_bode",
     "response_bounds",
     "rise_time",
     "sampled_loop",

@@ -47,7 +47,7 @@ def _seconds(times: Any, name: str) -> np.ndarray:
     return seconds
 
 
-def _one(name: str, values: Any, times: Any) -> Measured:
+def read_one(name: str, values: Any, times: Any) -> Measured:
     if isinstance(values, tuple) and len(values) == 2 and np.ndim(values[0]) == 1:
         times, values = values
     elif times is None and _is_pandas(values):
@@ -97,5 +97,5 @@ def read(subject: Subject, data: Any, times: Any, signals: Any) -> dict[str, Mea
     if not columns:
         raise refusal("The data is empty", "Give the values of at least one signal.")
     return {
-        subject.name(key): _one(subject.name(key), each, times) for key, each in columns.items()
+        subject.name(key): read_one(subject.name(key), each, times) for key, each in columns.items()
     }

@@ -2,20 +2,19 @@
 
 import functools
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from symsim.analysis.data import Measured, read
-from symsim.analysis.derivatives.gradients import Response
 from symsim.analysis.display import Table, Tabulated
 from symsim.analysis.errors import no_answer
+from symsim.analysis.experiments import Experiment, Experiments
 from symsim.analysis.search import Search, with_starts
 from symsim.analysis.subject import Subject
 from symsim.checks import whole
-from symsim.errors import ByName, listing, refusal, unknown
+from symsim.errors import ByName, listing, refusal
 from symsim.host.options import DEFAULT_RTOL
 from symsim.plot.axes import axes
 from symsim.results.result import Result
@@ -40,7 +39,7 @@ class Fit(Tabulated):
     covariance : numpy.ndarray
         In the order of `params`.
     residuals : dict
-        For each signal, the data less the model.
+        For each signal, the data less the model. With `experiments`, a list of those.
     runs : int
     method : str
         Where the derivatives came from: ``"equations"`` or ``"differences"``.
@@ -48,7 +47,7 @@ class Fit(Tabulated):
 
     def __init__(self, problem: "_Problem", u: np.ndarray, covariance: np.ndarray) -> None:
         self._response = response = problem.search.response
-        self._data, self._point, self.covariance = problem.data, problem.search.point(u), covariance
+        self._point, self.covariance = problem.search.point(u), covariance
         self.params: dict[str, float] = ByName(
             "parameter", zip(response.names, self._point.tolist(), strict=True)
         )
@@ -56,30 +55,43 @@ class Fit(Tabulated):
         self.errors: dict[str, float] = ByName(
             "parameter", zip(response.names, errors, strict=True)
         )
-        self.residuals: dict[str, np.ndarray] = ByName("signal", problem.by_signal(u))
+        self._residuals = problem.by_signal(u)
+        self.residuals: Any = self._residuals if response.is_list else self._residuals[0]
         self.runs, self.method = response.runs, problem.search.method
 
     @functools.cached_property
-    def result(self) -> Result:
-        """A run with the fitted values."""
-        result: Result = self._response.run(self._point)
-        return result
+    def _results(self) -> list[Result]:
+        return [each.response.run(self._point) for each in self._response.each]
+
+    @property
+    def result(self) -> Any:
+        """A run with the fitted values. With `experiments`, a list with one for each."""
+        return self._results if self._response.is_list else self._results[0]
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the data as dots, and the fitted model as lines."""
-        ax = axes(ax)
-        first = len(ax.lines)
-        self.result.plot(list(self._data), ax=ax)
-        columns = [
-            (t, c) for t, values in self._data.values() for c in values.reshape(len(t), -1).T
-        ]
-        for line, (times, values) in zip(list(ax.lines)[first:], columns, strict=True):
-            ax.plot(times, values, ".", color=line.get_color(), alpha=0.4, zorder=1)
+        ax, labelled = axes(ax), []
+        for result, (response, data, _) in zip(self._results, self._response.each, strict=True):
+            first = len(ax.lines)
+            result.plot(list(data), ax=ax)
+            columns = [(t, c) for t, values in data.values() for c in values.reshape(len(t), -1).T]
+            for line, (times, values) in zip(list(ax.lines)[first:], columns, strict=True):
+                ax.plot(times, values, ".", color=line.get_color(), alpha=0.4, zorder=1)
+                line.set_label(f"{line.get_label()}{response.where}")
+                labelled.append(line)
+        if self._response.is_list:
+            ax.legend(labelled[:12], [str(line.get_label()) for line in labelled[:12]])
+            ax.set_ylabel("value")
         ax.set_title("Fitted model (lines) and data (dots)")
         return ax
 
     def _table(self) -> Table:
-        sizes = [f"{np.sqrt(np.nanmean(r**2)):.3g} in {k!r}" for k, r in self.residuals.items()]
+        pooled = {
+            name: np.concatenate([own[name].ravel() for own in self._residuals if name in own])
+            for each in self._residuals
+            for name in each
+        }
+        sizes = [f"{np.sqrt(np.nanmean(r**2)):.3g} in {k!r}" for k, r in pooled.items()]
         title = f"Fit after {self.runs} runs, with an RMS error of {', '.join(sizes[:4])}"
         errors = {k: "at bound" if math.isnan(e) else f"{e:.3g}" for k, e in self.errors.items()}
         rows = [[name, value, errors[name]] for name, value in self.params.items()]
@@ -89,20 +101,23 @@ class Fit(Tabulated):
 class _Problem:
     """The weighted residuals, as one vector."""
 
-    def __init__(self, search: Search, data: dict[str, Measured], sigma: Mapping[str, Any]) -> None:
-        self.search, self.data, response = search, data, search.response
-        places, rows, weights = response.split(np.arange(response.size))[0], [], []
-        for name, (times, values) in data.items():
-            if values.size != len(times) * math.prod(response.shapes[name]):
-                what = f"The values of {name!r} have the shape {values.shape}"
-                raise refusal(what, f"The signal needs {(len(times), *response.shapes[name])}.")
-            rows.append(places[name][np.searchsorted(response.times, times)].ravel())
-            weights.append(1 / _spread(name, sigma.get(name, 1.0), values.shape).ravel())
-        measured = np.concatenate([each.values.ravel() for each in data.values()])
-        self._all_rows, is_known = rows, ~np.isnan(measured)
-        self.groups = np.repeat(np.arange(len(rows)), [len(each) for each in rows])[is_known]
-        self._rows, self._measured = np.concatenate(rows)[is_known], measured[is_known]
-        self._weights = np.concatenate(weights)[is_known]
+    def __init__(self, search: Search[Experiments]) -> None:
+        self.search, experiments = search, search.response
+        self._places = [
+            _places(each, start)
+            for each, start in zip(experiments.each, experiments.starts, strict=False)
+        ]
+        rows, values, weights, groups, numbers = [], [], [], [], dict[str, int]()
+        for (_, data, spreads), places in zip(experiments.each, self._places, strict=True):
+            for name, (_, own) in data.items():
+                is_known = ~np.isnan(own)
+                rows.append(places[name][is_known])
+                values.append(own[is_known])
+                weights.append(1 / spreads.get(name, np.ones(own.shape))[is_known])
+                groups.append(np.full(is_known.sum(), numbers.setdefault(name, len(numbers))))
+        self._rows, self._measured, self._weights, self.groups = map(
+            np.concatenate, (rows, values, weights, groups)
+        )
         # SciPy's tolerances suit residuals of about 1.
         self.unit = float(np.linalg.norm(self._weights * self._measured)) or 1.0
         self._weights /= self.unit
@@ -144,22 +159,23 @@ class _Problem:
         )
         return u, code != _OUT_OF_STEPS
 
-    def by_signal(self, u: np.ndarray) -> dict[str, np.ndarray]:
+    def by_signal(self, u: np.ndarray) -> list[dict[str, np.ndarray]]:
         values = self.search.values(u)
         assert values is not None, "the search only keeps points that ran"
-        pairs = zip(self.data.items(), self._all_rows, strict=True)
-        return {name: y - values[rows].reshape(y.shape) for (name, (_, y)), rows in pairs}
+        return [
+            ByName("signal", {k: y - values[places[k]] for k, (_, y) in each.data.items()})
+            for each, places in zip(self.search.response.each, self._places, strict=True)
+        ]
 
 
-def _spread(name: str, sigma: Any, shape: tuple[int, ...]) -> np.ndarray:
-    try:
-        spread = np.broadcast_to(np.asarray(sigma, float), shape)
-    except (OverflowError, TypeError, ValueError):
-        spread = np.zeros(1)
-    if not np.all((spread > 0) & (spread < np.inf)):
-        mend = "Give a positive number, or one for each value."
-        raise refusal(f"sigma of {name!r} is {sigma!r:.60}", mend)
-    return spread
+def _places(experiment: Experiment, start: int) -> dict[str, np.ndarray]:
+    """For each measured value, where the model's is in the vector of all experiments."""
+    response = experiment.response
+    places = response.split(start + np.arange(response.size))[0]
+    return {
+        name: places[name][np.searchsorted(response.times, times)].reshape(values.shape)
+        for name, (times, values) in experiment.data.items()
+    }
 
 
 def _confusion(jacobian: np.ndarray, names: list[str], method: str) -> str:
@@ -188,8 +204,9 @@ def _covariance(problem: _Problem, inverse: np.ndarray, misses: np.ndarray, is_k
 def fit(
     model: Any,
     free: Any,
-    data: Any,
+    data: Any = None,
     *,
+    experiments: Sequence[Mapping[str, Any]] | None = None,
     times: ArrayLike | None = None,
     signals: Any = None,
     bounds: Mapping[Any, Any] | None = None,
@@ -208,6 +225,10 @@ def fit(
     data
         A DataFrame or Series indexed by time in seconds; a dictionary by signal of arrays, Series
         or pairs ``(times, values)``; or an array with a column for each signal. NaN is a gap.
+    experiments
+        In place of `data`, a dictionary for each experiment. It has ``data``, and may have its own
+        ``params``, such as initial states, and ``times``, ``signals`` and ``sigma``. Its ``inputs``
+        replace signals by measurements, by numbers or by blocks such as `blocks.Step`.
     times
         For arrays that have none.
     signals
@@ -237,22 +258,12 @@ def fit(
     -0.693147
     """
     subject = Subject.of(model)
-    measured = read(subject, data, times, signals)
-    spreads = dict.fromkeys(measured if sigma is not None else (), sigma)
-    if isinstance(sigma, Mapping):
-        spreads = subject.by_name(sigma, "sigma=")
-        for name in spreads.keys() - measured.keys():
-            raise unknown("measured signal", name, measured)
-        for name in measured.keys() - spreads.keys():
-            raise refusal(f"sigma= has nothing for {name!r}", "Give it for every signal.")
-    grid = np.unique(np.concatenate([each.times for each in measured.values()]))
-    given = with_starts(subject, free, params)
-    response = Response(
-        subject, free, given, [*measured], [], float(grid[-1]), grid, method, options
-    )
+    shared = {"data": data, "times": times, "signals": signals, "sigma": sigma}
+    shared["params"] = with_starts(subject, free, params)
+    response = Experiments(subject, free, experiments, shared, method, options)
     search = Search(subject, response, bounds)
-    problem = _Problem(search, measured, spreads)
-    if len(problem.groups) < len(response.names) + (sigma is None):
+    problem, knows_noise = _Problem(search), bool(response.each[0].spreads)
+    if len(problem.groups) < len(response.names) + (not knows_noise):
         what = f"{len(problem.groups)} values are too few for {len(response.names)} parameters"
         raise refusal(what, "Measure more, or free fewer.")
     if np.abs(problem.residuals(search.origin)).max() == HUGE:
@@ -260,7 +271,7 @@ def fit(
         raise no_answer(what, "Does an event stop the run before the data ends?")
     tolerance = max(1e-3 * options.get("rtol", DEFAULT_RTOL), 1e-15)
     u, has_ended = problem.solve(tolerance, whole("max_iterations", max_iterations, 1))
-    return _judged(problem, u, "" if has_ended else f"in {max_iterations} steps", sigma is not None)
+    return _judged(problem, u, "" if has_ended else f"in {max_iterations} steps", knows_noise)
 
 
 def _judged(problem: _Problem, u: np.ndarray, why: str, knows_noise: bool) -> Fit:
@@ -284,5 +295,6 @@ def _judged(problem: _Problem, u: np.ndarray, why: str, knows_noise: bool) -> Fi
         why = why or "where runs fail or the model jumps"
         values = ", ".join(f"{k} = {v:.6g}" for k, v in list(result.params.items())[:8])
         mend = "Start nearer the answer, give bounds, or raise max_iterations."
+        mend += f"\nThe latest run that failed: {search.failure}" * bool(search.failure)
         raise no_answer(f"The fit did not converge {why}. It got to {values}", mend, result)
     return result

@@ -188,7 +188,7 @@ def equilibrium(
     2.0
     """
     subject = Subject.of(model)
-    given, freed = subject.by_name(params, "params="), subject.names(free)
+    given, freed = subject.by_name(params, "params="), subject.names(free, are_parameters=True)
     guesses, goals = subject.by_name(guess, "guess="), subject.by_name(where, "where=")
     drifters = subject.names(drifting)
     asked = _Asked(given, freed, guesses, goals, drifters, time_of_sources(t))

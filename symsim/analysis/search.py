@@ -3,15 +3,18 @@
 import contextlib
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 from symsim.analysis.derivatives.gradients import Response
 from symsim.analysis.errors import NoDerivativeError
+from symsim.analysis.experiments import Experiments
 from symsim.analysis.subject import Subject
 from symsim.errors import SimulationError, refusal, unknown
 from symsim.model.expressions import is_real
+
+R = TypeVar("R", Response, Experiments)
 
 
 def with_starts(subject: Subject, free: Any, params: Any) -> dict[str, Any]:
@@ -20,17 +23,20 @@ def with_starts(subject: Subject, free: Any, params: Any) -> dict[str, Any]:
     return subject.by_name(params, "params=") | starts
 
 
-class Search:
+class Search(Generic[R]):
     """SciPy sees each parameter in units of its own size, starting from 1.
 
     Attributes
     ----------
     method
         Where the derivatives at the latest point come from.
+    failure
+        The error of the latest trial that failed, in words.
     """
 
-    def __init__(self, subject: Subject, response: Response, bounds: Any) -> None:
-        self.response, self.method, start = response, response.method, response.start
+    def __init__(self, subject: Subject, response: R, bounds: Any) -> None:
+        self.response: R = response
+        self.method, self.failure, start = response.method, "", response.start
         for name, pair in subject.by_name(bounds, "bounds=").items():
             chosen = [name in (each, each.partition("[")[0]) for each in response.names]
             if not any(chosen):
@@ -64,10 +70,10 @@ class Search:
         if (key := u.tobytes()) not in self._kept:
             try:
                 outcome = self._run(self.point(u))
-            except SimulationError:
+            except SimulationError as error:
                 if np.array_equal(u, self.origin):
                     raise
-                outcome = [None, None]
+                outcome, self.failure = [None, None], str(error)
             self._kept = {**dict(list(self._kept.items())[-1:]), key: outcome}
         return self._kept[key]
 

@@ -1,17 +1,25 @@
 """The model that a question is about, and the names that the question uses."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+import sympy as sp
+
 from symsim.api.simulator import Simulator, compiled_of
-from symsim.compiler.graph import Named
-from symsim.compiler.realtime.recording import recorded_states, with_recording
-from symsim.errors import refusal, unknown
-from symsim.model.definition import Definition
+from symsim.compiler import pipeline
+from symsim.compiler.flatten import flatten
+from symsim.compiler.graph import Graph, Named
+from symsim.compiler.hierarchy import unfold
+from symsim.compiler.realtime.recording import recorded_states, state_paths, with_recording
+from symsim.errors import refusal, unknown, users_line
+from symsim.model.definition import Definition, Role
 from symsim.model.diagram import Diagram, draft_of
 from symsim.model.expressions import Select, Signal, element_names
 from symsim.model.handles import Handle, path_of
+from symsim.patterns import matching, may_be_pattern, spread
+
+_OF_PARAMETERS = ("params=", "bounds=", "free")  # The dictionaries whose keys are parameters.
 
 
 class Question(NamedTuple):
@@ -59,15 +67,42 @@ class Subject(NamedTuple):
             raise refusal(f"{key!r:.60} is not the name of a signal or parameter", mend)
         return key
 
-    def names(self, keys: Any) -> list[str]:
-        """One key or several."""
+    def names(self, keys: Any, are_parameters: bool = False) -> list[str]:
+        """One key or several. A pattern matches signals if it can, unless `are_parameters`."""
         is_many = isinstance(keys, Iterable) and not isinstance(keys, str | Handle)
-        return list(dict.fromkeys(map(self.name, keys if is_many else [keys])))
+        given = map(self.name, keys if is_many else [keys])
+        return list(dict.fromkeys(n for key in given for n in self._matching(key, are_parameters)))
 
     def by_name(self, given: Any, what: str) -> dict[str, Any]:
         if not isinstance(given, Mapping | None):
             raise refusal(f"{what} is {given!r:.60}", "Give a dictionary by name.")
-        return {self.name(key): value for key, value in (given or {}).items()}
+        keyed = {self.name(key): value for key, value in (given or {}).items()}
+        return spread(keyed, lambda key: self._matching(key, what in _OF_PARAMETERS))
+
+    def _matching(self, name: str, is_parameter: bool) -> list[str]:
+        if not may_be_pattern(name):
+            return [name]
+        graph = graph_of(self.definition, self.resolution)
+        if is_parameter:
+            return matching(name, "parameter", graph.settings)
+        states = list(state_paths(self.definition))
+        return matching(name, "signal", graph.signals, states, graph.settings)
+
+
+def with_zero_inputs(model: Definition, names: Collection[str] | None = None) -> Definition:
+    """A model that is meant as a subsystem can be analysed by itself. By default for all inputs."""
+    copy = model.copy()
+    for name, port in model.ports.items():
+        if port.role is Role.INPUT and port.value is None and (names is None or name in names):
+            copy.ports[name] = port._replace(value=sp.S.Zero)
+    return copy
+
+
+@functools.lru_cache(maxsize=2)
+def graph_of(model: Definition, resolution: float) -> Graph:
+    """For its names and shapes, where nothing is to be compiled."""
+    with pipeline.running():
+        return flatten(unfold(with_zero_inputs(model), users_line()), resolution, ())[0]
 
 
 @functools.lru_cache(maxsize=8)

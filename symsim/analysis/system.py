@@ -1,6 +1,5 @@
 """A model as states, rates and updates, with inputs added at signals and loops opened."""
 
-import collections
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -22,22 +21,22 @@ from codegen.symbolic.terms import (
 from symsim.analysis.derivatives.reach import Reach
 from symsim.analysis.points import Point
 from symsim.analysis.rounding import make_wires
-from symsim.analysis.subject import Subject, elements
+from symsim.analysis.subject import Subject, elements, with_zero_inputs
 from symsim.analysis.tasks import foreign_error, with_tasks
 from symsim.compiler import pipeline
 from symsim.compiler.flatten import flatten
 from symsim.compiler.graph import Graph
-from symsim.compiler.hierarchy import Formula, Hierarchy, Node, unfold
+from symsim.compiler.hierarchy import SENT, Formula, Hierarchy, Node, add_beside, interpose, unfold
 from symsim.compiler.realtime.kernels import lay_out
 from symsim.compiler.simplify import simplify
 from symsim.errors import listing, refusal, unknown, users_line
 from symsim.host.parameters import Parameters
-from symsim.model.definition import Definition, Port, Role
+from symsim.model.definition import Role
 from symsim.model.expressions import Signal
 from symsim.model.plain import with_plain_forms
 
 MOST_STATES = 2000
-_ADDED, _SENT, _HELD = ".added.", ".sent.", ".held."  # No name of a user's starts with a dot.
+_ADDED, _HELD = ".added.", ".held."  # No name of a user's starts with a dot.
 
 
 class System:
@@ -72,7 +71,7 @@ class System:
         self.subject = subject
         with pipeline.running():
             model = with_plain_forms(subject.definition, promoted)
-            tree = unfold(_with_zero_inputs(model), users_line())
+            tree = unfold(with_zero_inputs(model), users_line())
             names = [*opened, *tapped]
             nodes = {name: _node(tree, name) for name in names}
             cut = {nodes[name] for name in opened}
@@ -90,9 +89,9 @@ class System:
             self._seen = dict(graph.signals)
             taps: dict[Value, Value] = {}
             for node, paths in aliases.items():
-                sent, seen = graph.signals[_SENT + node.path], graph.signals[paths[0]]
+                sent, seen = graph.signals[SENT + node.path], graph.signals[paths[0]]
                 taps |= zip(sent.values, seen.values, strict=True)
-                graph.signals |= dict.fromkeys(paths, graph.signals[_SENT + node.path])
+                graph.signals |= dict.fromkeys(paths, graph.signals[SENT + node.path])
                 self._seen |= {path: graph.signals[path] for path in paths if node in cut}
             graph.signals = {k: v for k, v in graph.signals.items() if not k.startswith(".")}
             self.rates_of_inputs = _make_inputs(graph, self.added.values(), self.held.values())
@@ -256,15 +255,6 @@ def _definitions_only(graph: Graph) -> Graph:
     return Graph(graph.name, graph.owner, graph.resolution, definitions=graph.definitions)
 
 
-def _with_zero_inputs(model: Definition) -> Definition:
-    """A model that is meant as a subsystem can be analysed by itself."""
-    copy = model.copy()
-    for name, port in model.ports.items():
-        if port.role is Role.INPUT and port.value is None:
-            copy.ports[name] = port._replace(value=sp.S.Zero)
-    return copy
-
-
 def _node(tree: Hierarchy, name: str) -> Node:
     path = name.partition("[")[0]
     if path not in tree.by_path:
@@ -277,26 +267,11 @@ def _node(tree: Hierarchy, name: str) -> Node:
 
 def _tap(tree: Hierarchy, node: Node, is_opened: bool) -> list[str]:
     """Put a sum between a signal and its readers. Returns the signal's names."""
-    top, line = tree.scopes[0], node.port.line
-    paths = [path for path, each in tree.by_path.items() if each is node]
-
-    def add(path: str, role: Role, **formulas: Formula) -> Node:
-        new = Node(path, Port(role, None, line), node.scope, node.shown, shape=node.shape)
-        vars(new).update(formulas)
-        tree.nodes.append(new)
-        tree.by_path[path] = new
-        return new
-
+    zero = Formula.of(sp.S.Zero, tree.scopes[0], node.port.line)
     for prefix in (_ADDED, _HELD)[: 1 + is_opened]:
-        add(prefix + node.path, Role.STATE, value=Formula.of(sp.S.Zero, top, line))
-    tree.by_path[_SENT + node.path] = node
-    parts = [Signal(prefix + node.path, 0) for prefix in (_ADDED, _HELD if is_opened else _SENT)]
-    seen = add(f".seen.{node.path}", Role.INPUT, equation=Formula.of(sp.Add(*parts), top, line))
-    tree.by_path |= dict.fromkeys(paths, seen)
-    if node.scope.definition.owner is None and node.port.role is not Role.INPUT:
-        # Inside its own block, an output or state is what it was.
-        node.scope.nodes = collections.ChainMap({node.path: node}, node.scope.nodes)  # type: ignore[assignment]
-    return paths
+        add_beside(tree, node, prefix + node.path, Role.STATE, value=zero)
+    parts = [Signal(prefix + node.path, 0) for prefix in (_ADDED, _HELD if is_opened else SENT)]
+    return interpose(tree, node, sp.Add(*parts))
 
 
 def _take(graph: Graph, path: str, name: str) -> dict[str, Variable]:

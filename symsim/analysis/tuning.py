@@ -34,7 +34,7 @@ class Minimum(Tabulated):
         Where the derivatives came from: ``"equations"`` or ``"differences"``.
     """
 
-    def __init__(self, search: Search, u: np.ndarray, value: float) -> None:
+    def __init__(self, search: Search[Response], u: np.ndarray, value: float) -> None:
         response, point = search.response, search.point(u)
         self._response, self._point, self.value = response, point, value
         self.params: dict[str, float] = ByName(
@@ -60,7 +60,7 @@ class _OutOfStepsError(Exception):
 class _Objective:
     """The metric on a scale that is logarithmic far out, so that an unstable trial does no harm."""
 
-    def __init__(self, search: Search, start: float, steps: int) -> None:
+    def __init__(self, search: Search[Response], start: float, steps: int) -> None:
         self._search, self._unit, self._steps = search, abs(start) or 1.0, steps
         self.best, self.least = search.origin, start
 

@@ -85,7 +85,8 @@ class Simulator:
             Where signals are reported; by default at 1,001 evenly spaced times. `every` always
             includes `stop`. They never change the solution. At a jump the later value is given.
         params
-            Values by name. A block's constant, such as ``"y.x0"``, costs one compilation.
+            Values by name. A block's constant, such as ``"y.x0"``, costs one compilation. Here
+            and in `record`, a pattern such as ``"car*.tau"`` stands for all that it matches.
         record
             The signals to keep; by default all. The state of a task, as in
             ``"cpu.control.total"``, is kept only if it is named, and costs one compilation.
@@ -109,6 +110,7 @@ class Simulator:
         SimulationError
             If the run fails. Its `result` holds what was computed until then.
         """
+        record = self._compiled.signals_in(record)
         options = Options(
             every, times, record, jumps, logs, seed, replica, rtol, atol, step, max_step, progress
         )
@@ -138,6 +140,7 @@ class Simulator:
 
         With neither `every` nor `times`, each advance reports at 1,000 evenly spaced times.
         """
+        record = self._compiled.signals_in(record)
         options = Options(
             every, times, record, jumps, logs, seed, replica, rtol, atol, step, max_step, progress
         )
@@ -209,6 +212,7 @@ class Simulator:
                 mend = "Leave threads= out: the cluster's workers have their own."
                 raise refusal("Both threads= and executor= are given", mend)
         threads = thread_count(threads)
+        record = self._compiled.signals_in(record)
         options = Options(
             every, times, record, False, logs, seed, 0, rtol, atol, step, max_step, progress
         )
@@ -247,9 +251,10 @@ class Simulator:
         SimulationError
             If the run fails, with the message that its status stands for.
         """
-        run = replay.one_run(study, self._named(at, "at="))
+        run = replay.one_run(study, self._plain.parameters.keyed(at, "at="))
         given = replay.arguments(run)
-        params = given["params"] | self._named(options.get("params"), "params=")
+        params = self._named(given["params"], "params=")
+        params |= self._named(options.get("params"), "params=")
         is_same, start = options.keys() <= {"start", *replay.REPORTING}, options.pop("start", None)
         history = parts_of(start)[1].history() if isinstance(start, Run) else start
         if run.attrs.get("start") != history:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import sympy as sp
 
 from symsim.compiler import shapes
@@ -14,12 +15,13 @@ from symsim.compiler.graph import Shape, Source
 from symsim.compiler.translate import Call, Leaf, Template, UnsupportedError, translate
 from symsim.errors import Line, ModelError, mistake
 from symsim.model import expressions as ex
-from symsim.model.definition import LOAD, Child, Definition, Port, Role, Rule
+from symsim.model.definition import LOAD, Child, Definition, Port, Role, Rule, Tap
 from symsim.model.triggers import Trigger
 from symsim.realtime.specs import kernel_spec
 
 MOST_NODES = 2_000_000
 MOST_RESHAPES = 50
+SENT = ".sent."
 
 
 @dataclass(eq=False)
@@ -126,7 +128,44 @@ def unfold(model: Definition, line: Line) -> Hierarchy:
         _bind_parameters(scope)
     _check_connected(tree)
     _infer_shapes(tree.nodes)
+    for tap in model.taps:
+        _add_tap(tree, tap)
     return tree
+
+
+def add_beside(tree: Hierarchy, node: Node, path: str, role: Role, **formulas: Formula) -> Node:
+    new = Node(path, Port(role, None, node.port.line), node.scope, node.shown, shape=node.shape)
+    vars(new).update(formulas)
+    tree.nodes.append(new)
+    tree.by_path[path] = new
+    return new
+
+
+def interpose(tree: Hierarchy, node: Node, value: sp.Expr) -> list[str]:
+    """Let a signal's readers see `value`, and return its names. Its own value goes by `SENT`."""
+    paths = [path for path, each in tree.by_path.items() if each is node]
+    tree.by_path[SENT + node.path] = node
+    equation = Formula.of(value, tree.scopes[0], node.port.line)
+    seen = add_beside(tree, node, f".seen.{node.path}", Role.INPUT, equation=equation)
+    tree.by_path |= dict.fromkeys(paths, seen)
+    if node.scope.definition.owner is None and node.port.role is not Role.INPUT:
+        # Inside its own block, an output or state is what it was.
+        node.scope.nodes = collections.ChainMap({node.path: node}, node.scope.nodes)  # type: ignore[assignment]
+    return paths
+
+
+def _add_tap(tree: Hierarchy, tap: Tap) -> None:
+    path = tap.signal.partition("[")[0]
+    node = tree.by_path[path]
+    own, value = ex.Signal(SENT + node.path, 0), ex.Signal(tap.source, 0)
+    if tap.signal == path:
+        interpose(tree, node, value if tap.replaces else own + value)
+    else:
+        names = np.reshape(ex.element_names(path, node.shape), node.shape)
+        chosen = ex.Numbers(names == tap.signal)
+        interpose(tree, node, chosen * value + (1 - chosen if tap.replaces else 1) * own)
+    # Not in the signal's block, which may be triggered and would then hold the source too.
+    tree.by_path[path].scope = tree.scopes[0]
 
 
 def natural(name: str) -> list[Any]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from symsim.compiler import pipeline
-from symsim.compiler.realtime.recording import recorded_states, with_recording
+from symsim.compiler.realtime.recording import recorded_states, state_paths, with_recording
 from symsim.host.catalogue import make_catalogue, make_directory
 from symsim.host.code import MachineCode
 from symsim.host.options import Settings, check_solver, series_to_use
@@ -20,6 +20,7 @@ from symsim.host.solvers import STIFF, TAYLOR
 from symsim.host.workspace import Workspace
 from symsim.model.definition import Definition
 from symsim.model.plain import coefficient_paths, with_plain_forms
+from symsim.patterns import matching, may_be_pattern
 from symsim.results.schedule import Schedule
 
 
@@ -116,6 +117,18 @@ class Compiled:
             return self
         model = with_plain_forms(self.model, self._coefficients)
         return Compiled(model, self.resolution, self.solver, self.jit, self._identify)
+
+    def signals_in(self, record: Any) -> Any:
+        """With names in place of patterns. One that matches no signal may match tasks' states."""
+        listed = [record] if isinstance(record, str) else record
+        if not isinstance(listed, list | tuple | set) or not any(map(may_be_pattern, listed)):
+            return record
+        tables = self.plain.catalogue.signals, list(state_paths(self.model))
+        return [
+            name
+            for key in listed
+            for name in (matching(key, "signal", *tables) if may_be_pattern(key) else [key])
+        ]
 
     def build(self, names: Collection[str], record: Any = None) -> Build:
         """The variant in which all these are parameters, and what `record` names are signals."""

@@ -12,6 +12,7 @@ from symsim.compiler.graph import Graph, Shape
 from symsim.errors import refusal, unknown
 from symsim.model.expressions import element_names
 from symsim.model.handles import Handle, path_of
+from symsim.patterns import matching, may_be_pattern, spread
 
 
 class Setting(NamedTuple):
@@ -25,11 +26,19 @@ class Parameters:
         self._graph = graph
         self._rows = {parameter: row for row, parameter in enumerate(graph.parameters)}
         self._own = {parameter.name for parameter in graph.parameters}
-        self.find = functools.cache(self._find)
+        self.find, self.names_of = functools.cache(self._find), functools.cache(self._names_of)
         self.defaults = np.array(list(graph.parameters.values()), float)
 
     def named(self, given: Any, what: str) -> dict[str, Any]:
         """A user's dictionary, with names for its keys."""
+        keyed = self.keyed(given, what)
+        return spread(keyed, self.names_of) if any(map(may_be_pattern, keyed)) else keyed
+
+    def _names_of(self, key: Any) -> list[Any]:
+        return matching(key, "parameter", self._graph.settings) if may_be_pattern(key) else [key]
+
+    def keyed(self, given: Any, what: str) -> dict[str, Any]:
+        """The same with its patterns as they are."""
         if given is None:
             return {}
         if type(given) is not dict and not isinstance(given, Mapping):

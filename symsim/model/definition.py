@@ -46,6 +46,14 @@ class Guess(NamedTuple):
     line: Line
 
 
+class Tap(NamedTuple):
+    """An analysis gives a signal's readers the output of a block as well, or in its place."""
+
+    signal: str  # Its path, or that of one element.
+    source: str
+    replaces: bool
+
+
 class Rule(NamedTuple):
     trigger: Trigger
     updates: tuple[Equation, ...]
@@ -89,6 +97,7 @@ class Definition:
     checks: list[Check] = field(default_factory=list)
     metrics: dict[str, Equation] = field(default_factory=dict)
     guesses: tuple[Guess, ...] = ()
+    taps: tuple[Tap, ...] = ()
     kernel: DeviceSpec | None = None
     arguments: dict[str, Any] | None = None  # Of a library block or a device, as they were given.
     # An imported system straight from its polynomials, which is how release 0.1.0 had them all.

@@ -217,7 +217,8 @@ class Result:
 
         if len(signals) == 1 and isinstance(signals[0], list | tuple):
             signals = tuple(signals[0])
-        names = [self._selection.name_of(key) for key in signals] or self._selection.principal[:12]
+        names = [name for key in signals for name in self._selection.names_of(key)]
+        names = names or self._selection.principal[:12]
         curves = {name: self[name] for name in names}
         held = {name for name in names if self._selection.find(name).is_held}
         ranges, remark = {}, ""

@@ -9,6 +9,7 @@ from symsim.codes import POLICIES
 from symsim.errors import refusal, unknown
 from symsim.model.expressions import element_names
 from symsim.model.handles import Handle, path_of
+from symsim.patterns import matching, may_be_pattern
 
 
 class Signal(NamedTuple):
@@ -61,6 +62,11 @@ class Selection:
             mend = "Name an expression with m.output."
             raise refusal(f"{key!r:.60} is not a signal's name", mend)
         return key
+
+    def names_of(self, key: Any) -> list[str]:
+        """A pattern matches among the recorded signals."""
+        name = self.name_of(key)
+        return matching(name, "recorded signal", self.names) if may_be_pattern(name) else [name]
 
     def find(self, name: str) -> Signal:
         """A signal, or one element of one."""

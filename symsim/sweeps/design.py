@@ -92,16 +92,19 @@ class Design:
         cases: Mapping[str, Any] | None,
         replicas: Any,
         taken: set[str],
+        members: Mapping[str, list[str]],
     ) -> None:
+        """`members` has the parameters that each name or pattern sets, all to one value."""
         if grid is not None and cases is not None:
             raise refusal("Both grid= and cases= are given", "Give one of them.")
         if not (grid or cases) and (replicas is None or grid is not None or cases is not None):
             raise refusal("The sweep has no runs", "Give grid=, cases= or replicas= with values.")
         self.axes: list[Axis] = []
+        self._members = members
         self.coords: dict[str, tuple[tuple[str, ...], np.ndarray]] = {}
         self.swept = list(grid or cases or ())
         for name, given in (grid or {}).items():
-            self.axes.append(Axis(name, *parameters.checked(name, given, many=True)))
+            self.axes.append(Axis(name, *self._checked(parameters, name, given)))
             self._label(name, name, given)
         if cases:
             self._add_table(parameters, cases, taken)
@@ -118,6 +121,14 @@ class Design:
         if replicas is not None:
             self.coords["replica"] = ("replica",), np.arange(self.replicas)
 
+    def _checked(
+        self, parameters: Parameters, key: str, given: Any
+    ) -> tuple[list[int], np.ndarray]:
+        parts = [parameters.checked(name, given, many=True) for name in self._members[key]]
+        if len(parts) == 1:
+            return parts[0]
+        return [row for rows, _ in parts for row in rows], np.hstack([each for _, each in parts])
+
     def _label(self, dim: str, name: str, given: Any) -> None:
         values = np.array(in_seconds(given, name))
         dims = dim, *(f"{name}_axis_{i}" for i in range(1, values.ndim))
@@ -127,9 +138,7 @@ class Design:
         self.coords[name] = dims, values
 
     def _add_table(self, parameters: Parameters, cases: Mapping[str, Any], taken: set[str]) -> None:
-        columns = {
-            name: parameters.checked(name, given, many=True) for name, given in cases.items()
-        }
+        columns = {name: self._checked(parameters, name, given) for name, given in cases.items()}
         lengths = {name: len(values) for name, (_, values) in columns.items()}
         if len(set(lengths.values())) > 1:
             raise refusal(f"The columns of cases= have the lengths {lengths}", "Make them equal.")

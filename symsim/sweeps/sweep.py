@@ -14,6 +14,7 @@ from symsim.compiler.realtime.recording import recorded_states
 from symsim.errors import refusal
 from symsim.host.build import Compiled
 from symsim.host.options import Options, report_times, stream_key
+from symsim.host.parameters import Parameters
 from symsim.host.progress import Progress
 from symsim.results.signals import Selection
 from symsim.runs.course import Origin
@@ -47,13 +48,11 @@ class Sweep:
         options: Options,
         start: Any,
     ) -> None:
-        named, (grid, cases, replicas) = compiled.plain.parameters.named, runs
-        given = named(params, "params=")
-        axes = None if grid is None else named(grid, "grid=")
-        table = None if cases is None else named(table_columns(cases), "cases=")
-        swept = [*(axes or ()), *(table or ())]
-        if twice := given.keys() & swept:
-            raise refusal(f"{min(twice)!r} is swept and also in params=", "Remove one of them.")
+        parameters, (grid, cases, replicas) = compiled.plain.parameters, runs
+        axes = None if grid is None else parameters.keyed(grid, "grid=")
+        table = None if cases is None else parameters.keyed(table_columns(cases), "cases=")
+        given, members = _shared_out(parameters, params, [*(axes or ()), *(table or ())])
+        swept = [name for names in members.values() for name in names]
         check_size(axes, table, replicas)
         origin, usual, states = None, Options(), recorded_states(compiled.model, options.record)
         if start is not None:
@@ -69,7 +68,7 @@ class Sweep:
         settings = options.settings(build.plan, build.solver, stop)
         selection, metrics = Selection(build.catalogue, options.record), build.catalogue.metrics
         taken = {*metrics, *selection.names}
-        self._design = design = Design(build.parameters, axes, table, replicas, taken)
+        self._design = design = Design(build.parameters, axes, table, replicas, taken, members)
         self._job = Job(
             settings,
             build.parameters.values(given),
@@ -186,6 +185,23 @@ class Sweep:
                     "them.",
                     stacklevel=3,
                 )
+
+
+def _shared_out(
+    parameters: Parameters, params: Any, swept: list[str]
+) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    """The fixed values, and the parameters that each swept name or pattern sets."""
+    fixed, names_of = parameters.keyed(params, "params="), parameters.names_of
+    plain = {key for key in (*fixed, *swept) if names_of(key) == [key]}
+    members = {key: [n for n in names_of(key) if n == key or n not in plain] for key in swept}
+    given = parameters.named(fixed, "params=")
+    given = {name: value for name, value in given.items() if name in fixed or name not in plain}
+    for key, names in members.items():
+        if twice := given.keys() & names:
+            raise refusal(f"{min(twice)!r} is swept and also in params=", "Remove one of them.")
+        if not names:
+            raise refusal(f"All that {key!r} matches is also given by name", "Remove one of them.")
+    return given, members
 
 
 def _origin(compiled: Compiled, start: Any, names: list[str], stop: Any) -> Origin:

@@ -27,7 +27,7 @@ def write_study(store, sim, **more):
     """The store lacks the blocks of half its runs. The values of all are kept beside it."""
     whole = models.study(sim, store, **more)
     np.savez(store.with_suffix(".npz"), end=whole["end"], x=whole["x"])
-    for block in store.glob("*/[23].*"):
+    for block in [*store.glob("*/[23].*"), *store.glob("status/seal.[23].*")]:
         block.unlink()
 
 

@@ -45,6 +45,8 @@ class Response:
         The scalar parameters that vary, and their values in the model or in `params`.
     method
         With None, "equations" unless the model rules them out.
+    where
+        For errors, such as " in experiment 2".
     """
 
     def __init__(
@@ -60,9 +62,11 @@ class Response:
         options: Mapping[str, Any],
     ) -> None:
         self.plain, self.times, self.runs = simulator(subject), times, 0
-        self._stop = stop
+        self._stop, self.where = stop, ""
         graph = compiled_of(simulator(subject.recording(signals))).plain.plan.graph
-        self._choose_parameters(subject.names(free), subject.by_name(params, "params="))
+        self._choose_parameters(
+            subject.names(free, are_parameters=True), subject.by_name(params, "params=")
+        )
         self._read_options(dict(options))
         for metric in set(metrics) - graph.metrics.keys():
             raise unknown("metric", metric, graph.metrics)
@@ -144,6 +148,16 @@ class Response:
         self, sim: Simulator, point: np.ndarray, signals: list[str], metrics: Sequence[str]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Signals by replica, time and element, with NaN after a stop; metrics by replica."""
+        try:
+            return self._simulated(sim, point, signals, metrics)
+        except SimulationError as error:
+            pairs = [f"{k} = {v!r}" for k, v in zip(self.names, point.tolist(), strict=True)]
+            error.args = (f"{error}\nThe values tried{self.where} were {', '.join(pairs)}.",)
+            raise
+
+    def _simulated(
+        self, sim: Simulator, point: np.ndarray, signals: list[str], metrics: Sequence[str]
+    ) -> tuple[np.ndarray, np.ndarray]:
         self.runs += 1
         options = {"params": self.params(point), "progress": False, "logs": False, **self._options}
         shape = self.replicas or 1, len(self.times)

@@ -7,7 +7,7 @@ another variant of the model, so a run that records no state pays nothing.
 import ast
 import copy
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,15 @@ def recorded_states(model: Definition, record: Any) -> frozenset[str]:
     listed = record if isinstance(record, list | tuple | set) else [record]
     paths = (name.partition("[")[0] for name in listed if isinstance(name, str))
     return frozenset(path for path in paths if _is_state(model, path))
+
+
+def state_paths(model: Definition) -> Iterator[str]:
+    """Of the fields of all tasks."""
+    spec = kernel_spec(model)
+    for task in spec.tasks if spec and spec.role == "kernel" else ():
+        yield from (f"{task.name}.{field}" for field in task.code.state)
+    for name, child in model.children.items():
+        yield from (f"{name}.{path}" for path in state_paths(child.definition))
 
 
 def _is_state(model: Definition, path: str) -> bool:

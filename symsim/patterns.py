@@ -1,0 +1,43 @@
+"""Patterns such as ``"car*.tau"``, which name many parameters or signals."""
+
+import fnmatch
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from symsim.errors import UnknownNameError, suggestion, users_line
+
+
+def may_be_pattern(name: Any) -> bool:
+    return isinstance(name, str) and ("*" in name or "?" in name)
+
+
+def matching(pattern: str, kind: str, *tables: Collection[str]) -> list[str]:
+    """The names that it matches in the first table that has any. A name that is equal wins.
+
+    ``*`` and ``?`` never stand for a dot, and an index in brackets goes to each name as it is.
+    """
+    path, bracket, index = pattern.partition("[")
+    if any(pattern in table or path in table for table in tables):
+        return [pattern]
+    parts = path.split(".")
+
+    def fits(name: str) -> bool:
+        own = name.split(".")
+        is_hidden = any(not part or part.startswith(" ") for part in own)
+        return (
+            len(own) == len(parts) and not is_hidden and all(map(fnmatch.fnmatchcase, own, parts))
+        )
+
+    for table in tables:
+        if found := [name + bracket + index for name in table if fits(name)]:
+            return found
+    hint = suggestion(path, tables[0])
+    raise UnknownNameError(f"No {kind} matches {pattern!r} ({users_line()}). {hint}")
+
+
+def spread(given: Mapping[Any, Any], names_of: Callable[[Any], list[Any]]) -> dict[Any, Any]:
+    """Each pattern's value for all its names. Plain names win, and then later patterns."""
+    names = {key: names_of(key) for key in given}
+    plain = {key: given[key] for key, own in names.items() if own == [key]}
+    matched = {name: given[key] for key in given for name in names[key] if name not in plain}
+    return matched | plain
