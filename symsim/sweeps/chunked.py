@@ -55,26 +55,29 @@ class Content(NamedTuple):
         fits = self.payload.size == like.nbytes
         return self.payload.view(like.dtype).reshape(like.shape) if fits else None
 
-    def texts(self) -> np.ndarray:
-        from numcodecs import VLenUTF8
+    def texts(self, dtype: np.dtype) -> np.ndarray:
+        from numcodecs import Zstd
 
-        return np.asarray(VLenUTF8().decode(self.payload))
+        return np.frombuffer(Zstd().decode(self.payload), dtype)
 
 
 def description(dims: list[str], shape: Any, box: Any, dtype: np.dtype) -> dict[str, Any]:
-    """The metadata of an array. Objects are text."""
-    codec: dict[str, Any] = {"name": "bytes", "configuration": {"endian": "little"}}
-    if dtype.kind == "O":
-        codec = {"name": "vlen-utf8", "configuration": {}}
+    """The metadata of an array."""
+    kind: Any = dtype.name
+    codecs: list[Any] = [{"name": "bytes", "configuration": {"endian": "little"}}]
+    if dtype.kind == "U":
+        # Not Zarr's "string", with which xarray's `where` fails. Compression removes the padding.
+        kind = {"name": "fixed_length_utf32", "configuration": {"length_bytes": dtype.itemsize}}
+        codecs.append({"name": "zstd", "configuration": {"level": 1, "checksum": False}})
     return {
         "zarr_format": 3,
         "node_type": "array",
         "shape": list(shape),
-        "data_type": "string" if dtype.kind == "O" else dtype.name,
+        "data_type": kind,
         "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": list(box)}},
         "chunk_key_encoding": {"name": "v2", "configuration": {"separator": "."}},
-        "fill_value": {"O": "", "f": "NaN", "b": False}.get(dtype.kind, 0),
-        "codecs": [codec, {"name": "crc32c"}],
+        "fill_value": {"U": "", "f": "NaN", "b": False}.get(dtype.kind, 0),
+        "codecs": [*codecs, {"name": "crc32c"}],
         "dimension_names": dims,
         "attributes": {},
     }
@@ -87,13 +90,12 @@ def _checksum(payload: np.ndarray) -> int:
 
 
 def content_of(values: np.ndarray) -> Content:
-    if values.dtype.kind == "O":
-        from numcodecs import VLenUTF8
+    ordered = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+    payload = ordered.reshape(-1).view(np.uint8)
+    if values.dtype.kind == "U":
+        from numcodecs import Zstd
 
-        payload = np.frombuffer(VLenUTF8().encode(values.ravel()), np.uint8)
-    else:
-        payload = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
-        payload = payload.reshape(-1).view(np.uint8)
+        payload = np.frombuffer(Zstd(1).encode(payload), np.uint8)
     return Content(payload, _checksum(payload))
 
 

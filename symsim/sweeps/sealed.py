@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from symsim.sweeps.chunked import Blocks, Content
 from symsim.sweeps.folder import Folder, as_text
 from symsim.sweeps.job import STATUS_NAMES
 
-_CODES = {name: code for code, name in enumerate(STATUS_NAMES)}
+STATUS_TEXTS = STATUS_NAMES.astype("<U20")  # The width is part of the format.
 
 
 class Part(NamedTuple):
@@ -38,14 +39,23 @@ class SealedBlocks:
         self._may_be_former = folder.has_former_files
 
     def write(self, block: int, columns: dict[str, np.ndarray], release: str) -> Part:
-        """The statuses go last but for the seal, so xarray never shows one without its values."""
-        check, checksums = self._folder.check, {}
-        for name, values in columns.items():
-            content = chunked.content_of(STATUS_NAMES[values] if name == "status" else values)
-            chunked.write_block(self._file(name, block), content, check)
-            checksums[name] = content.checksum
+        """The statuses go last, so that xarray shows a run as done only if it is."""
+        contents = {
+            name: chunked.content_of(STATUS_TEXTS[values] if name == "status" else values)
+            for name, values in columns.items()
+        }
+        check, checksums = self._folder.check, {k: each.checksum for k, each in contents.items()}
         seal = as_text(self._place(block) | {"release": release, "checksums": checksums})
-        write_atomically(self._seal_file(block), seal, durable=False, check=check)
+        steps = [
+            partial(chunked.write_block, self._file(name, block), content, check)
+            for name, content in contents.items()
+        ]
+        # A block of format 1 has its statuses already, and is sealed once they are converted.
+        place = len(steps) if self._may_be_former else -1
+        file = self._seal_file(block)
+        steps.insert(place, partial(write_atomically, file, seal, durable=False, check=check))
+        for step in steps:
+            step()
         return Part(columns, checksums, release)
 
     def read(self, block: int) -> Part | None:
@@ -73,9 +83,15 @@ class SealedBlocks:
             codes = content.numbers(like)  # They count from 1.
             return None if codes is None else codes - 1
         try:
-            return np.fromiter(map(_CODES.__getitem__, content.texts()), np.uint8, len(like))
-        except (KeyError, ValueError):
+            texts = content.texts(STATUS_TEXTS.dtype).reshape(like.shape)
+        except (RuntimeError, ValueError):
             return None
+        codes, left = like.copy(), np.arange(len(like))
+        for code, text in enumerate(STATUS_TEXTS):
+            is_so = texts == text
+            codes[left[is_so]] = code
+            texts, left = texts[~is_so], left[~is_so]
+        return None if len(left) else codes
 
     def _place(self, block: int) -> dict[str, Any]:
         runs = self._blocks.runs(block)

@@ -20,7 +20,7 @@ from symsim.sweeps.folder import FINGERPRINTS, FORMAT, METADATA, Folder
 from symsim.sweeps.job import NOT_RUN, Outcome
 from symsim.sweeps.memory import LARGEST_CHUNK, VALUES_IN_CHUNK, Layout
 from symsim.sweeps.naming import awkward_names, escaped
-from symsim.sweeps.sealed import Part, SealedBlocks
+from symsim.sweeps.sealed import STATUS_TEXTS, Part, SealedBlocks
 
 BLOCKS = 256  # So that a kill loses a small share, and the files stay few.
 MOST_RUNS_IN_BLOCK = 65_536
@@ -215,10 +215,14 @@ class StoreSink:
         """In the types that the store has, since a study is the same with 1 as with 1.0."""
         found = {}
         for name, (dims, values) in self._design.coords.items():
-            kind = self._folder.arrays.get(self._escaped(name), {}).get("data_type")
-            kind = kind if kind in _NUMBERS else values.dtype.name
-            dtype = object if isinstance(values.flat[0], str) else float
-            found[name] = list(dims), values.astype(kind if kind in _NUMBERS else dtype)
+            if isinstance(values.flat[0], str):
+                kind = f"<U{max(map(len, values.flat))}"
+            else:
+                stored = str(self._folder.arrays.get(self._escaped(name), {}).get("data_type"))
+                kind = next(
+                    each for each in (stored, values.dtype.name, "float64") if each in _NUMBERS
+                )
+            found[name] = list(dims), values.astype(kind)
         return found | ({"t": (["t"], self._layout.job.times)} if self._layout.signals else {})
 
     def _metadata(self) -> dict[str, Any]:
@@ -233,7 +237,7 @@ class StoreSink:
             describe(name, dims, values.shape, values.shape, values.dtype)
         for name, empty in layout.empty.items():
             dims, own = [*design.dims, *layout.own_dims(name)], empty.shape[1:]
-            dtype = np.dtype(object if name == "status" else float)
+            dtype = STATUS_TEXTS.dtype if name == "status" else np.dtype(float)
             describe(name, dims, (*design.shape, *own), (*box, *own), dtype)
         # xarray splits this at spaces, so a parameter with one in its name is read as a variable.
         plain = [self._escaped(name) for name in coords if name.split() == [name]]

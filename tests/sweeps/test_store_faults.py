@@ -218,7 +218,7 @@ def test_conversion_of_format_1_survives_a_kill(tmp_path, monkeypatch, computed,
     same_bits(ds, xr.open_zarr(path))
 
 
-@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+@pytest.mark.filterwarnings("ignore:Consolidated metadata", "ignore:The data type")
 def test_store_that_dask_opens_is_replayed_summarised_drawn_and_copied(tmp_path):
     sim = ramp("m/s")
     ds = sim.sweep(1.0, grid={"m/s": SPEEDS}, replicas=2, store=tmp_path / "a")
@@ -230,6 +230,7 @@ def test_store_that_dask_opens_is_replayed_summarised_drawn_and_copied(tmp_path)
     figures = ss.summarise(read, "end", also_failed=read["end"] > 3.5, failed=0.0)
     assert_allclose(figures["mean"], [1, 2, 3, 0])
     assert_allclose(ss.plot_band(read, "end").lines[0].get_ydata(), SPEEDS)
+    assert read.where(read["end"] > 2.5)["end"].count() == 4
     read.to_zarr(tmp_path / "b")
     same_bits(ds.rename({"m/s": "m%2Fs"}), xr.open_zarr(tmp_path / "b"))
 
