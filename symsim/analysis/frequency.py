@@ -133,12 +133,11 @@ def _intervals(gains: np.ndarray) -> dict[str, np.ndarray]:
 
 def _has_settled(gains: np.ndarray, tolerance: float) -> np.ndarray:
     """Whether the two windows agree, but for what chance explains."""
-    change, size = gains[1] - gains[0], np.abs(gains[1].mean(axis=-1))
-    # Each replica of an unstable loop grows in its own way, and then chance explains any change.
-    earlier, later = np.mean(np.abs(gains) ** 2, axis=-1)
-    has_grown = later > 10 * earlier
-    chance = np.nan_to_num(_margin(change, 0.999))
-    return np.asarray((np.abs(change.mean(axis=-1)) <= tolerance * size + chance) & ~has_grown)
+    changes, size = gains[1] - gains[0], np.abs(gains[1].mean(axis=-1))
+    chance = _margin(changes, 0.999)
+    # Each replica of an unstable loop grows in its own way, and then chance would explain anything.
+    allowed = tolerance * size + np.where(chance < size / 2, chance, 0.0)
+    return np.asarray(np.abs(changes.mean(axis=-1)) <= allowed)
 
 
 def _listed(omega: np.ndarray) -> str:
@@ -221,7 +220,7 @@ def frequency_response(
         study = sim.sweep(stop, cases=cases, replicas=count, params=given, **options)
     if (study["status"] != "ok").all():
         sim.replay(study[dict.fromkeys(study["status"].dims, 0)], record=[])  # For its message.
-    is_whole = (study[" end"].values >= stop * (1 - 1e-12)).reshape(len(omega), -1).all(axis=1)
+    is_whole: Any = (study[" end"].values >= stop * (1 - 1e-12)).reshape(len(omega), -1).all(axis=1)
     with np.errstate(all="ignore"):
         gains = np.where(is_whole[:, None], _gains(study, len(outputs), amplitude), np.nan)
         figures = {"settled": _has_settled(gains, tolerance)}
@@ -232,10 +231,11 @@ def frequency_response(
         warn(what, "Is the model stable? Try a smaller amplitude=.")
     if (is_moving := is_whole & ~figures["settled"].all(axis=0)).any():
         mend = f"If the model is stable, give a stop= above {stop:.4g} s"
-        mend += ", and replicas= if it is random." if count == 1 else "."
+        mend += ", and replicas= if it is random." if count == 1 else ", or more replicas."
         warn(f"The response has not settled at {_listed(omega[is_moving])}", mend)
     dims = "output", "frequency"
-    coords = {"output": list(outputs), "frequency": ("frequency", omega, {"units": "rad/s"})}
+    coords: dict[str, Any] = {"frequency": ("frequency", omega, {"units": "rad/s"})}
+    coords["output"] = list(outputs)
     coords |= {name: (dims, values) for name, values in figures.items()}
     attrs = {"model": study.attrs["model"], "input": source, "amplitude": amplitude, "stop": stop}
     found = xarray.DataArray(mean, coords, dims, "response", attrs)

@@ -253,7 +253,7 @@ class Simulator:
         """
         run = replay.one_run(study, self._plain.parameters.keyed(at, "at="))
         given = replay.arguments(run)
-        params = self._named(given["params"], "params=")
+        params: Any = self._named(given["params"], "params=")
         params |= self._named(options.get("params"), "params=")
         is_same, start = options.keys() <= {"start", *replay.REPORTING}, options.pop("start", None)
         history = parts_of(start)[1].history() if isinstance(start, Run) else start

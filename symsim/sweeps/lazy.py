@@ -32,7 +32,8 @@ class StoredSignal(BackendArray):
         self.shape, self.dtype = (*shape, *own), np.dtype("<f8")
 
     def lazily(self) -> Any:
-        return indexing.CopyOnWriteArray(indexing.LazilyIndexedArray(self))
+        lazy: Any = indexing.LazilyIndexedArray(self)
+        return indexing.CopyOnWriteArray(lazy)
 
     def __getitem__(self, key: Any) -> Any:
         support = indexing.IndexingSupport.OUTER
