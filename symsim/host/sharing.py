@@ -10,6 +10,7 @@ from codegen.native.memory import Pointers, Rows
 from symsim.codes import NOBODY
 from symsim.compiler.world import Realtime
 from symsim.host.code import MachineCode
+from symsim.host.structs import lane_integers
 from symsim.runtime.kernel.state import World
 from symsim.runtime.network.state import NetworkSettings
 from symsim.runtime.sharing.state import (
@@ -71,7 +72,8 @@ def make_sharing(
         width,
         timing_rows=timing,
         draws=realtime.draws,
-        play_world=part["play_world"],
+        play_worlds=part["play_worlds"],
+        players=lane_integers(width),
         rests=Rest.zeros(len(WAYS)),
         instructions=Instruction.zeros(0),
         buckets=np.zeros(BUCKETS, np.int64),
