@@ -24,7 +24,7 @@ _PARTS = {
 _LITTER = (".DS_Store", "Thumbs.db", "desktop.ini", ".directory", ".ipynb_checkpoints")
 
 
-def as_text(content: Any) -> bytes:
+def _as_text(content: Any) -> bytes:
     return json.dumps(content, indent=1).encode()
 
 
@@ -55,7 +55,7 @@ class Folder:
 
     def claim(self, metadata: dict[str, Any]) -> bool:
         """False if another process was first."""
-        return create_atomically(self.path / METADATA, as_text(metadata))
+        return create_atomically(self.path / METADATA, _as_text(metadata))
 
     def adopt(self, wanted: Mapping[str, Any], fingerprints: list[str]) -> None:
         """Take over a store of this same study, and refuse any other folder."""
@@ -89,7 +89,7 @@ class Folder:
 
     def write_json(self, file: Path, content: Any, durable: bool = False) -> None:
         """Leaves a file alone that is right, so that a finished store needs no right to write."""
-        text = as_text(content)
+        text = _as_text(content)
         if not file.is_file() or file.read_bytes() != text:
             write_atomically(file, text, durable=durable, check=self.check)
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,10 +11,16 @@ import numpy as np
 from codegen.atomic import write_atomically
 from symsim.sweeps import chunked
 from symsim.sweeps.chunked import Blocks, Content
-from symsim.sweeps.folder import Folder, as_text
+from symsim.sweeps.folder import Folder
 from symsim.sweeps.job import STATUS_NAMES
 
 STATUS_TEXTS = STATUS_NAMES.astype("<U20")  # The width is part of the format.
+
+
+@lru_cache(maxsize=4)
+def _statuses(codes: bytes) -> Content:
+    """Most blocks have the same."""
+    return chunked.content_of(STATUS_TEXTS[np.frombuffer(codes, np.uint8)])
 
 
 class Part(NamedTuple):
@@ -41,11 +47,13 @@ class SealedBlocks:
     def write(self, block: int, columns: dict[str, np.ndarray], release: str) -> Part:
         """The statuses go last, so that xarray shows a run as done only if it is."""
         contents = {
-            name: chunked.content_of(STATUS_TEXTS[values] if name == "status" else values)
+            name: _statuses(values.tobytes()) if name == "status" else chunked.content_of(values)
             for name, values in columns.items()
         }
         check, checksums = self._folder.check, {k: each.checksum for k, each in contents.items()}
-        seal = as_text(self._place(block) | {"release": release, "checksums": checksums})
+        seal = json.dumps(
+            self._place(block) | {"release": release, "checksums": checksums}
+        ).encode()
         steps = [
             partial(chunked.write_block, self._file(name, block), content, check)
             for name, content in contents.items()
