@@ -74,7 +74,7 @@ def summarise(
         levels = [_share("A quantile", q, may_end=True) for q in np.ravel(quantiles).tolist()]
         values, counted = _counted(variable(study, name), done, lost, failed)
         found |= _describe(values, counted, dims, np.array(levels), tail)
-    result = xarray.Dataset(found, attrs={"confidence": confidence})
+    result = xarray.Dataset(_with_free_names(found), attrs={"confidence": confidence})
     return result.drop_vars([key for key in result.coords if set(result[key].dims) & set(dims)])
 
 
@@ -109,6 +109,17 @@ def _share(name: str, value: Any, may_end: bool = False) -> float:
     if share > 1 or (share == 1 and not may_end):
         raise refusal(f"{name} is {value!r}", "Give a share, such as 0.95.")
     return share
+
+
+def _with_free_names(figures: dict[str, Any]) -> dict[str, Any]:
+    """A parameter that is called as one of the figures gets an underscore."""
+    coords = {name for each in figures.values() for name in each.coords}
+    for old in sorted(coords & figures.keys()):
+        new = old
+        while new in coords or new in figures:
+            new += "_"
+        figures = {k: v.rename({old: new}) if old in v.coords else v for k, v in figures.items()}
+    return figures
 
 
 def _triple(name: str, parts: Sequence[Any]) -> dict[str, Any]:
