@@ -10,8 +10,9 @@ import sympy as sp
 
 from codegen.native.memory import LONGEST_STRIDE
 from codegen.symbolic import functions as fn
+from codegen.symbolic.memo import memoised
 from codegen.symbolic.schedule import Place
-from codegen.symbolic.terms import Form, memoised
+from codegen.symbolic.terms import Form
 
 FEWEST_IN_STRIPS = 16  # Turns. With fewer it saves too little for its time to compile.
 SHORTEST_STRETCH = 5  # Turns, on average.

@@ -6,6 +6,7 @@ import numpy as np
 import sympy as sp
 
 from codegen.symbolic import functions as fn
+from codegen.symbolic.memo import memoised
 from codegen.symbolic.terms import (
     Form,
     Slot,
@@ -14,7 +15,6 @@ from codegen.symbolic.terms import (
     compose,
     form_of,
     is_number,
-    memoised,
     product,
     slot,
     total,

@@ -117,6 +117,13 @@ class Requirement(NamedTuple):
     message: str
 
 
+class Window(NamedTuple):
+    """The time that a metric or a user's requirement is about."""
+
+    after: Variable
+    until: Variable
+
+
 @dataclass
 class Graph:
     """Every expression is in `definitions`. The other tables only refer to variables."""
@@ -127,6 +134,8 @@ class Graph:
     has_matrices_as_data: bool = False  # Whether large constant ones give `RowProduct`s.
     time: Variable = field(default_factory=lambda: Variable("t"))
     seed: Variable = field(default_factory=lambda: Variable("seed"))
+    # The time, for what is computed at instants and at the end alone. It sets no alarms.
+    now: Variable = field(default_factory=lambda: Variable("now"))
     definitions: dict[Variable, Value] = field(default_factory=dict)
     parameters: dict[Variable, float] = field(default_factory=dict)
     initial: dict[Variable, Variable] = field(default_factory=dict)
@@ -165,11 +174,21 @@ class Graph:
     figures: dict[Variable, tuple[Variable, int, int]] = field(default_factory=dict)
     realtime: Realtime | None = None
     metrics: dict[str, Variable] = field(default_factory=dict)
+    windows: list[Window] = field(default_factory=list)
+    # The metrics that are margins of users' requirements. Each is followed by its time of failure.
+    margins: list[str] = field(default_factory=list)
+    # Conditions whose changes need instants, each to a copy that is 0 while it does not matter.
+    monitored: dict[Variable, Variable] = field(default_factory=dict)
     events: dict[str, Variable] = field(default_factory=dict)  # To their counts.
     stopped: Variable | None = None
     signals: dict[str, Named] = field(default_factory=dict)
     outputs: list[Variable] = field(default_factory=list)
     settings: dict[str, Named] = field(default_factory=dict)  # Parameters and block constants.
+
+    @property
+    def declared_metrics(self) -> list[str]:
+        """Without those of the requirements, which come last."""
+        return list(self.metrics)[: len(self.metrics) - 2 * len(self.margins)]
 
     def define(self, variable: Variable, value: Value) -> Variable:
         self.definitions[variable] = value

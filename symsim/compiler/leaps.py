@@ -1,7 +1,7 @@
 """Decides whether a stored matrix can take a model from one instant to the next.
 
 It can if all states are linear with coefficients that stay the same for a whole run, but for
-integrals of quadratic forms of them, which no signal shows.
+integrals of quadratic forms of them, which no signal shows. Guards and peaks must be linear too.
 """
 
 import functools
@@ -12,7 +12,8 @@ import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence
-from codegen.symbolic.terms import Form, Slot, Term, Value, Variable, in_order, memoised
+from codegen.symbolic.memo import memoised
+from codegen.symbolic.terms import Form, Slot, Term, Value, Variable, in_order
 from symsim.compiler.hybrid import Hybrid
 
 MOST_ENTRIES = 1024  # With more, the matrices of a sweep's lanes no longer fit a cache.

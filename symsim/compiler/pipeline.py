@@ -5,11 +5,13 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 from codegen.garbage import uncollected
+from symsim.compiler.demands import expand_demands
 from symsim.compiler.flatten import flatten
 from symsim.compiler.graph import Graph
 from symsim.compiler.guesses import warn_of_unused
 from symsim.compiler.hierarchy import unfold
 from symsim.compiler.hybrid import Hybrid
+from symsim.compiler.monitors import add_monitors
 from symsim.compiler.plan import Plan, make_plan
 from symsim.compiler.realtime.kernels import lay_out
 from symsim.compiler.simplify import simplify
@@ -33,15 +35,16 @@ class Extended(Definition):
 
 
 def derive(
-    model: Definition, resolution: float, promoted: Collection[str] = (), as_data: bool = False
+    model: Definition, resolution: float, promoted: Collection[str] = (), for_runs: bool = False
 ) -> Graph:
-    """The equations that users read. With `as_data`, large matrices are not written out."""
+    """The equations that users read. `for_runs` adds requirements, and keeps matrices as data."""
     hierarchy = unfold(with_plain_forms(model, promoted), users_line())
-    graph, values = flatten(hierarchy, resolution, promoted, as_data)
+    graph, values = flatten(hierarchy, resolution, promoted, as_data=for_runs)
+    demands = expand_demands(graph, hierarchy, values) if for_runs else []
     graph = lay_out(graph, hierarchy, values)
     equations = simplify(graph)
     warn_of_unused(graph, equations)
-    return equations
+    return add_monitors(equations, demands)
 
 
 def generate(

@@ -9,6 +9,7 @@ import numpy as np
 import sympy as sp
 
 from codegen.symbolic.calculus import Dependence
+from codegen.symbolic.memo import memoised
 from codegen.symbolic.terms import (
     Form,
     Slot,
@@ -16,7 +17,6 @@ from codegen.symbolic.terms import (
     Value,
     Variable,
     in_order,
-    memoised,
     resolved,
     variables,
 )
@@ -75,10 +75,23 @@ class Plan:
     @functools.cached_property
     def can_leap(self) -> bool:
         """Whether a stored matrix can take the states from one instant to the next."""
-        if not self.counts_ticks or self.watched or self.graph.memories:
+        graph, classify = self.graph, self.hybrid.classify
+        if not self.counts_ticks or graph.memories or graph.delays or self.sliding.surfaces:
             return False
-        shown = self._used_by([value for value in self.signal_rows if isinstance(value, Variable)])
-        return can_leap(self.hybrid, self.states, self.linear_count, shown)
+        if any(classify(value) > Dependence.LINEAR for value in self.watched):
+            return False
+        shown = [value for value in self.signal_rows if isinstance(value, Variable)]
+        used = self._used_by([*shown, *self.watched])
+        return can_leap(self.hybrid, self.states, self.linear_count, used)
+
+    @functools.cached_property
+    def watches_writes(self) -> bool:
+        """Whether what tasks write can change a watched signal at once, or whether it matters."""
+        written = self.graph.realtime.outputs if self.graph.realtime else ()
+        matters = [v for value in self.watching[0].values() for v in variables(value)]
+        return self.writes_decide or not self._used_by([*self.watched, *matters]).isdisjoint(
+            written
+        )
 
     @functools.cached_property
     def unforced_rows(self) -> list[int]:
@@ -268,11 +281,14 @@ def make_plan(hybrid: Hybrid, sliding: Sliding) -> Plan:
 
 def _watching(hybrid: Hybrid, sliding: Sliding) -> tuple[dict[Variable, Value], ...]:
     flowing = hybrid.flowing() if hybrid.guards else []
-    plain = when_watched(hybrid, flowing, {})
+    monitored = hybrid.graph.monitored
+    plain = when_watched(hybrid, [*flowing, *monitored.values()], {})
     if not sliding.surfaces:
         return plain, {}
     surfaces = [surface.guard.value for surface in sliding.surfaces]
-    roots = [sliding.instead.get(variable, variable) for variable in [*flowing, *surfaces]]
+    roots = [
+        sliding.instead.get(variable, variable) for variable in [*flowing, *surfaces, *monitored]
+    ]
     return plain, when_watched(hybrid, roots, sliding.instead) | dict.fromkeys(surfaces, 1.0)
 
 
@@ -284,6 +300,7 @@ def _check_fixed(hybrid: Hybrid) -> None:
     ]
     fixed += [(v, "The delay or history") for delay in graph.delays.values() for v in delay[1:3]]
     fixed += [(v, "A setting") for v in graph.realtime.bound.values()] if graph.realtime else []
+    fixed += [(end, "The window") for window in graph.windows for end in window]
     for variable, what in fixed:
         if hybrid.classify(variable) is not Dependence.FIXED:
             source, mend = variable.source, "Use numbers and parameters only."

@@ -13,6 +13,7 @@ import sympy as sp
 
 from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence, Differentiation, Propagation
+from codegen.symbolic.memo import memoised
 from codegen.symbolic.terms import (
     Term,
     Value,
@@ -34,7 +35,7 @@ from symsim.compiler.domains import clip_under_roots, find_hazards
 from symsim.compiler.graph import Edge, Graph, Reading, Sample
 from symsim.compiler.hybrid import CORNERS, Guard, Hybrid, Origin, Switch
 from symsim.compiler.live import freeze_in_rates
-from symsim.compiler.tracing import acts_on_rate
+from symsim.compiler.tracing import acts_on_rate, leaves
 
 _CELLS = (fn.Floor, fn.Cell)
 _LESS = fn.Less(slot(0), slot(1))
@@ -112,7 +113,8 @@ class Extractor:
         continuous += [delay.signal for delay in graph.delays.values()]
         for stretch, reading in graph.readings.items():
             continuous += self._follow(stretch, reading)
-        continuous += [edge.guard for edge in graph.edges.values()]
+        continuous += [*(edge.guard for edge in graph.edges.values()), *graph.monitored]
+        self.hybrid.deciders += graph.monitored
         continuous += itertools.chain(*graph.realtime.waking.values()) if graph.realtime else []
         continuous += [graph.implicit[v] for v in graph.memories.values() if v in graph.implicit]
         sampled = [*graph.successors.values(), *(sample.new for sample in graph.samples.values())]
@@ -196,6 +198,9 @@ class Extractor:
 
     def _freeze(self, variable: Variable) -> None:
         original = self.graph.definitions[variable]
+        for compared in variables(original) if variable in self.graph.monitored else ():
+            if self._may_chatter(compared):  # Its mean then varies between instants.
+                self.hybrid.dependence[compared] = Dependence.GENERAL
         sticks = variable in (self._sticking or ())
         frozen = rewrite(original, _SWITCHES, functools.partial(self._replace, variable, sticks))
         hazards = self._hazards.get(variable)
@@ -236,6 +241,13 @@ class Extractor:
 
     def _may_slide(self, owner: Variable, guard: Value) -> bool:
         return self._sticking is not None and acts_on_rate(self._given, owner, guard)
+
+    def _may_chatter(self, value: Variable) -> bool:
+        definitions, origins = self.graph.definitions, self.hybrid.origins
+        behind = (origins[leaf] for leaf in leaves(value, definitions) if leaf in origins)
+        return self.hybrid.classify(value) is Dependence.HELD and any(
+            self._may_slide(origin.owner, definitions[origin.value]) for origin in behind
+        )
 
     def _mode(self, owner: Variable, node: sp.Expr, guard: Value, reach: float = 0.0) -> Variable:
         key = (guard, _operation(node) if isinstance(node, _CELLS) else None, reach)
@@ -365,12 +377,12 @@ def _operation(node: sp.Expr) -> Callable[..., Value]:
     return _applied(node.func, *(node.args[:1] if isinstance(node, fn.Cell) else ()))
 
 
-@functools.lru_cache(maxsize=1024)
+@memoised
 def _applied(function: type, *fixed: sp.Expr) -> Callable[..., Value]:
     return formula(functools.partial(function, *fixed))
 
 
-@functools.lru_cache(maxsize=1024)
+@memoised
 def _cell_formulas(
     column: fn.Column | None,
 ) -> tuple[Callable[..., Value], Callable[..., Value], list[Callable[..., Value]]]:

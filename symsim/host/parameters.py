@@ -13,6 +13,7 @@ from symsim.compiler.matrices import Pattern, SparseValues
 from symsim.errors import refusal, unknown
 from symsim.model.expressions import Numbers, Sparse, expression, is_sparse
 from symsim.model.handles import Handle, path_of
+from symsim.patterns import matching, may_be_pattern, spread
 
 
 class Setting(NamedTuple):
@@ -29,11 +30,20 @@ class Parameters:
         self._elements = functools.cache(lambda path: graph.settings[path].by_name(path))
         settings = graph.settings.items()
         self._sparse = {path for path, each in settings if isinstance(each.values, SparseValues)}
-        self.find = functools.cache(self._find)
+        self.find, self.names_of = functools.cache(self._find), functools.cache(self._names_of)
         self.defaults = np.array(list(graph.parameters.values()), float)
 
     def named(self, given: Any, what: str) -> dict[str, Any]:
         """A user's dictionary, with names for its keys."""
+        keyed = self.keyed(given, what)
+        has_patterns = any(map(may_be_pattern, keyed))
+        return self.keyed(spread(keyed, self.names_of), what) if has_patterns else keyed
+
+    def _names_of(self, key: Any) -> list[Any]:
+        return matching(key, "parameter", self._graph.settings) if may_be_pattern(key) else [key]
+
+    def keyed(self, given: Any, what: str) -> dict[str, Any]:
+        """The same with its patterns as they are."""
         if given is None:
             return {}
         if type(given) is not dict and not isinstance(given, Mapping):
@@ -102,6 +112,9 @@ class Parameters:
             values = (
                 values.astype(float, copy=False) if values.dtype.kind in "biufO" else np.empty(0)
             )
+        except OverflowError:
+            what = f"Parameter {name!r} is too large for a float"
+            raise refusal(what, "Give a smaller number, or np.inf.") from None
         except (TypeError, ValueError):
             values = np.empty(0)
         if not values.size or values.ndim < many or values.shape[many:] not in ((), shape):

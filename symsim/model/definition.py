@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import sympy as sp
 
 from symsim.errors import Line
+from symsim.model.claims import Claim
 from symsim.model.payloads import Payload
 from symsim.model.triggers import Trigger
 
@@ -46,6 +47,14 @@ class Guess(NamedTuple):
     line: Line
 
 
+class Tap(NamedTuple):
+    """An analysis gives a signal's readers the output of a block as well, or in its place."""
+
+    signal: str  # Its path, or that of one element.
+    source: str
+    replaces: bool
+
+
 class Rule(NamedTuple):
     trigger: Trigger
     updates: tuple[Equation, ...]
@@ -57,6 +66,14 @@ class Rule(NamedTuple):
 class Check(NamedTuple):
     condition: sp.Basic
     message: str
+
+
+class Demand(NamedTuple):
+    """What `Model.require` declares."""
+
+    name: str
+    claim: Claim
+    line: Line
 
 
 class Child(NamedTuple):
@@ -88,7 +105,9 @@ class Definition:
     rules: list[Rule] = field(default_factory=list)
     checks: list[Check] = field(default_factory=list)
     metrics: dict[str, Equation] = field(default_factory=dict)
+    demands: tuple[Demand, ...] = ()
     guesses: tuple[Guess, ...] = ()
+    taps: tuple[Tap, ...] = ()
     kernel: DeviceSpec | None = None
     arguments: dict[str, Any] | None = None  # Of a library block or a device, as they were given.
     # An imported system straight from its polynomials, which is how release 0.1.0 had them all.

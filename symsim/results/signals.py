@@ -9,6 +9,7 @@ from symsim.codes import POLICIES
 from symsim.errors import refusal, unknown
 from symsim.model.expressions import element_names
 from symsim.model.handles import Handle, path_of
+from symsim.patterns import matching, may_be_pattern
 
 
 class Signal(NamedTuple):
@@ -28,6 +29,8 @@ class Catalogue(NamedTuple):
     events: list[str]
     parameters: list[str]
     policies: list[str]  # The parameters whose numbers stand for names.
+    # Each has two of `metrics`: its margin, and the time of its first failure.
+    requirements: tuple[str, ...] = ()
 
 
 class Selection:
@@ -61,6 +64,11 @@ class Selection:
             mend = "Name an expression with m.output."
             raise refusal(f"{key!r:.60} is not a signal's name", mend)
         return key
+
+    def names_of(self, key: Any) -> list[str]:
+        """A pattern matches among the recorded signals."""
+        name = self.name_of(key)
+        return matching(name, "recorded signal", self.names) if may_be_pattern(name) else [name]
 
     def find(self, name: str) -> Signal:
         """A signal, or one element of one."""
@@ -116,6 +124,10 @@ class Recording(NamedTuple):
             return counts
         # A copy, since signals that are equal share their column.
         return self.selection.take(self.traces, name).copy()
+
+    def named_metrics(self) -> dict[str, float]:
+        """With the two of each requirement."""
+        return dict(zip(self.selection.catalogue.metrics, self.metrics, strict=True))
 
     def named_params(self) -> dict[str, Any]:
         catalogue = self.selection.catalogue

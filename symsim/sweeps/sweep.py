@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import pickle
 import warnings
 from collections.abc import Callable, Iterator
@@ -14,7 +15,9 @@ from symsim.compiler.realtime.recording import recorded_states
 from symsim.errors import refusal
 from symsim.host.build import Compiled
 from symsim.host.options import Options, report_times, stream_key
+from symsim.host.parameters import Parameters
 from symsim.host.progress import Progress
+from symsim.host.windows import check_windows
 from symsim.results.signals import Selection
 from symsim.runs.course import Origin
 from symsim.runs.paused import Run, parts_of
@@ -47,13 +50,11 @@ class Sweep:
         options: Options,
         start: Any,
     ) -> None:
-        named, (grid, cases, replicas) = compiled.plain.parameters.named, runs
-        given = named(params, "params=")
-        axes = None if grid is None else named(grid, "grid=")
-        table = None if cases is None else named(table_columns(cases), "cases=")
-        swept = [*(axes or ()), *(table or ())]
-        if twice := given.keys() & swept:
-            raise refusal(f"{min(twice)!r} is swept and also in params=", "Remove one of them.")
+        parameters, (grid, cases, replicas) = compiled.plain.parameters, runs
+        axes = None if grid is None else parameters.keyed(grid, "grid=")
+        table = None if cases is None else parameters.keyed(table_columns(cases), "cases=")
+        given, members = _shared_out(parameters, params, [*(axes or ()), *(table or ())])
+        swept = [name for names in members.values() for name in names]
         check_size(axes, table, replicas)
         origin, usual, states = None, Options(), recorded_states(compiled.model, options.record)
         if start is not None:
@@ -69,7 +70,7 @@ class Sweep:
         settings = options.settings(build.plan, build.solver, stop)
         selection, metrics = Selection(build.catalogue, options.record), build.catalogue.metrics
         taken = {*metrics, *selection.names}
-        self._design = design = Design(build.parameters, axes, table, replicas, taken)
+        self._design = design = Design(build.parameters, axes, table, replicas, taken, members)
         self._job = Job(
             settings,
             build.parameters.values(given),
@@ -82,9 +83,12 @@ class Sweep:
             origin,
         )
         self._check_names(selection)
+        self._check_windows()
         self._layout = Layout(self._job, metrics, selection)
         self._attrs: dict[str, Any] = {"model": build.catalogue.name}
         self._attrs |= replay.attributes(settings, given, design, options.seed)
+        if build.catalogue.requirements:
+            self._attrs["requirements"] = json.dumps(build.catalogue.requirements)
         if origin:
             self._attrs |= {"start": origin.history, "first_replica": options.replica}
         self._path, self._threads = self._job.path(build), 0
@@ -100,6 +104,23 @@ class Sweep:
         if job.logs and (not self._build.plan.graph.realtime or JOB_TABLE in taken):
             mend = f"It needs a kernel, and the name {JOB_TABLE!r}."
             raise refusal("logs=True is of no use here", mend)
+
+    def _check_windows(self) -> None:
+        """In the first run, and in those that have an extreme of one parameter."""
+        graph, job, axes = self._build.plan.graph, self._job, self._design.axes
+        if not graph.windows:
+            return
+        first = job.values.copy()
+        for axis in axes:
+            first[axis.rows] = axis.values[0]
+        check_windows(graph, first, job.settings.stop)
+        for axis in (
+            axes if any(graph.number(end) is None for w in graph.windows for end in w) else ()
+        ):
+            for place in {*axis.values.argmin(axis=0), *axis.values.argmax(axis=0)}:
+                values = first.copy()
+                values[axis.rows] = axis.values[place]
+                check_windows(graph, values, job.settings.stop)
 
     def open(self, store: Any) -> None:
         """Make room for the results, in memory if `store` is None."""
@@ -159,9 +180,12 @@ class Sweep:
         if layout.signals:
             coords["t"] = ("t", self._job.times, {"units": "s"})
         (width, reason), stiff_runs = self._path, self._sink.stiff_runs
+        own: dict[str, Any] = {"stiff_runs": stiff_runs}
+        if isinstance(self._sink, StoreSink):
+            own = {"releases": self._sink.releases}
         attrs = self._attrs | {
             "solver": self._build.solver_name(self._job.settings, stiff_runs > 0),
-            **({"stiff_runs": stiff_runs} if isinstance(self._sink, MemorySink) else {}),
+            **own,
             "path": "lanes" if width > 1 else "threads",
             "path_reason": reason,
             "lanes": width,
@@ -183,6 +207,23 @@ class Sweep:
                     "them.",
                     stacklevel=3,
                 )
+
+
+def _shared_out(
+    parameters: Parameters, params: Any, swept: list[str]
+) -> tuple[dict[str, Any], dict[str, list[str]]]:
+    """The fixed values, and the parameters that each swept name or pattern sets."""
+    fixed, names_of = parameters.keyed(params, "params="), parameters.names_of
+    plain = {key for key in (*fixed, *swept) if names_of(key) == [key]}
+    members = {key: [n for n in names_of(key) if n == key or n not in plain] for key in swept}
+    given = parameters.named(fixed, "params=")
+    given = {name: value for name, value in given.items() if name in fixed or name not in plain}
+    for key, names in members.items():
+        if twice := given.keys() & names:
+            raise refusal(f"{min(twice)!r} is swept and also in params=", "Remove one of them.")
+        if not names:
+            raise refusal(f"All that {key!r} matches is also given by name", "Remove one of them.")
+    return given, members
 
 
 def _origin(compiled: Compiled, start: Any, names: list[str], stop: Any) -> Origin:
