@@ -128,6 +128,16 @@ def _directional_form(
     return form_of(directional(form.expr, rates, bound, from_zero, [*map(slot, huge)]))
 
 
+@memoised
+def _partial_form(form: Form, number: int) -> Form:
+    return form_of(directional(form.expr, {slot(number): sp.S.One}, huge=()))
+
+
+def slope(term: Term, number: int) -> Value:
+    """The derivative of a term by one of its arguments."""
+    return compose(_partial_form(term.form, number), term.args)
+
+
 class Propagation:
     """Carries something from variables through the definitions that use them.
 

@@ -58,6 +58,11 @@ class Data:
         self.loops: dict[fn.Loop, str] = {}
         self._columns: dict[fn.Column, int] = {}
 
+    def copy(self) -> "Data":
+        other = Data()
+        vars(other).update({name: held.copy() for name, held in vars(self).items()})
+        return other
+
     def column_start(self, column: fn.Column) -> int:
         if column not in self._columns:
             self._columns[column] = len(self.numbers)

@@ -9,6 +9,7 @@ import sympy as sp
 from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence
 from codegen.symbolic.terms import Form, Term, Value, Variable, in_order, memoised
+from symsim.compiler.elimination import Elimination
 from symsim.compiler.plan import Plan
 
 ORDERS = (8, 12, 16)  # Of the Taylor solver.
@@ -58,6 +59,41 @@ class Work(NamedTuple):
 
 def cheapest(works: Sequence[Work]) -> Work:
     return min(works, key=lambda work: work.per_time(USUAL_RTOL))
+
+
+class StiffWork(NamedTuple):
+    """Of one step of each kind."""
+
+    explicit: float
+    rosenbrock: float
+    multistep: float
+
+    @property
+    def least_steps(self) -> float:
+        """Fewer explicit steps than this are over before a stiff solver has been compiled."""
+        return min(3000.0, 1e7 / self.explicit)
+
+    @property
+    def prefers_multistep(self) -> bool:
+        """It takes some three times the steps, and must win well, since it is less stable."""
+        return 4.5 * self.multistep < self.rosenbrock
+
+
+def stiff_work(states: int, rates: int, entries: int, elimination: Elimination) -> StiffWork:
+    """`entries` are those of the Jacobian."""
+    stages, per_state, *_ = EXPLICIT["dopri5"]
+    factorisation = rates + 10 * entries + 6 * elimination.entries + 2 * elimination.operations
+    stage = rates + 3 * elimination.entries + 20 * states
+    return StiffWork(
+        explicit=stages * rates + per_state * states + ENGINE,
+        rosenbrock=factorisation + 9 * stage + 200 * states + 3 * ENGINE,
+        multistep=factorisation / 12 + 1.4 * stage + 80 * states + 4 * ENGINE,
+    )
+
+
+def may_use_multistep(plan: Plan) -> bool:
+    """It starts afresh at each tick, and for a few states a factorisation costs nothing."""
+    return len(plan.states) >= 16 and not plan.counts_ticks
 
 
 def may_pay(plan: Plan) -> bool:

@@ -5,7 +5,6 @@ import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import sympy as sp
 
 from codegen.symbolic.calculus import Dependence
@@ -197,27 +196,6 @@ class Plan:
     def is_held(self, name: str) -> bool:
         values = self.graph.signals[name].values
         return all(self.hybrid.classify(value) <= Dependence.HELD for value in values)
-
-    @functools.cached_property
-    def band(self) -> tuple[np.ndarray, int, int]:
-        """An order of the states that keeps the Jacobian narrow, and its widths below and above."""
-        graph, n = self.graph, len(self.states)
-        if n <= 6:
-            return np.arange(n), n - 1, n - 1
-        from scipy import sparse
-
-        reads = {state: frozenset([i]) for i, state in enumerate(self.states)}
-        rates = [graph.derivatives[state] for state in self.states]
-        rows = [*enumerate(rates)]
-        rows += [(i, v) for i, rate in rows for v in variables(self.sliding.instead.get(rate, 0.0))]
-        for variable in in_order([rate for _, rate in rows], graph.definitions):
-            sets = [reads[v] for v in variables(graph.definitions[variable]) if v in reads]
-            reads[variable] = sets[0] if len(sets) == 1 else frozenset().union(*sets)
-        pairs = np.array([(i, j) for i, rate in rows for j in {i, *reads.get(rate, ())}]).T
-        pattern = sparse.csr_matrix((np.ones(pairs.shape[1]), tuple(pairs)), (n, n))
-        order = sparse.csgraph.reverse_cuthill_mckee(pattern).astype(np.int64)
-        row, column = np.argsort(order)[pairs]
-        return order, int((row - column).max()), int((column - row).max())
 
 
 def make_plan(hybrid: Hybrid, sliding: Sliding) -> Plan:

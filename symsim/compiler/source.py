@@ -1,9 +1,10 @@
 """The plan as a numba module: one function for each question that the engine asks the model."""
 
+import copy
 import functools
 import itertools
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -25,6 +26,7 @@ from codegen.symbolic.terms import (
     substitute,
     variables,
 )
+from symsim.compiler.jacobian import Jacobian, make_jacobian
 from symsim.compiler.limits import keep_inside
 from symsim.compiler.loop_source import write_loops
 from symsim.compiler.pace import Pace
@@ -59,6 +61,8 @@ class Program:
     work_rows: int
     parameter_rows: int
     series: Series | None  # Its source is kept apart, since runs' files know a model by the rest.
+    # A module with `slopes`, which few models need. Its data goes on from this one's.
+    write_slopes: Callable[[], tuple["Program", Jacobian]]
 
     @property
     def whole_source(self) -> str:
@@ -167,11 +171,22 @@ class _Writer:
         inside: dict[Value, Value] = {state: keep_inside(graph, state) for state in graph.bounds}
         signals = [inside.get(value, value) for value in plan.signal_rows]
         self._add_values("signals", "Every signal that can be reported.", signals)
-        if rates:
-            seeds |= {v: product(rate, self.time_rate) for v, rate in delay_rates(graph).items()}
+        if plan.can_leap:
             purpose = "The Jacobian times v, plus the derivative by time times its rate."
             self._add_tangent("tangent", purpose, seeds, rates, rates)
         return self._assembled(write_series(plan, solver, self.flow, self._series))
+
+    def _slopes(self) -> tuple[Program, Jacobian]:
+        own, graph = copy.copy(self), self.graph
+        own.functions, own.flow, own.data, own.work_rows = {}, dict(self.flow), self.data.copy(), 0
+        plain = [graph.derivatives[state] for state in self.plan.states]
+        rates = [v if (slid := self._slid(v)) is v else _where(self.slides, slid, v) for v in plain]
+        jacobian = make_jacobian(self.plan.states, rates, own.flow)
+        moving: dict[Variable, Value] = {graph.time: 1.0, **delay_rates(graph)}
+        drift = Differentiation(own.flow, lambda v: moving.get(v, 0.0), "dot")
+        purpose = "The rates' derivatives by time, and then the slopes that make up the Jacobian."
+        own._add("slopes", purpose, _outputs([*map(drift, rates), *jacobian.slopes.values()]))
+        return own._assembled(None), jacobian
 
     def _series(self, outputs: Outputs) -> list[str]:
         purpose = "The terms of the states' power series, from these values at the step's start."
@@ -355,4 +370,5 @@ class _Writer:
             work_rows=self.work_rows,
             parameter_rows=len(self.graph.parameters) + len(self.derived),
             series=series,
+            write_slopes=self._slopes,
         )

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from symsim.compiler import pipeline
+from symsim.compiler.costs import may_use_multistep
 from symsim.compiler.realtime.recording import recorded_states, with_recording
 from symsim.host.catalogue import make_catalogue, make_directory
 from symsim.host.code import MachineCode
@@ -16,7 +17,8 @@ from symsim.host.options import Settings, check_solver, series_to_use
 from symsim.host.parameters import Parameters
 from symsim.host.pickling import pack
 from symsim.host.sizes import warn_of_tiny_states
-from symsim.host.solvers import STIFF, TAYLOR
+from symsim.host.solvers import MULTISTEP, STIFF, TAYLOR
+from symsim.host.stiff import LazyLinearisation
 from symsim.host.workspace import Workspace
 from symsim.model.definition import Definition
 from symsim.model.plain import coefficient_paths, with_plain_forms
@@ -39,6 +41,7 @@ class Build:
         # The states that an analysis adds have no size that a user could know of.
         self._checks_sizes = not isinstance(model, pipeline.Extended)
         self.code = MachineCode(graph.name, self.program.whole_source, jit)
+        self._linearisation = LazyLinearisation(self.plan, self.program, jit)
         if graph.realtime:
             # Now, so that a mistake in a task shows at once.
             self.code.tasks(graph.realtime.programs)
@@ -51,7 +54,9 @@ class Build:
         """A workspace that no other thread is using."""
         with contextlib.suppress(IndexError):
             return self._idle.setdefault((width, logs), []).pop()
-        return Workspace(self.plan, self.program, self.code, self.solver, width)
+        return Workspace(
+            self.plan, self.program, self.code, self._linearisation, self.solver, width
+        )
 
     def give_back(self, workspace: Workspace, logs: bool) -> None:
         """Only after work that ended in good order."""
@@ -78,7 +83,10 @@ class Build:
             return settings.solver
         method = TAYLOR if series_to_use(self.program, settings) else settings.method
         name = "exact" if linear == count else f"exact and {method}" if linear else method
-        return f"{name}, then {STIFF}" if turned_stiff else name
+        if not turned_stiff:
+            return name
+        is_multistep = may_use_multistep(plan) and self._linearisation().prefers_multistep
+        return f"{name}, then {MULTISTEP if is_multistep else STIFF}"
 
 
 class Compiled:

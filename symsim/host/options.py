@@ -13,7 +13,7 @@ from symsim.compiler.plan import Plan
 from symsim.compiler.series import Series
 from symsim.compiler.source import Program
 from symsim.errors import OptionError, refusal, unknown
-from symsim.host.solvers import METHODS, TAYLOR
+from symsim.host.solvers import METHODS, MULTISTEP, TAYLOR
 from symsim.results.signals import Catalogue, Selection
 from symsim.runtime.events.clocks import LAST_TICK, as_fraction
 
@@ -99,6 +99,8 @@ class Options(NamedTuple):
             raise refusal(f"The solver {solver!r} takes fixed steps", "Give step=.")
         if step is not None and solver == "auto":
             raise refusal("step= needs a named solver", "Use compile(solver='rk4'), or max_step=.")
+        if step is not None and solver == MULTISTEP:
+            raise refusal("The solver 'bdf' takes no fixed steps", "Use 'rodas5p', or max_step=.")
         if max_step is None:
             # A power of two, so that a paused run seldom has to start again for a shorter one.
             is_bounded = plan.hides_features and stop > 1e-300 and step is None

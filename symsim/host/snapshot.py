@@ -25,6 +25,7 @@ class WorldCopy(NamedTuple):
 class Snapshot(NamedTuple):
     arrays: list[np.ndarray]
     history: int  # The capacity of the delays' ring.
+    has_past: bool  # Whether it has rows for the multistep solver.
     resumes: int
     world: WorldCopy | None
 
@@ -69,7 +70,7 @@ def _copy_world(world: World) -> WorldCopy:
 def capture(run: Run) -> Snapshot:
     world = _copy_world(run.link.worlds[0]) if run.link.worlds else None
     arrays = [array.copy() for array in _arrays(run, 1)]
-    return Snapshot(arrays, run.history.capacity, run.resumes, world)
+    return Snapshot(arrays, run.history.capacity, len(run.past.spans) > 0, run.resumes, world)
 
 
 def install(snapshot: Snapshot, workspace: Workspace) -> None:
@@ -77,10 +78,13 @@ def install(snapshot: Snapshot, workspace: Workspace) -> None:
     run, width = workspace.run, workspace.width
     while run.history.capacity < snapshot.history:
         workspace.lengthen_history()
+    if snapshot.has_past:
+        workspace.add_multistep_solver()
     started = run.words("running").copy()
     for target, source in zip(_arrays(run, width), snapshot.arrays, strict=True):
         # A longer ring holds the shorter one several times over.
-        target.reshape(-1 if target.size else 0, *source.shape[:-1], width)[:] = source
+        if source.size:
+            target.reshape(-1, *source.shape[:-1], width)[:] = source
     run.words("running")[:] &= started
     run.words("due")[:] &= run.words("running")
     run.resumes = snapshot.resumes

@@ -1,7 +1,7 @@
 """The solvers that users can name, and the memory of each.
 
-Any of them takes the place of the explicit solver, or with `is_stiff` that of the stiff one.
-The Taylor solver runs beside those two.
+Any of them takes the place of the explicit solver, or with `is_stiff` runs beside it.
+So does the Taylor solver.
 """
 
 import functools
@@ -13,7 +13,8 @@ import numpy as np
 from codegen.native.memory import Rows
 from symsim.compiler.plan import Plan
 from symsim.compiler.series import Series
-from symsim.runtime.solvers import explicit, rosenbrock, taylor
+from symsim.runtime.solvers import explicit, multistep, rosenbrock, taylor
+from symsim.runtime.solvers.sparse import Sparse
 from symsim.runtime.solvers.tableaux import EXPLICIT, RODAS5P, Table, Tableau
 from symsim.runtime.state import Solver
 
@@ -21,7 +22,8 @@ from symsim.runtime.state import Solver
 class Method(NamedTuple):
     part: str  # What its code is called while that is compiled.
     functions: list[Any]  # `step`, and `interpolate` unless the step makes its own dense output.
-    make: Callable[[Plan, Rows], Solver]  # From the plan, and the rows that hold the slopes.
+    # From the plan, and the rows that hold the slopes or, if it is stiff, the linear systems.
+    make: Callable[[Plan, Any], Solver]
     error_order: int  # The power of the step size that its error estimate goes with.
     degree: int  # Of its dense output.
     slopes: int = 2  # How many derivatives it keeps. The first is at the start of the step,
@@ -65,9 +67,8 @@ def _sparse(tableau: Tableau) -> dict[str, Any]:
     }
 
 
-def _rosenbrock(plan: Plan, slopes: Rows) -> Solver:
-    (order, below, above), width = plan.band, slopes.values.shape[1]
-    n, stages = len(order), len(RODAS5P.nodes)
+def _rosenbrock(plan: Plan, system: Sparse) -> Solver:
+    n, stages, width = len(plan.states), len(RODAS5P.nodes), system.factors.values.shape[1]
 
     def padded(table: Table) -> np.ndarray:
         return np.array([[*row, *[0] * (stages - len(row))] for row in table], float).ravel()
@@ -80,14 +81,21 @@ def _rosenbrock(plan: Plan, slopes: Rows) -> Solver:
         state_weights=padded(RODAS5P.state_weights),
         increment_weights=padded(RODAS5P.increment_weights),
         dense_weights=padded(RODAS5P.dense_weights),
-        below=below,
-        above=above,
-        order=order,
-        matrix=Rows.zeros(n * (2 * below + above + 1), width),
-        swaps=Rows.zeros(n * below, width),
+        system=system,
+        jacobian=Rows.zeros(len(system.entries), width),
         increments=Rows.zeros(n * stages, width),
-        **{name: Rows.zeros(n, width) for name in ("drift", "direction", "response", "ordered")},
+        drift=Rows.zeros(n, width),
+        solution=Rows.zeros(len(system.pivots), width),
     )
+
+
+def _multistep(plan: Plan, system: Sparse) -> Solver:
+    counts = dict.fromkeys(("scales", "slopes", "powers"), multistep.ORDERS + 1)
+    counts |= dict.fromkeys(("predicted", "rise", "correction", "weights"), len(plan.states))
+    counts |= {"term": len(plan.states), "solution": len(system.pivots)}
+    width = system.factors.values.shape[1]
+    rows = {name: Rows.zeros(count, width) for name, count in counts.items()}
+    return multistep.Multistep(width, system=system, **rows)
 
 
 def taylor_method(series: Series) -> Method:
@@ -109,7 +117,7 @@ def taylor_method(series: Series) -> Method:
 
 
 TAYLOR = "taylor"
-STIFF = "rodas5p"  # The one that "auto" changes to.
+STIFF, MULTISTEP = "rodas5p", "bdf"  # Those that "auto" changes to.
 METHODS = {
     **{name: _explicit(tableau) for name, tableau in EXPLICIT.items()},
     STIFF: Method(
@@ -119,7 +127,14 @@ METHODS = {
         error_order=5,
         degree=rosenbrock.DEGREE,
         is_stiff=True,
-        needs=frozenset({"tangent"}),
+    ),
+    MULTISTEP: Method(
+        "multistep solver",
+        [multistep.step],
+        _multistep,
+        error_order=multistep.ORDERS + 1,
+        degree=multistep.ORDERS,
+        is_stiff=True,
     ),
 }
 MOST_SLOPES = max(method.slopes for method in METHODS.values())

@@ -1,14 +1,15 @@
 """The memory of a batch of runs, wired to the code that it needs. One for each thread."""
 
+import functools
 import time
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from codegen.native.memory import Pointers, Rows, block
-from symsim.checks import check_memory, memory_limit
+from symsim.checks import check_memory
+from symsim.compiler.costs import may_use_multistep
 from symsim.compiler.plan import Plan
 from symsim.compiler.series import Series
 from symsim.compiler.source import Program
@@ -17,11 +18,14 @@ from symsim.host.code import MachineCode
 from symsim.host.listener import Listener
 from symsim.host.options import Settings, series_to_use
 from symsim.host.sharing import Sharer
-from symsim.host.solvers import METHODS, STIFF, Method
+from symsim.host.solvers import METHODS, MULTISTEP, STIFF, Method
 from symsim.host.special import Specialiser
+from symsim.host.stiff import LazyLinearisation, make_room_for_past
 from symsim.runtime import state, status
 from symsim.runtime.events.pieces import PIECE_ROWS
 from symsim.runtime.solvers import linear
+from symsim.runtime.solvers.sparse import Sparse
+from symsim.runtime.solvers.stiffness import STIFF_AFTER
 
 CALL_SECONDS = 0.05
 
@@ -34,13 +38,23 @@ def rows_per_lane(plan: Plan, program: Program) -> int:
 
 class Workspace:
     def __init__(
-        self, plan: Plan, program: Program, code: MachineCode, solver: str, width: int
+        self,
+        plan: Plan,
+        program: Program,
+        code: MachineCode,
+        linearisation: LazyLinearisation,
+        solver: str,
+        width: int,
     ) -> None:
         self.plan, self.program, self.code, self.width = plan, program, code, width
         self._origin: Callable[[Workspace], None] | None = None
         self._budget, self._method, self._reports = 64, "", False
         is_stiff = solver in METHODS and METHODS[solver].is_stiff
-        self._stiff = METHODS[solver if is_stiff else STIFF]
+        self.may_use_multistep = solver == MULTISTEP or (
+            solver == "auto" and may_use_multistep(plan)
+        )
+        self._stiff_degree = METHODS[MULTISTEP if self.may_use_multistep else STIFF].degree
+        self._linearisation = linearisation
         n, graph = len(plan.states), plan.graph
         self.linear_count = plan.linear_count if solver == "auto" else 0
         self._least_linear = min(self.linear_count, plan.sliding_linear_count)
@@ -77,6 +91,10 @@ class Workspace:
             surfaces=structs.make_surfaces(plan, width, (self.linear_count, self._least_linear)),
             history=structs.make_history(graph, width),
             sizes=sizes.make_sizes(plan, width),
+            past=state.Past(
+                width, **{name: self._rows(0) for name in ("spans", "differences", "jacobian")}
+            ),
+            prices=state.Prices(width),
             leaps=leaps,
             timeline=timeline,
             link=link,
@@ -90,7 +108,8 @@ class Workspace:
             pace=self._rows(1),
             check_count=len(plan.requirements),
             starts_stiff=is_stiff and n > 0,
-            stiff_exponent=-1 / self._stiff.error_order,
+            starts_multistep=solver == MULTISTEP and n > 0,
+            stiff_exponent=-1 / METHODS[STIFF].error_order,
             setup=self._rows(setup),
             dense=self._rows(powers * n),
             new_memory=self._rows(len(graph.memories)),
@@ -107,8 +126,10 @@ class Workspace:
         self.specialiser = Specialiser(self.run, code, advance)
         self._use_parts(*parts, *(["groups of runs"] if link.may_share else []))
         self._may_turn_stiff = solver == "auto" and n > 0
-        if self.run.starts_stiff:
-            self._add_stiff_solver()
+        if self.run.starts_multistep:
+            self.add_multistep_solver()
+        elif self.run.starts_stiff:
+            self._add_rosenbrock_solver()
 
     def _rows(self, count: int) -> Rows:
         return Rows.zeros(count, self.width)
@@ -126,13 +147,15 @@ class Workspace:
         """Its memory and its functions."""
         self._use_functions(method.needs)
         functions = self.code.load(method.part, method.functions, self.width)
-        return method.make(self.plan, self._slopes), list(functions.values())
+        return method.make(self.plan, self._system if method.is_stiff else self._slopes), list(
+            functions.values()
+        )
 
     def _use_method(self, name: str, series: Series | None) -> None:
         self._method, run, method = name, self.run, METHODS[name]
         run.f_end = block(self._slopes, method.last_slope, len(run.x))
         degree = series.degree if series else method.degree
-        run.degree = run.linear_degree = max(degree, self._stiff.degree)
+        run.degree = run.linear_degree = max(degree, self._stiff_degree)
         run.error_exponent = -1 / method.error_order
         run.has_series, run.by_series, run.has_explicit_solver = bool(series), False, False
         if series:
@@ -159,7 +182,7 @@ class Workspace:
         run, series = self.run, series_to_use(self.program, settings)
         if not self._method or (len(times) and not self._reports):
             self._reports = len(times) > 0
-            unused = {name for method in METHODS.values() for name in method.needs}
+            unused = {"tangent"}
             if not self.linear_count:
                 unused.add("linear")
             if len(run.leaps.weights):
@@ -215,8 +238,9 @@ class Workspace:
     def _load_origin(self) -> None:
         assert self._origin
         self._origin(self)
-        if self.run.words("is_stiff").any() and not self.run.has_stiff_solver:
-            self._add_stiff_solver()
+        self.run.past.is_factorised = False
+        if self.run.words("is_stiff").any() or self.run.stiffness > STIFF_AFTER - 1:
+            self._add_stiff_solvers()
         if self.run.resumes == status.NEW_PARAMETERS and self.run.link.worlds:
             self.run.link.apply_parameters = self.code.part("changing of settings", 1)[
                 "apply_parameters"
@@ -293,20 +317,31 @@ class Workspace:
                 _SERVICES[request](self)
             pause()
 
-    def _add_stiff_solver(self) -> None:
-        order, below, above = self.plan.band
-        size = len(order) * (3 * below + above + 1) * self.width
-        if self._may_turn_stiff and 8 * size > memory_limit():
-            warnings.warn(
-                "The model is stiff, but its Jacobian is too large to factorise. "
-                "The explicit solver goes on, slowly.",
-                stacklevel=2,
-            )
-            self._may_turn_stiff = self.run.detects_stiffness = self.run.is_stiff = False
-            return
-        check_memory(size, "Use an explicit solver.", "The stiff solver's matrix")
-        self.run.stiff_solver, (self.run.parts.stiff_step,) = self._solver(self._stiff)
-        self.run.has_stiff_solver = True
+    @functools.cached_property
+    def _system(self) -> Sparse:
+        return self._linearisation().install(self.run, self.width)
+
+    def _add_stiff_solvers(self) -> None:
+        """Those that some lane has changed to, and what "auto" chooses them by."""
+        run = self.run
+        if self._may_turn_stiff and not run.prices.are_known:
+            self._linearisation().set_prices(run)
+        is_stiff, by_multistep = run.words("is_stiff"), run.words("by_multistep")
+        if (is_stiff & by_multistep).any():
+            self.add_multistep_solver()
+        if (is_stiff & ~by_multistep).any():
+            self._add_rosenbrock_solver()
+
+    def _add_rosenbrock_solver(self) -> None:
+        if not (run := self.run).has_stiff_solver:
+            run.stiff_solver, (run.parts.stiff_step,) = self._solver(METHODS[STIFF])
+            run.has_stiff_solver = True
+
+    def add_multistep_solver(self) -> None:
+        if not (run := self.run).has_multistep_solver:
+            make_room_for_past(run, self._system, self.width)
+            run.multistep_solver, (run.parts.multistep,) = self._solver(METHODS[MULTISTEP])
+            run.has_multistep_solver = True
 
     def lengthen_history(self) -> None:
         """With the ring twice over, every piece is also at its place in a ring twice as long."""
@@ -343,7 +378,7 @@ class Workspace:
 
 _SERVICES = {
     status.EXPLICIT_SOLVER: Workspace._add_explicit_solver,
-    status.STIFF_SOLVER: Workspace._add_stiff_solver,
+    status.STIFF_SOLVER: Workspace._add_stiff_solvers,
     status.LONGER_HISTORY: Workspace.lengthen_history,
     status.LARGER_WORLDS: Workspace._enlarge_worlds,
     status.ORIGIN: Workspace._load_origin,

@@ -17,6 +17,7 @@ from symsim.host.build import Build, Compiled
 from symsim.host.options import Options, Settings, report_times, stream_key
 from symsim.host.progress import Progress
 from symsim.host.sizes import take_doubts
+from symsim.host.solvers import MULTISTEP, STIFF
 from symsim.results.result import Result
 from symsim.results.signals import Recording, Selection
 from symsim.runtime import status
@@ -62,10 +63,7 @@ class Runner:
         self._inferred: frozenset[str] = frozenset()
         self._graph, realtime = build.plan.graph, build.plan.graph.realtime
         self._surfaces = build.plan.sliding.names
-        self._solvers = [
-            [build.solver_name(settings, is_stiff, has_slid) for is_stiff in (False, True)]
-            for has_slid in (False, True)
-        ]
+        self._solvers = [build.solver_name(settings, False, has_slid) for has_slid in (False, True)]
         if realtime and not workspace.run.link.worlds[0].times_misses:
             self._inferred = frozenset(f"{kernel}.misses" for kernel in realtime.kernels)
 
@@ -100,8 +98,12 @@ class Runner:
             raise SimulationError(message, status.NAMES[code], when, self.result())
 
     def _solver_name(self, has_slid: bool) -> str:
-        run, (plain, stiff) = self.workspace.run, self._solvers[has_slid]
-        return stiff if run.is_stiff else f"{stiff} and back" if run.was_stiff else plain
+        run, name = self.workspace.run, self._solvers[has_slid]
+        if not (run.is_stiff or run.was_stiff) or self._settings.solver != "auto":
+            return name
+        name += f", then {MULTISTEP}" if run.had_multistep else ""
+        name += "" if run.by_multistep else f", then {STIFF}"
+        return name if run.is_stiff else f"{name} and back"
 
     def result(self, repeat: Any = None) -> Result:
         run, graph = self.workspace.run, self._graph

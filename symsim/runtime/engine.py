@@ -53,7 +53,10 @@ def _start(run: Run) -> None:
     frame.sliding = run.series_wait = 0.0
     run.stale, run.rejected, run.moving = True, False, False
     run.is_stiff = run.starts_stiff != 0
-    run.was_stiff, run.keeps_exact, run.calm = False, False, 0.0
+    run.by_multistep = run.had_multistep = run.starts_multistep != 0
+    run.was_stiff = run.keeps_exact = False
+    run.calm = run.gain = run.low_orders = run.fastest_mode = 0.0
+    run.past.order = run.past.failures = 0.0
     run.due = run.running & (run.has_instants != 0)
     run.model.initialise(frame, run.x, run.setup)
     first_check = len(run.setup) - run.check_count

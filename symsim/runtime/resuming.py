@@ -39,4 +39,5 @@ def resume(run: Run) -> None:
             _apply_parameters(run, lane)
     # The change is a jump like any other.
     run.due, run.stale = run.running & (run.has_instants != 0), True
+    run.past.order = 0.0
     run.next_of_blocks = where(run.due, run.t, run.next_of_blocks)

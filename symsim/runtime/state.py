@@ -64,6 +64,7 @@ class Equations(Struct):
     derivatives: ModelFunction
     linear: DirectedFunction
     tangent: DirectedFunction
+    slopes: ModelFunction
     series: DirectedFunction
     watch: DirectedFunction
     pace: DirectedFunction
@@ -160,6 +161,37 @@ class Leaps(Struct):
     nodes: Setting[Floats]
     weights: Setting[Floats]
     at_nodes: Scratch[Rows]
+
+
+class Past(Struct):
+    """What the multistep solver keeps between steps. The rows are empty until it is needed."""
+
+    order: State[Lanes]  # 0 if it has to start afresh.
+    t: State[Lanes]  # Of the newest point.
+    is_new: State[Mask]  # No step has been taken since it started.
+    steady: State[Lanes]  # Steps since the order or the step was changed.
+    failures: State[Lanes]  # Of the present step.
+    spans: Annotated[Rows, Special()]  # From the newest point to each.
+    differences: Annotated[Rows, Special()]
+    next_step: Scratch[Lanes]
+
+    # The factors are worked out from these two.
+    jacobian: Annotated[Rows, Special()]
+    gamma: State[Lanes]
+    is_factorised: Scratch[int]
+    age: State[Lanes]  # In steps.
+    rate: State[Lanes]  # By which a round of Newton's method shrinks the error.
+
+
+class Prices(Struct):
+    """What "auto" knows of the stiff solvers for this model, in steps of the explicit one."""
+
+    are_known: int
+    prefers_multistep: int
+    of_rosenbrock: float
+    of_multistep: float
+    # Below this much work, a change of solver would not repay its compiling.
+    least_work: float
 
 
 class Tap(Record):
@@ -297,6 +329,7 @@ class Parts(Struct):
     step: SolverPart
     interpolate: SolverPart  # Only for the steps whose dense output is needed.
     stiff_step: SolverPart
+    multistep: SolverPart
     series_step: SolverPart
     scale_series: SolverPart
     linear_step: EnginePart
@@ -345,10 +378,13 @@ class Run(Struct):
     parts: Setting[Parts]
     solver: Scratch[Solver]
     stiff_solver: Scratch[Solver]
+    multistep_solver: Scratch[Solver]
     series_solver: Scratch[Solver]
     watch: Part[Watch]
     surfaces: Scratch[Surfaces]
     history: Part[History]
+    past: Part[Past]
+    prices: Scratch[Prices]
     sizes: Part[Sizes]
     leaps: Part[Leaps]
     timeline: Part[Timeline]
@@ -369,8 +405,10 @@ class Run(Struct):
     has_watch_pace: Setting[int]
     check_count: Setting[int]
     starts_stiff: Setting[int]
+    starts_multistep: Setting[int]
     detects_stiffness: Setting[int]
     has_stiff_solver: Setting[int]
+    has_multistep_solver: Setting[int]
     has_series: Setting[int]
     has_explicit_solver: Setting[int]
     budget: Scratch[int]
@@ -392,7 +430,12 @@ class Run(Struct):
     was_stiff: State[Mask]  # And has gone back since.
     keeps_exact: State[Mask]  # The linear part, while the rest is stiff.
     stiffness: State[Lanes]
-    calm: State[Lanes]  # Counts the stiff solver's steps that did not need it.
+    by_multistep: State[Mask]  # Whenever it is stiff.
+    had_multistep: State[Mask]
+    calm: State[Lanes]  # What the stiff solver has lost of late, in explicit steps.
+    gain: State[Lanes]  # What it has saved, less what it lost when it was tried before.
+    low_orders: State[Lanes]  # Counts the steps in which the multistep solver does badly.
+    fastest_mode: State[Lanes]  # Roughly the largest eigenvalue, from the stiff solver.
     series_wait: State[Lanes]  # The explicit steps to take before the series is tried again.
     by_series: Scratch[Mask]
     status: Scratch[Lanes]
@@ -410,7 +453,6 @@ class Run(Struct):
     rejected: State[Mask]
     limited: Scratch[Mask]  # By stability rather than by accuracy.
     linear_limited: Scratch[Mask]
-    fastest_mode: Scratch[Lanes]  # A bound on the eigenvalues, from the stiff solver.
     pace: Scratch[Rows]
     error: Scratch[Lanes]
     errors: Scratch[Rows]

@@ -18,11 +18,13 @@ from symsim.runtime.events.clocks import NEVER
 from symsim.runtime.events.pieces import PIECE_ROWS
 from symsim.runtime.roles import By, Role, carried
 from symsim.runtime.solvers.matrices import SLOTS
+from symsim.runtime.solvers.multistep import ORDERS
 from symsim.runtime.state import Run, Sizes, Tap
 from symsim.runtime.ticks import Clock
 
 # The compiler makes these for the switches. They are worked out anew if its code has changed.
 SWITCHES = ("modes", "guards", "watched")
+PAST = ("spans", "differences", "jacobian")  # The rows of the multistep solver.
 
 
 def variable_names(plan: Plan, variables: Iterable[Variable]) -> Names:
@@ -89,6 +91,8 @@ def describe(workspace: Workspace) -> dict[str, Any]:
             name: {key: numbers(column[row]) for key, column in columns.items()}
             for name, row in rows.items()
         }
+    if run.is_stiff and run.by_multistep and run.past.order:
+        content["past"] = {name: numbers(getattr(run.past, name).values[:, 0]) for name in PAST}
     return content | ({"history": _described_history(workspace)} if run.history.delays else {})
 
 
@@ -96,7 +100,7 @@ def rebuild(saved: Mapping[str, Any], workspace: Workspace) -> None:
     """A variable that a block has gained since the file was written keeps its initial value."""
     run, tables = workspace.run, members(workspace.plan)
     # An older file does not say how large its states have been, so none counts as tiny.
-    solver = {"sizes": {"any_tiny": False}, "leaps": {}, **saved["solver"]}
+    solver = {"sizes": {"any_tiny": False}, "leaps": {}, "past": {}, **saved["solver"]}
     saved = {**saved, "intervals": saved.get("intervals", {}) if tables["intervals"] else {}}
     lacking = () if "sizes" in saved["solver"] else carried(Sizes)
     for name, part in _structs(run).items():
@@ -113,6 +117,7 @@ def rebuild(saved: Mapping[str, Any], workspace: Workspace) -> None:
                 column[tables[table][name]] = as_array(entry[key], float, column.shape[1:])
     if run.history.delays:
         _rebuild_history(saved["history"], workspace)
+    _rebuild_past(saved.get("past") if has_same_switches else None, workspace)
     if not has_same_switches:
         _find_switches(workspace)
 
@@ -122,9 +127,23 @@ def _check(workspace: Workspace) -> None:
     may_resume = (0, status.CONTINUE_WORLD) if run.link.worlds else (0,)
     require(run.resumes in may_resume, "it resumes wrongly")
     require(len(run.x) or not run.is_stiff, "it has no states to be stiff")
+    require(workspace.may_use_multistep or not run.by_multistep, "it has another solver")
     require(0 <= run.t < np.inf and run.h >= 0, "its time or step is none")
     if not workspace.plan.has_instants:
         run.due, run.next_instant = False, np.inf
+
+
+def _rebuild_past(saved: Mapping[str, Any] | None, workspace: Workspace) -> None:
+    """Its rows go by the compiler's order. If that has changed, the solver starts afresh."""
+    run, past = workspace.run, workspace.run.past
+    if saved is None:
+        past.order, run.stale = 0.0, run.stale or (run.is_stiff and run.by_multistep)
+        return
+    require(past.order in range(1, ORDERS + 1) and past.t <= run.t, "its solver's past is wrong")
+    workspace.add_multistep_solver()
+    for name in PAST:
+        rows = getattr(past, name).values
+        rows[:, 0] = as_array(saved[name], float, (len(rows),))
 
 
 def _rebuild_clocks(saved: Mapping[str, Any], rows: Mapping[str, int], run: Run) -> None:

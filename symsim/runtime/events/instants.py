@@ -169,6 +169,7 @@ def _instant(run: Run) -> None:
     _log_events(run)
     run.stale |= run.due
     run.last_ideal = where(run.due, inf, run.last_ideal)
+    run.past.order = where(run.due, 0.0, run.past.order)
     run.stiffness = where(run.due, 0.5 * run.stiffness, run.stiffness)
     if run.watch.count:
         parts.after_instant(run)

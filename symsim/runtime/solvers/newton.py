@@ -15,7 +15,7 @@ nothing, since steps are short beside a pole too. At a pole the residual must be
 from codegen.native.lanes import EPSILON, Lanes, Mask, any_lane, inf, maximum, nan, spread, where
 from codegen.native.memory import Rows, block, section
 from codegen.native.routine import compiled
-from symsim.runtime.solvers.banded import factorise, position, substitute
+from symsim.runtime.solvers.dense import factorise, substitute
 
 MOST_ROUNDS = 600
 ROUNDING = 16 * EPSILON  # What each operation in a residual may be off by.
@@ -28,23 +28,22 @@ BEST, DAMPING, RESTARTS, JUMP, LARGEST, ZEROED, ROUNDS, DONE, SINGLES = range(9)
 
 
 def work_size(n: int) -> int:
-    return BLOCKS * n + SINGLES + 4 * n * n
+    return BLOCKS * n + SINGLES + 2 * n * n
 
 
 def given_rows(n: int) -> list[int]:
     """Where the residuals go, then their errors, then the Jacobian by rows."""
-    slopes = [position(i, j, n - 1, n - 1) for i in range(n) for j in range(n)]
-    return [*range(RESIDUALS * n, BASE * n), *(BLOCKS * n + SINGLES + k for k in slopes)]
+    return [*range(RESIDUALS * n, BASE * n), *(BLOCKS * n + SINGLES + k for k in range(n * n))]
 
 
 @compiled
 def _matrix(work: Rows, n: int) -> Rows:
-    return section(work, BLOCKS * n + SINGLES, 3 * n * n)
+    return section(work, BLOCKS * n + SINGLES, n * n)
 
 
 @compiled
 def _swaps(work: Rows, n: int) -> Rows:
-    return section(work, BLOCKS * n + SINGLES + 3 * n * n, n * n)
+    return section(work, BLOCKS * n + SINGLES + n * n, n * n)
 
 
 @compiled
@@ -84,9 +83,9 @@ def _find_step(work: Rows, n: int, is_root: Mask) -> Mask:
         fresh[i] = where(counts, -work[RESIDUALS * n + i], 0.0)
         for j in range(n):
             # An infinite slope gives a step of zero.
-            usable &= abs(matrix[position(i, j, n - 1, n - 1)]) < inf
-    factorise(matrix, _swaps(work, n), n, n - 1, n - 1)
-    substitute(matrix, _swaps(work, n), fresh, n, n - 1, n - 1)
+            usable &= abs(matrix[i * n + j]) < inf
+    factorise(matrix, _swaps(work, n), n)
+    substitute(matrix, _swaps(work, n), fresh, n)
     for i in range(n):
         usable &= abs(fresh[i]) < inf
     return usable
@@ -99,7 +98,7 @@ def _is_pinned(work: Rows, n: int) -> Mask:
     for i in range(n):
         doubt[i] = ROUNDING * work[ERRORS * n + i]
         size = maximum(size, abs(work[i]))
-    substitute(_matrix(work, n), _swaps(work, n), doubt, n, n - 1, n - 1)
+    substitute(_matrix(work, n), _swaps(work, n), doubt, n)
     for i in range(n):
         pinned &= abs(doubt[i]) <= 1e-3 * size
     return pinned

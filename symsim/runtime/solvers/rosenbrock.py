@@ -1,18 +1,30 @@
-"""One step of the stiff solver. It needs no iteration, so all lanes do the same work."""
+"""One step of the stiff solver that keeps nothing from the step before, and needs no iteration."""
 
-from codegen.native.lanes import Lanes, Mask, inf, maximum, minimum, multiply_add, spread, where
-from codegen.native.memory import Floats, Ints, Rows, block
+from codegen.native.lanes import (
+    Lanes,
+    Mask,
+    any_lane,
+    floor,
+    inf,
+    maximum,
+    minimum,
+    multiply_add,
+    spread,
+    where,
+)
+from codegen.native.memory import Floats, Rows, block, section
 from codegen.native.routine import compiled
-from symsim.runtime.common import derivatives, fill, set_time, slope_at, state_at, tolerance
-from symsim.runtime.solvers.banded import factorise, position, substitute
+from symsim.runtime.common import derivatives, slope_at, state_at, tolerance
+from symsim.runtime.solvers.sparse import Sparse, factorise, fastest_mode, finite, linearise, solve
 from symsim.runtime.solvers.stiffness import is_all_stiff
 from symsim.runtime.state import Run, Solver
 
+MODE_EVERY = 8  # Steps between two estimates of the fastest mode.
 DEGREE = 4
 
 
 class Rosenbrock(Solver):
-    """The tableau, and its linear systems in band storage."""
+    """The tableau, and room for its stages."""
 
     gamma: float
     nodes: Floats
@@ -20,75 +32,27 @@ class Rosenbrock(Solver):
     state_weights: Floats
     increment_weights: Floats
     dense_weights: Floats
-    below: int
-    above: int
-    order: Ints  # The state at each position of the band matrix.
-    matrix: Rows
-    swaps: Rows
+    system: Sparse
+    jacobian: Rows
     increments: Rows
     drift: Rows
-    direction: Rows
-    response: Rows
-    ordered: Rows
+    solution: Rows
 
 
 @compiled
-def _bound_modes(run: Run, stiff: Rosenbrock) -> None:
-    """No eigenvalue exceeds a norm of the Jacobian. Weights take the states' units out of it."""
-    n, below, above, weights = len(run.x), stiff.below, stiff.above, stiff.ordered
-    for k in range(n):
-        i = stiff.order[k]
-        weights[k] = tolerance(run, run.x[i], run.f[i] * run.dt)
-    norm = spread(0.0, run.t)
-    for row in range(n):
-        total = spread(0.0, run.t)
-        for column in range(max(0, row - below), min(n, row + above + 1)):
-            entry = stiff.matrix[position(row, column, below, above)]
-            total = multiply_add(abs(entry), weights[column], total)
-        norm = maximum(norm, total / weights[row])
-    run.fastest_mode = norm
-
-
-@compiled
-def _linearise(run: Run, stiff: Rosenbrock) -> None:
-    """Factorise I / (gamma dt) - J. Columns that share no row come from one directional call."""
-    frame, n = run.frame, len(run.x)
-    below, above, order = stiff.below, stiff.above, stiff.order
-    set_time(run, run.t)
-    fill(stiff.direction, 0.0)
-    frame.time_rate = 1.0
-    run.model.tangent(frame, run.x, stiff.direction, stiff.drift)
-    frame.time_rate = 0.0
-    fill(stiff.matrix, 0.0)
-    period = min(n, below + above + 1)
-    for first in range(period):
-        for column in range(first, n, period):
-            stiff.direction[order[column]] = 1.0
-        run.model.tangent(frame, run.x, stiff.direction, stiff.response)
-        for column in range(first, n, period):
-            stiff.direction[order[column]] = 0.0
-            for row in range(max(0, column - above), min(n, column + below + 1)):
-                slope = stiff.response[order[row]]
-                # An infinite slope, as of a root at zero, is left to the error control.
-                entry = where(abs(slope) < inf, -slope, 0.0)
-                stiff.matrix[position(row, column, below, above)] = entry
+def _linearise(run: Run, stiff: Rosenbrock, lanes: Mask) -> Mask:
+    """Says in which lanes the matrix could be factorised."""
+    system = stiff.system
+    linearise(run, system, run.t, run.x, spread(True, run.t), stiff.jacobian)
+    for i in range(len(run.x)):
+        stiff.drift[i] = finite(system.given[i]) * run.dt
     if run.detects_stiffness:
-        _bound_modes(run, stiff)
-    diagonal = 1.0 / (stiff.gamma * run.dt)
-    for i in range(n):
-        stiff.matrix[position(i, i, below, above)] += diagonal
-        stiff.drift[i] = where(abs(stiff.drift[i]) < inf, stiff.drift[i] * run.dt, 0.0)
-    factorise(stiff.matrix, stiff.swaps, n, below, above)
-
-
-@compiled
-def _solve(run: Run, stiff: Rosenbrock, x: Rows) -> None:
-    n = len(x)
-    for i in range(n):
-        stiff.ordered[i] = x[stiff.order[i]]
-    substitute(stiff.matrix, stiff.swaps, stiff.ordered, n, stiff.below, stiff.above)
-    for i in range(n):
-        x[stiff.order[i]] = stiff.ordered[i]
+        is_due = lanes & (floor(run.steps / MODE_EVERY) * MODE_EVERY == run.steps)
+        if any_lane(is_due):
+            mode = fastest_mode(run, system, stiff.jacobian)
+            run.fastest_mode = where(is_due, mode, run.fastest_mode)
+    run.past.is_factorised = 0
+    return factorise(system, stiff.jacobian, stiff.gamma * run.dt)
 
 
 @compiled
@@ -103,8 +67,8 @@ def _combine(run: Run, stiff: Rosenbrock, weights: Floats, row: int, count: int,
 
 @compiled
 def _take_stages(run: Run, stiff: Rosenbrock) -> None:
-    n = len(run.x)
-    per_step = 1.0 / run.dt
+    n, solution = len(run.x), stiff.solution
+    per_step, gamma = 1.0 / run.dt, stiff.gamma * run.dt
     for stage in range(len(stiff.nodes)):
         increment = block(stiff.increments, stage, n)
         if stage:
@@ -115,8 +79,11 @@ def _take_stages(run: Run, stiff: Rosenbrock) -> None:
         for i in range(n):
             slope = increment[i] if stage else run.f[i]
             earlier = _combine(run, stiff, stiff.increment_weights, stage, stage, i)
-            increment[i] = slope + earlier * per_step + stiff.time_weights[stage] * stiff.drift[i]
-        _solve(run, stiff, increment)
+            total = slope + earlier * per_step + stiff.time_weights[stage] * stiff.drift[i]
+            solution[i] = gamma * total
+        solve(stiff.system, solution, n)
+        for i in range(n):
+            increment[i] = solution[i]
 
 
 @compiled
@@ -134,14 +101,14 @@ def _interpolate(run: Run, stiff: Rosenbrock, i: int, lanes: Mask) -> None:
 
 @compiled
 def step(run: Run, stiff: Rosenbrock) -> None:
-    n = len(run.x)
-    _linearise(run, stiff)
+    n, ours = len(run.x), run.is_stiff & ~run.by_multistep
+    is_sound = _linearise(run, stiff, run.moving & ours)
     _take_stages(run, stiff)
     last = block(stiff.increments, len(stiff.nodes) - 1, n)
     half = spread(0.5, run.t)
     for i in range(n):
         # The stages have all the states, but one that has advanced exactly keeps that result.
-        lanes = is_all_stiff(run) if i < run.linear_count else run.is_stiff
+        lanes = ours & is_all_stiff(run) if i < run.linear_count else ours
         run.x_end[i] = where(lanes, run.stage[i] + last[i], run.x_end[i])
         _interpolate(run, stiff, i, lanes)
         run.stage[i] = state_at(run, i, half)
@@ -149,15 +116,15 @@ def step(run: Run, stiff: Rosenbrock) -> None:
         return
 
     # The ends of a long step can be right and its middle wrong, so the defect there counts too.
-    defect = stiff.response
-    derivatives(run, run.t + 0.5 * run.dt, run.stage, defect)
+    defect = stiff.solution
+    derivatives(run, run.t + 0.5 * run.dt, run.stage, section(defect, 0, n))
     for i in range(n):
-        defect[i] -= slope_at(run, i, half) / run.dt
-    _solve(run, stiff, defect)
+        defect[i] = stiff.gamma * (defect[i] * run.dt - slope_at(run, i, half))
+    solve(stiff.system, defect, n)
     error = spread(0.0, run.t)
     for i in range(n):
         own = maximum(abs(last[i]), abs(defect[i])) / tolerance(run, run.x[i], run.x_end[i])
-        lanes = is_all_stiff(run) if i < run.linear_count else run.is_stiff
+        lanes = ours & is_all_stiff(run) if i < run.linear_count else ours
         run.errors[i] = where(lanes, own, run.errors[i])
         error = maximum(error, own)
-    run.error = where(run.is_stiff, error, run.error)
+    run.error = where(ours, where(is_sound, error, inf), run.error)

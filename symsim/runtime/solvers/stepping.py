@@ -94,6 +94,7 @@ def _judge_step(run: Run, lanes: Mask) -> None:
     run.last_ideal = where(lanes & accepted, ideal, run.last_ideal)
     longest = where(run.rejected, run.dt, 10.0 * run.dt)
     h = where(trusted > 0.1 * run.dt, where(trusted < longest, trusted, longest), 0.1 * run.dt)
+    h = where(run.is_stiff & run.by_multistep, run.past.next_step, h)
     is_bounded = h < 10.0 * run.dt
     # A step that was only cut to land on an instant says nothing against a longer one.
     h = where(accepted & (h >= run.dt) & (run.t_end >= run.next_instant) & (h < run.h), run.h, h)
@@ -126,7 +127,7 @@ def _move(run: Run) -> None:
     copy_where(moving, run.x_end, run.x)
     if run.linear_count < len(run.x):
         copy_where(moving, run.f_end, run.f)
-        run.stale |= moving & run.is_stiff
+        run.stale |= moving & run.is_stiff & (run.keeps_exact | ~run.by_multistep)
     else:
         run.stale |= moving
     if len(run.surfaces.rows) and any_lane(moving & (frame.sliding > 0.0)):
@@ -173,8 +174,10 @@ def step(run: Run) -> None:
     if series:
         parts.series_step(run, run.series_solver)
     if has_stages:
-        if any_lane(staged & run.is_stiff):
+        if run.has_stiff_solver and any_lane(staged & run.is_stiff & ~run.by_multistep):
             parts.stiff_step(run, run.stiff_solver)
+        if run.has_multistep_solver and any_lane(staged & run.is_stiff & run.by_multistep):
+            parts.multistep(run, run.multistep_solver)
         _judge_step(run, staged)
 
     reporting = any_lane(reports_due(run))

@@ -1,0 +1,158 @@
+"""One run of a stiff model, against SUNDIALS' CVODES and LSODA, both with compiled equations."""
+
+import contextlib
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.integrate import solve_ivp
+
+import symsim as ss
+from benchmarks.measure import at_accuracy, fastest, installed, show
+
+ALLOWED = 1e-6  # In any state, at any of the times.
+TOLERANCES = 10.0 ** -np.arange(4, 12.1, 0.25)
+
+
+class Problem(NamedTuple):
+    name: str
+    rates: Callable  # Of a vector of states, and the function that joins vectors.
+    start: np.ndarray
+    times: np.ndarray
+    scale: np.ndarray | float = 1.0  # Of each state, for its error.
+    pattern: object = None
+
+
+def brusselator(name, cells=20, diffusion=1.0, is_periodic=False, has_controller=False):
+    """Two species that react and diffuse on the unit square, as in Hairer, Nørsett and Wanner."""
+    count, number = cells * cells, np.arange(cells * cells).reshape(cells, cells)
+    padded = np.pad(number, 1, "wrap" if is_periodic else "reflect")
+    shifts = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
+    neighbours, gain = [each.ravel().tolist() for each in shifts], diffusion * (cells - 1) ** 2
+
+    def spreading(w):
+        return gain * (sum(w[each] for each in neighbours) - 4 * w)
+
+    def rates(x, join, total):
+        u, v = x[:count], x[count : 2 * count]
+        feed, reaction = 1 + x[2 * count] if has_controller else 1, u * u * v
+        fields = [feed + reaction - 4.4 * u + spreading(u), 3.4 * u - reaction + spreading(v)]
+        return join([*fields, *([0.1 * (1 - total(u) / count)] if has_controller else [])])
+
+    across, up = (each.ravel() for each in np.meshgrid(*[np.linspace(0, 1, cells)] * 2))
+    start = np.concatenate([0.5 + up, 1 + 5 * across, np.zeros(int(has_controller))])
+    return Problem(name, rates, start, np.linspace(0, 11.5, 11)[1:])
+
+
+GRIDS = [
+    brusselator("plain"),
+    brusselator("periodic", is_periodic=True),
+    brusselator("ten times as stiff", diffusion=10.0),
+    brusselator("with a controller on its mean", has_controller=True),
+]
+
+
+def _van_der_pol(y, join, total):
+    return join([y[1], 1000 * (1 - y[0] * y[0]) * y[1] - y[0]])
+
+
+def _hires(y, join, total):
+    binding = 280 * y[5] * y[7]
+    return join(
+        [
+            -1.71 * y[0] + 0.43 * y[1] + 8.32 * y[2] + 0.0007,
+            1.71 * y[0] - 8.75 * y[1],
+            -10.03 * y[2] + 0.43 * y[3] + 0.035 * y[4],
+            8.32 * y[1] + 1.71 * y[2] - 1.12 * y[3],
+            -1.745 * y[4] + 0.43 * y[5] + 0.43 * y[6],
+            -binding + 0.69 * y[3] + 1.71 * y[4] - 0.43 * y[5] + 0.69 * y[6],
+            binding - 1.81 * y[6],
+            -binding + 1.81 * y[6],
+        ]
+    )
+
+
+# The published values of the Test Set for IVP Solvers. Errors are relative to them.
+VAN_DER_POL_END = np.array([1.706167732170469, -8.928097010248125e-4])
+HIRES_END = 1e-3 * np.array(
+    [
+        *(0.7371312573325668, 0.1442485726316185, 0.05888729740967575, 1.175651343283149),
+        *(2.386356198831331, 6.238968252742796, 2.849998395185769, 2.850001604814231),
+    ]
+)
+SMALL = [
+    Problem("Van der Pol", _van_der_pol, np.array([2.0, 0]), np.array([2e3]), VAN_DER_POL_END),
+    Problem("HIRES", _hires, np.array([1, *[0] * 6, 0.0057]), np.array([321.8122]), HIRES_END),
+]
+
+
+def model(problem):
+    m = ss.Model("stiff")
+    x = m.add("x", ss.blocks.Integrator(problem.start))
+    m.connect(problem.rates(x, np.hstack, np.sum), x)
+    return m
+
+
+def _atol(problem, tolerance):
+    return tolerance * np.abs(problem.scale).min()
+
+
+def _symsim(problem, solver):
+    sim = model(problem).compile(solver)
+
+    def solve(tolerance):
+        options = {"rtol": tolerance, "atol": _atol(problem, tolerance), "progress": False}
+        return sim.run(problem.times[-1], times=problem.times, record=["x"], **options)["x"]
+
+    return solve
+
+
+def _equations(problem):
+    import casadi
+
+    x = casadi.SX.sym("x", len(problem.start))
+    return x, problem.rates(x, casadi.vcat, casadi.sum1)
+
+
+def _cvodes(problem, linear_solver, folder):
+    """The rates and their derivatives are compiled as C, once for all tolerances."""
+    import casadi
+
+    x, rates = _equations(problem)
+    options = {"max_num_steps": 10**6, "disable_internal_warnings": True, **linear_solver}
+    build = functools.partial(
+        casadi.integrator, "stiff", "cvodes", {"x": x, "ode": rates}, 0.0, problem.times
+    )
+    names = ["daeF", "jacF", "jtimesF"]
+    draft, code = build(options), casadi.CodeGenerator("equations.c")
+    names = [name for name in names if draft.has_function(name)]
+    for name in names:
+        code.add(draft.get_function(name))
+    source = code.generate(folder + os.sep)
+    library = tempfile.mkstemp(".so", dir=folder)[1]
+    subprocess.run(["cc", "-O1", "-march=native", "-shared", "-fPIC", source, "-o", library], check=True)
+    compiled = {name: casadi.external(name, library) for name in names}
+
+    @functools.cache
+    def integrator(tolerance):
+        tolerances = {"reltol": tolerance, "abstol": _atol(problem, tolerance)}
+        function = build(options | tolerances | {"cache": compiled})
+        buffer, call = function.buffer()
+        start, states = problem.start.copy(), np.zeros((len(problem.times), len(problem.start)))
+        buffer.set_arg(0, memoryview(start))
+        buffer.set_res(0, memoryview(states))
+        return function, buffer, start, call, states
+
+    def solve(tolerance):
+        *_, call, states = integrator(tolerance)
+        call()
+        return states
+
+    return solve

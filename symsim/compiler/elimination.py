@@ -1,0 +1,91 @@
+"""The order in which a sparse matrix is factorised, and the entries that this fills in.
+
+Pivots lie on the diagonal, and the pattern is taken as symmetric. So a row of the upper factor
+has its entries at the same places as that column of the lower one.
+"""
+
+import functools
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+SMALL = 16  # Unknowns. No order of so few is bad enough to repay the search for a good one.
+
+
+class Elimination:
+    """For a matrix of `size` unknowns, with entries at `rows` and `columns`."""
+
+    def __init__(self, size: int, rows: np.ndarray, columns: np.ndarray) -> None:
+        self.size, self._rows, self._columns = size, rows, columns
+        self.order = _order(size, rows, columns)  # The unknown of each pivot.
+        self.ranks = np.argsort(self.order)
+        # For each pivot, how many entries lie to its right.
+        self.counts = np.array([later.bit_count() for later in self._patterns()], np.int64)
+        self.starts = np.append(0, np.cumsum(self.counts))
+
+    @property
+    def entries(self) -> int:
+        """Of both factors."""
+        return self.size + 2 * int(self.starts[-1])
+
+    @property
+    def operations(self) -> float:
+        """The multiplications of one factorisation."""
+        return float(self.counts @ (self.counts + 1.0))
+
+    def _patterns(self) -> Iterator[int]:
+        """For each pivot, bit i says whether it has an entry i + 1 places to its right."""
+        ends = np.sort([self.ranks[self._rows], self.ranks[self._columns]], axis=0)
+        pairs = np.unique(ends[0] * self.size + ends[1])
+        bounds = np.searchsorted(pairs, self.size * np.arange(self.size + 1)).tolist()
+        distances, inherited = (pairs % self.size - pairs // self.size).tolist(), {}
+        for k in range(self.size):
+            own = sum(1 << distance for distance in distances[bounds[k] : bounds[k + 1]])
+            later = (own | inherited.pop(k, 0)) >> 1
+            yield later
+            # The first of those pivots inherits all the others.
+            if gap := (later & -later).bit_length():
+                inherited[k + gap] = inherited.get(k + gap, 0) | later >> (gap - 1)
+
+    @functools.cached_property
+    def later(self) -> np.ndarray:
+        """The ranks of the entries to the right of each pivot, one pivot after the other."""
+        found = np.empty(self.starts[-1], np.int64)
+        for k, later in enumerate(self._patterns()):
+            packed = np.frombuffer(later.to_bytes(later.bit_length() // 8 + 1, "little"), np.uint8)
+            bits = np.unpackbits(packed, bitorder="little").view(bool)
+            found[self.starts[k] : self.starts[k + 1]] = k + 1 + np.flatnonzero(bits)
+        return found
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The pivot of each entry of `later`."""
+        return np.repeat(np.arange(self.size), self.counts)
+
+    def places(self) -> np.ndarray:
+        """Of the matrix's own entries among the diagonal, the upper factor and the lower one."""
+        row, column = self.ranks[self._rows], self.ranks[self._columns]
+        wanted = np.minimum(row, column) * self.size + np.maximum(row, column)
+        beside = self.size + np.searchsorted(self.owners * self.size + self.later, wanted)
+        return np.where(row == column, row, beside + (row > column) * self.starts[-1])
+
+
+def _order(size: int, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """By minimum degree. Nearly full rows and columns would make that slow, and come last."""
+    if size <= SMALL:
+        return np.arange(size)
+    from scipy import sparse
+    from scipy.sparse.linalg import spilu
+
+    links = sparse.csr_array((np.ones(len(rows)), (rows, columns)), (size, size))
+    links = links + links.T
+    is_full = np.diff(links.indptr) > max(SMALL, 5 * math.sqrt(size))
+    rest = np.flatnonzero(~is_full)
+    if len(rest):
+        # SciPy gives this order only with a factorisation, so it gets one that keeps nothing.
+        dominant = links[rest][:, rest] + 4.0 * size * sparse.eye_array(len(rest))
+        options = {"drop_tol": 1.0, "fill_factor": 1, "options": {"SymmetricMode": True}}
+        ranks = spilu(sparse.csc_matrix(dominant), permc_spec="MMD_AT_PLUS_A", **options).perm_c
+        rest = rest[np.argsort(ranks)]
+    return np.append(rest, np.flatnonzero(is_full))
