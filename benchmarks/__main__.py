@@ -19,6 +19,7 @@ from benchmarks import (
     scale,
     smooth,
     startup,
+    stiff,
     studies,
     wireless,
 )
@@ -36,6 +37,9 @@ BENCHMARKS = {
     "ball": hybrid.bouncing_ball,
     "stiction": hybrid.stiction,
     "stiff": hybrid.van_der_pol,
+    "stiff-small": stiff.small,
+    "stiff-grids": stiff.grids,
+    "stiff-large": stiff.large_grid,
     "chain": scale.chain,
     "equations": scale.equations,
     "servos": realtime.three_servos,

@@ -3,31 +3,39 @@
 import contextlib
 import functools
 import os
+import resource
 import subprocess
 import sys
 import tempfile
+import time
 import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+import sympy
 from scipy.integrate import solve_ivp
 
 import symsim as ss
-from benchmarks.measure import at_accuracy, fastest, installed, show
+from benchmarks.measure import as_in_work, at_accuracy, installed, show
+from codegen.native.module import import_source
 
 ALLOWED = 1e-6  # In any state, at any of the times.
-TOLERANCES = 10.0 ** -np.arange(4, 12.1, 0.25)
+TOLERANCES = 10.0 ** -np.arange(5, 12.1, 0.25)
+LINEAR_SOLVERS = {
+    "dense LU": {"linear_solver": "lapacklu"},
+    "sparse LU": {"linear_solver": "csparse"},
+    "sparse QR": {"linear_solver": "qr"},
+    "GMRES": {"newton_scheme": "gmres", "use_preconditioner": False},
+}
 
 
 class Problem(NamedTuple):
     name: str
-    rates: Callable  # Of a vector of states, and the function that joins vectors.
+    rates: Callable  # Of a vector of states, and the functions that join vectors and sum one.
     start: np.ndarray
     times: np.ndarray
     scale: np.ndarray | float = 1.0  # Of each state, for its error.
-    pattern: object = None
 
 
 def brusselator(name, cells=20, diffusion=1.0, is_periodic=False, has_controller=False):
@@ -35,15 +43,16 @@ def brusselator(name, cells=20, diffusion=1.0, is_periodic=False, has_controller
     count, number = cells * cells, np.arange(cells * cells).reshape(cells, cells)
     padded = np.pad(number, 1, "wrap" if is_periodic else "reflect")
     shifts = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
-    neighbours, gain = [each.ravel().tolist() for each in shifts], diffusion * (cells - 1) ** 2
-
-    def spreading(w):
-        return gain * (sum(w[each] for each in neighbours) - 4 * w)
+    neighbours, gain = [each.ravel() for each in shifts], diffusion * (cells - 1) ** 2
 
     def rates(x, join, total):
+        def spreading(first):
+            around = (join([x[i] for i in (first + each).tolist()]) for each in neighbours)
+            return gain * (sum(around) - 4 * x[first : first + count])
+
         u, v = x[:count], x[count : 2 * count]
         feed, reaction = 1 + x[2 * count] if has_controller else 1, u * u * v
-        fields = [feed + reaction - 4.4 * u + spreading(u), 3.4 * u - reaction + spreading(v)]
+        fields = [feed + reaction - 4.4 * u + spreading(0), 3.4 * u - reaction + spreading(count)]
         return join([*fields, *([0.1 * (1 - total(u) / count)] if has_controller else [])])
 
     across, up = (each.ravel() for each in np.meshgrid(*[np.linspace(0, 1, cells)] * 2))
@@ -137,7 +146,9 @@ def _cvodes(problem, linear_solver, folder):
         code.add(draft.get_function(name))
     source = code.generate(folder + os.sep)
     library = tempfile.mkstemp(".so", dir=folder)[1]
-    subprocess.run(["cc", "-O1", "-march=native", "-shared", "-fPIC", source, "-o", library], check=True)
+    subprocess.run(
+        ["cc", "-O1", "-march=native", "-shared", "-fPIC", source, "-o", library], check=True
+    )
     compiled = {name: casadi.external(name, library) for name in names}
 
     @functools.cache
@@ -156,3 +167,111 @@ def _cvodes(problem, linear_solver, folder):
         return states
 
     return solve
+
+
+def _lsoda(problem):
+    import numba
+    import numbalsoda
+
+    # As source, so that numba sees plain arithmetic on the elements.
+    symbols = sympy.IndexedBase("y")
+    rates = problem.rates([symbols[i] for i in range(len(problem.start))], list, sum)
+    lines = [f"    out[{i}] = {rate}" for i, rate in enumerate(rates)]
+    module = import_source("\n".join(["def rates(t, y, out, data):", *lines]))
+    function = numba.cfunc(numbalsoda.lsoda_sig, fastmath=True)(module.rates)
+    times = np.append(0.0, problem.times)
+
+    def solve(tolerance):
+        tolerances = {"rtol": tolerance, "atol": _atol(problem, tolerance), "mxstep": 10**6}
+        return numbalsoda.lsoda(function.address, problem.start, times, **tolerances)[0][1:]
+
+    return solve
+
+
+def _timing(name, solve, problem, exact):
+    def scaled(tolerance):
+        # CVODES gives up at some tolerances.
+        with warnings.catch_warnings(action="ignore"), contextlib.suppress(RuntimeError):
+            return [solve(tolerance) / problem.scale]
+        return np.inf
+
+    return at_accuracy(name, scaled, np.array([exact / problem.scale]), ALLOWED, TOLERANCES)
+
+
+def _cvodes_timings(problem, exact, names):
+    with tempfile.TemporaryDirectory() as folder:
+        solvers = {name: _cvodes(problem, LINEAR_SOLVERS[name], folder) for name in names}
+        return [_timing(f"CVODES, {name}", f, problem, exact) for name, f in solvers.items()]
+
+
+def _ours(problem, exact, solvers):
+    return [_timing(f"symsim, {s}", _symsim(problem, s), problem, exact) for s in solvers]
+
+
+def _by_radau(problem):
+    import casadi
+
+    x, rates = _equations(problem)
+    function, slopes = (casadi.Function("f", [x], [y]) for y in (rates, casadi.jacobian(rates, x)))
+    return solve_ivp(
+        lambda t, x: function(x).full().ravel(),
+        (0, problem.times[-1]),
+        problem.start,
+        "Radau",
+        problem.times,
+        jac=lambda t, x: slopes(x).sparse(),
+        rtol=1e-10,
+        atol=1e-10,
+    ).y.T
+
+
+def grids():
+    for problem in GRIDS if installed("casadi") else ():
+        exact = _by_radau(problem)
+        ours, *others = _ours(problem, exact, ["auto", "bdf", "rodas5p", "dopri5"])
+        # Its dense LU takes seconds, so one grid is enough to show that.
+        names = [name for name in LINEAR_SOLVERS if name != "dense LU" or problem is GRIDS[0]]
+        peers = _cvodes_timings(problem, exact, names)
+        show(f"Brusselator on 20 by 20 cells, {problem.name}", ours, [*others, *peers])
+
+
+def small():
+    for problem in SMALL:
+        exact = problem.scale[None]
+        with as_in_work(is_long=False):
+            ours, *others = _ours(problem, exact, ["auto", "bdf", "rodas5p"])
+        with as_in_work(is_long=True):
+            others.append(_ours(problem, exact, ["auto"])[0]._replace(name="symsim, specialised"))
+        if installed("casadi"):
+            others += _cvodes_timings(problem, exact, ["dense LU", "sparse LU"])
+        if installed("numbalsoda"):
+            others.append(_timing("numbalsoda", _lsoda(problem), problem, exact))
+        show(f"{problem.name}, from the Test Set for IVP Solvers", ours, others)
+
+
+def _first_and_second_run(cells):
+    started, problem = time.perf_counter(), brusselator("", cells)
+    solve = _symsim(problem, "auto")
+    solve(1e-7)
+    first = time.perf_counter()
+    solve(1e-7)
+    seconds = first - started, time.perf_counter() - first
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    print(
+        f"  {cells} by {cells}: {seconds[0]:6.2f} s, then {seconds[1]:6.3f} s a run, {peak:.2f} GB"
+    )
+
+
+def large_grid():
+    print("\nThe Brusselator from its building to its first result, in a new process", flush=True)
+    with tempfile.TemporaryDirectory() as cache:
+        # The first only has the engine compiled. The shell keeps this process's peak memory out.
+        for cells in (19, 20, 64):
+            command = f'"{sys.executable}" -m benchmarks.stiff {cells}; true'
+            printed = subprocess.DEVNULL if cells == 19 else None
+            settings = os.environ | {"SYMSIM_CACHE": cache}
+            subprocess.run(command, shell=True, check=True, env=settings, stdout=printed)
+
+
+if __name__ == "__main__":
+    _first_and_second_run(int(sys.argv[1]))
