@@ -21,7 +21,7 @@ from codegen.native.lanes import (
     spread,
     where,
 )
-from codegen.native.memory import Rows, block, section
+from codegen.native.memory import Rows, block, section, strips
 from codegen.native.routine import compiled
 from symsim.runtime.common import derivatives, tolerance
 from symsim.runtime.reports import reports_due
@@ -69,11 +69,11 @@ def _remember(run: Run, method: Multistep, lanes: Mask) -> None:
     past, n, scales = run.past, len(run.x), method.scales
     h, differences, new = run.t - past.t, past.differences, method.term
     _scale(run, method, h)
-    for i in range(n):
+    for i in strips(n):
         new[i], differences[i] = run.x[i] - differences[i], where(lanes, run.x[i], differences[i])
     for j in range(1, ORDERS + 1):
         row, scale = block(differences, j, n), -scales[j]
-        for i in range(n):
+        for i in strips(n):
             old, value = row[i], new[i]
             row[i], new[i] = where(lanes, value, old), multiply_add(scale, old, value)
     for j in range(ORDERS, 0, -1):
@@ -90,7 +90,7 @@ def _start(run: Run, lanes: Mask) -> None:
     past, n = run.past, len(run.x)
     for j in range(ORDERS + 1):
         past.spans[j], row = where(lanes, j * run.dt, past.spans[j]), block(past.differences, j, n)
-        for i in range(n):
+        for i in strips(n):
             value = run.x[i] if j == 0 else run.f[i] * run.dt if j == 1 else spread(0.0, run.t)
             row[i] = where(lanes, value, row[i])
     past.t, past.order = where(lanes, run.t, past.t), where(lanes, 1.0, past.order)
@@ -111,7 +111,7 @@ def _predict(run: Run, method: Multistep) -> None:
     a1, a2, a3, a4, a5 = scales[1], scales[2], scales[3], scales[4], scales[5]
     b1, b2, b3, b4, b5 = slopes[1], slopes[2], slopes[3], slopes[4], slopes[5]
     rows = past.differences
-    for i in range(n):
+    for i in strips(n):
         d1, d2, d3 = rows[n + i], rows[2 * n + i], rows[3 * n + i]
         d4, d5 = rows[4 * n + i], rows[5 * n + i]
         change = multiply_add(a2, d2, multiply_add(a3, d3, multiply_add(a4, d4, a5 * d5)))
@@ -148,18 +148,17 @@ def _improve(run: Run, method: Multistep, lanes: Mask) -> Lanes:
     """One round of Newton's method. Gives the size of the change."""
     n, change, correction, gamma = len(run.x), method.solution, method.correction, method.gamma
     derivatives(run, run.t_end, run.stage, section(change, 0, n))
-    for i in range(n):
+    for i in strips(n):
         change[i] = multiply_add(gamma, change[i], -method.rise[i]) - correction[i]
     solve(method.system, change, n)
     # With the matrix of another step, slow modes need 1 and fast ones the ratio of the steps.
     scale = 2.0 * run.past.gamma / (run.past.gamma + gamma)
-    size = total = spread(0.0, run.t)
-    for i in range(n):
-        own = abs(change[i]) * method.weights[i]
-        size, total = where(own > size, own, size), total + own
+    size = spread(0.0, run.t)
+    for i in strips(n):
+        size = maximum(size, abs(change[i]) * method.weights[i])
         correction[i] = where(lanes, multiply_add(scale, change[i], correction[i]), correction[i])
         run.stage[i] = method.predicted[i] + correction[i]
-    return where(total < inf, scale * size, inf)
+    return where(size < inf, scale * size, inf)
 
 
 @compiled
@@ -190,9 +189,9 @@ def _error_with(run: Run, method: Multistep, difference: Lanes, sign: float, lan
         scale *= (run.dt + past.spans[j - 1]) / past.spans[j]
         if any_lane(lanes & (difference == j)):
             row, size = block(past.differences, j, n), spread(0.0, run.t)
-            for i in range(n):
-                own = abs(multiply_add(scale, row[i], method.correction[i])) * method.weights[i]
-                size = where(own > size, own, size)
+            for i in strips(n):
+                own = multiply_add(scale, row[i], method.correction[i])
+                size = maximum(size, abs(own) * method.weights[i])
             error = where(difference == j, size, error)
     return error
 
@@ -236,9 +235,11 @@ def _interpolate(run: Run, method: Multistep, lanes: Mask) -> None:
     exact = lanes & is_all_stiff(run)
     for power in range(1, max(run.degree, run.linear_degree) + 1):
         row = block(run.dense, power, n)
-        for i in range(n if power <= run.degree else run.linear_count):
-            row[i] = where(exact if i < run.linear_count else lanes, 0.0, row[i])
-    for i in range(n):
+        for i in strips(run.linear_count):
+            row[i] = where(exact, 0.0, row[i])
+        for i in strips(run.linear_count, n if power <= run.degree else run.linear_count):
+            row[i] = where(lanes, 0.0, row[i])
+    for i in strips(n):
         term[i] = run.stage[i] - run.x[i]
     for power in range(ORDERS + 1):
         powers[power] = 1.0 if power == 0 else 0.0
@@ -250,28 +251,27 @@ def _interpolate(run: Run, method: Multistep, lanes: Mask) -> None:
         powers[0] *= offset / span
         for power in range(1, j + 1):
             row, weight = block(run.dense, power, n), where(j <= past.order, powers[power], 0.0)
-            for i in range(run.linear_count):
+            for i in strips(run.linear_count):
                 row[i] = where(exact, multiply_add(weight, term[i], row[i]), row[i])
-            for i in range(run.linear_count, n):
+            for i in strips(run.linear_count, n):
                 row[i] = where(lanes, multiply_add(weight, term[i], row[i]), row[i])
         row, scale = block(past.differences, j, n), -method.scales[j]
-        for i in range(n):
+        for i in strips(n):
             term[i] = multiply_add(scale, row[i], term[i])
 
 
 @compiled
-def _finish(run: Run, method: Multistep, lanes: Mask) -> Lanes:
-    """Hand the engine the end of the step. Gives its error."""
+def _hand_over(run: Run, method: Multistep, first: int, end: int, lanes: Mask) -> Lanes:
+    """Give the engine the end of the step for these states. Gives their error."""
     share, per_gamma = 1.0 / (run.past.order + 1.0), 1.0 / method.gamma
-    error, exact = spread(0.0, run.t), lanes & is_all_stiff(run)
-    for i in range(len(run.x)):
-        # The formula has all the states, but one that has advanced exactly keeps that result.
-        ours, correction = exact if i < run.linear_count else lanes, method.correction[i]
+    error = spread(0.0, run.t)
+    for i in strips(first, end):
+        correction = method.correction[i]
         own = abs(correction) * method.weights[i] * share
-        run.x_end[i] = where(ours, run.stage[i], run.x_end[i])
-        run.f_end[i] = where(ours, (method.rise[i] + correction) * per_gamma, run.f_end[i])
-        run.errors[i] = where(ours, own, run.errors[i])
-        error = where(own > error, own, error)
+        run.x_end[i] = where(lanes, run.stage[i], run.x_end[i])
+        run.f_end[i] = where(lanes, (method.rise[i] + correction) * per_gamma, run.f_end[i])
+        run.errors[i] = where(lanes, own, run.errors[i])
+        error = maximum(error, own)
     return error
 
 
@@ -286,7 +286,10 @@ def step(run: Run, method: Multistep) -> None:
     _predict(run, method)
     is_sound = _keep_matrix(run, method, lanes)
     converged = _correct(run, method, lanes) & is_sound
-    error = where(converged, _finish(run, method, lanes), inf)
+    # The formula has all the states, but one that has advanced exactly keeps that result.
+    linear = _hand_over(run, method, 0, run.linear_count, lanes & is_all_stiff(run))
+    error = maximum(linear, _hand_over(run, method, run.linear_count, len(run.x), lanes))
+    error = where(converged, error, inf)
     accepted = lanes & (error <= 1.0)
     if any_lane(accepted & (reports_due(run) | (run.watch.count > 0 or run.has_pace != 0))):
         _interpolate(run, method, lanes)

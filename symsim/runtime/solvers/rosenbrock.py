@@ -12,9 +12,9 @@ from codegen.native.lanes import (
     spread,
     where,
 )
-from codegen.native.memory import Floats, Rows, block, section
+from codegen.native.memory import Floats, Rows, block, section, strips
 from codegen.native.routine import compiled
-from symsim.runtime.common import derivatives, slope_at, state_at, tolerance
+from symsim.runtime.common import derivatives, slope_at, states_at, tolerance
 from symsim.runtime.solvers.sparse import Sparse, factorise, fastest_mode, finite, linearise, solve
 from symsim.runtime.solvers.stiffness import is_all_stiff
 from symsim.runtime.state import Run, Solver
@@ -44,7 +44,7 @@ def _linearise(run: Run, stiff: Rosenbrock, lanes: Mask) -> Mask:
     """Says in which lanes the matrix could be factorised."""
     system = stiff.system
     linearise(run, system, run.t, run.x, spread(True, run.t), stiff.jacobian)
-    for i in range(len(run.x)):
+    for i in strips(len(run.x)):
         stiff.drift[i] = finite(system.given[i]) * run.dt
     if run.detects_stiffness:
         is_due = lanes & (floor(run.steps / MODE_EVERY) * MODE_EVERY == run.steps)
@@ -72,59 +72,66 @@ def _take_stages(run: Run, stiff: Rosenbrock) -> None:
     for stage in range(len(stiff.nodes)):
         increment = block(stiff.increments, stage, n)
         if stage:
-            for i in range(n):
+            for i in strips(n):
                 run.stage[i] = run.x[i] + _combine(run, stiff, stiff.state_weights, stage, stage, i)
             t = minimum(run.t + stiff.nodes[stage] * run.dt, run.t_end)
             derivatives(run, t, run.stage, increment)
-        for i in range(n):
+        for i in strips(n):
             slope = increment[i] if stage else run.f[i]
             earlier = _combine(run, stiff, stiff.increment_weights, stage, stage, i)
             total = slope + earlier * per_step + stiff.time_weights[stage] * stiff.drift[i]
             solution[i] = gamma * total
         solve(stiff.system, solution, n)
-        for i in range(n):
+        for i in strips(n):
             increment[i] = solution[i]
 
 
 @compiled
-def _interpolate(run: Run, stiff: Rosenbrock, i: int, lanes: Mask) -> None:
+def _hand_over(run: Run, stiff: Rosenbrock, first: int, end: int, degree: int, lanes: Mask) -> None:
+    """Give the engine the end of the step and the dense output for these states."""
     n, stages = len(run.x), len(stiff.nodes)
-    lower = run.x_end[i] - run.x[i]
-    top = run.linear_degree if i < run.linear_count else run.degree
-    for power in range(1, top + 1):
-        bend = spread(0.0, run.t)
-        if power < DEGREE:
-            bend = _combine(run, stiff, stiff.dense_weights, power - 1, stages, i)
-        run.dense[power * n + i] = where(lanes, lower + bend, run.dense[power * n + i])
-        lower = -bend
+    for i in strips(first, end):
+        x = run.stage[i] + stiff.increments[(stages - 1) * n + i]
+        run.x_end[i], lower = where(lanes, x, run.x_end[i]), x - run.x[i]
+        for power in range(1, degree + 1):
+            bend = spread(0.0, lower)
+            if power < DEGREE:
+                bend = _combine(run, stiff, stiff.dense_weights, power - 1, stages, i)
+            run.dense[power * n + i] = where(lanes, lower + bend, run.dense[power * n + i])
+            lower = -bend
 
 
 @compiled
-def step(run: Run, stiff: Rosenbrock) -> None:
-    n, ours = len(run.x), run.is_stiff & ~run.by_multistep
-    is_sound = _linearise(run, stiff, run.moving & ours)
-    _take_stages(run, stiff)
-    last = block(stiff.increments, len(stiff.nodes) - 1, n)
-    half = spread(0.5, run.t)
-    for i in range(n):
-        # The stages have all the states, but one that has advanced exactly keeps that result.
-        lanes = ours & is_all_stiff(run) if i < run.linear_count else ours
-        run.x_end[i] = where(lanes, run.stage[i] + last[i], run.x_end[i])
-        _interpolate(run, stiff, i, lanes)
-        run.stage[i] = state_at(run, i, half)
-    if run.fixed_step != 0.0:
-        return
-
-    # The ends of a long step can be right and its middle wrong, so the defect there counts too.
-    defect = stiff.solution
+def _find_defect(run: Run, stiff: Rosenbrock) -> None:
+    """The ends of a long step can be right and its middle wrong, so the defect there counts too."""
+    n, half, defect = len(run.x), spread(0.5, run.t), stiff.solution
+    states_at(run, half, run.stage)
     derivatives(run, run.t + 0.5 * run.dt, run.stage, section(defect, 0, n))
     for i in range(n):
         defect[i] = stiff.gamma * (defect[i] * run.dt - slope_at(run, i, half))
     solve(stiff.system, defect, n)
-    error = spread(0.0, run.t)
-    for i in range(n):
-        own = maximum(abs(last[i]), abs(defect[i])) / tolerance(run, run.x[i], run.x_end[i])
-        lanes = ours & is_all_stiff(run) if i < run.linear_count else ours
+
+
+@compiled
+def _error(run: Run, stiff: Rosenbrock, first: int, end: int, lanes: Mask) -> Lanes:
+    error, last = spread(0.0, run.t), block(stiff.increments, len(stiff.nodes) - 1, len(run.x))
+    for i in strips(first, end):
+        own = maximum(abs(last[i]), abs(stiff.solution[i])) / tolerance(run, run.x[i], run.x_end[i])
         run.errors[i] = where(lanes, own, run.errors[i])
         error = maximum(error, own)
-    run.error = where(ours, where(is_sound, error, inf), run.error)
+    return error
+
+
+@compiled
+def step(run: Run, stiff: Rosenbrock) -> None:
+    n, count, lanes = len(run.x), run.linear_count, run.is_stiff & ~run.by_multistep
+    is_sound = _linearise(run, stiff, run.moving & lanes)
+    _take_stages(run, stiff)
+    # The stages have all the states, but one that has advanced exactly keeps that result.
+    linear = lanes & is_all_stiff(run)
+    _hand_over(run, stiff, 0, count, run.linear_degree, linear)
+    _hand_over(run, stiff, count, n, run.degree, lanes)
+    if run.fixed_step == 0.0:
+        _find_defect(run, stiff)
+        error = maximum(_error(run, stiff, 0, count, linear), _error(run, stiff, count, n, lanes))
+        run.error = where(lanes, where(is_sound, error, inf), run.error)

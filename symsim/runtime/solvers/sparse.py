@@ -6,7 +6,7 @@ taken again. See `compiler/jacobian.py` for the hubs, and `compiler/elimination.
 """
 
 from codegen.native.lanes import Lanes, Mask, inf, maximum, multiply_add, spread, sqrt, where
-from codegen.native.memory import Ints, Record, Records, Rows, block, section
+from codegen.native.memory import Ints, Record, Records, Rows, block, section, strips
 from codegen.native.routine import compiled
 from symsim.runtime.common import set_time, tolerance
 from symsim.runtime.state import Run, Solver
@@ -92,7 +92,7 @@ def linearise(run: Run, system: Sparse, t: Lanes, x: Rows, lanes: Mask, jacobian
 @compiled
 def _magnify(system: Sparse, jacobian: Rows, v: Rows, product: Rows, n: int) -> None:
     """Multiply by the sizes of the entries."""
-    for i in range(n):
+    for i in strips(n):
         product[i] = 0.0
     for i in range(n, len(v)):
         v[i] = 0.0
@@ -108,15 +108,15 @@ def fastest_mode(run: Run, system: Sparse, jacobian: Rows) -> Lanes:
     n, size = len(run.x), len(system.pivots)
     weights, odd = block(system.vectors, 0, size), block(system.vectors, 1, size)
     even = block(system.vectors, 2, size)
-    for i in range(n):
+    for i in strips(n):
         weights[i] = tolerance(run, run.x[i], run.f[i] * run.dt)
     _magnify(system, jacobian, weights, odd, n)
     first = third = spread(0.0, run.t)
-    for i in range(n):
+    for i in strips(n):
         first = maximum(first, odd[i] / weights[i])
     _magnify(system, jacobian, odd, even, n)
     _magnify(system, jacobian, even, odd, n)
-    for i in range(n):
+    for i in strips(n):
         third = maximum(third, odd[i] / weights[i])
     return where(first > 0.0, sqrt(third / first), 0.0)
 
@@ -124,7 +124,7 @@ def fastest_mode(run: Run, system: Sparse, jacobian: Rows) -> Lanes:
 @compiled
 def _assemble(system: Sparse, jacobian: Rows, gamma: Lanes) -> None:
     factors = system.factors
-    for k in range(len(factors)):
+    for k in strips(len(factors)):
         factors[k] = 0.0
     for k in range(system.hub_entries):
         factors[system.entries[k].place] = -jacobian[k]
