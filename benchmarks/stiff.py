@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import operator
 import os
 import resource
 import subprocess
@@ -14,7 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 import sympy
+from scipy import sparse
 from scipy.integrate import solve_ivp
+from scipy.sparse.linalg import splu
 
 import symsim as ss
 from benchmarks.measure import as_in_work, at_accuracy, installed, show
@@ -22,17 +25,23 @@ from codegen.native.module import import_source
 
 ALLOWED = 1e-6  # In any state, at any of the times.
 TOLERANCES = 10.0 ** -np.arange(5, 12.1, 0.25)
+COMPILER = ["cc", "-O3", "-march=native", "-shared", "-fPIC"]
 LINEAR_SOLVERS = {
     "dense LU": {"linear_solver": "lapacklu"},
     "sparse LU": {"linear_solver": "csparse"},
-    "sparse QR": {"linear_solver": "qr"},
     "GMRES": {"newton_scheme": "gmres", "use_preconditioner": False},
 }
 
 
+class Vectors(NamedTuple):
+    join: Callable
+    total: Callable
+    take: Callable
+
+
 class Problem(NamedTuple):
     name: str
-    rates: Callable  # Of a vector of states, and the functions that join vectors and sum one.
+    rates: Callable  # Of a vector of states, and the `Vectors` of its library.
     start: np.ndarray
     times: np.ndarray
     scale: np.ndarray | float = 1.0  # Of each state, for its error.
@@ -45,15 +54,17 @@ def brusselator(name, cells=20, diffusion=1.0, is_periodic=False, has_controller
     shifts = padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:]
     neighbours, gain = [each.ravel() for each in shifts], diffusion * (cells - 1) ** 2
 
-    def rates(x, join, total):
+    def rates(x, vectors):
         def spreading(first):
-            around = (join([x[i] for i in (first + each).tolist()]) for each in neighbours)
+            around = (vectors.take(x, (first + each).tolist()) for each in neighbours)
             return gain * (sum(around) - 4 * x[first : first + count])
 
         u, v = x[:count], x[count : 2 * count]
         feed, reaction = 1 + x[2 * count] if has_controller else 1, u * u * v
         fields = [feed + reaction - 4.4 * u + spreading(0), 3.4 * u - reaction + spreading(count)]
-        return join([*fields, *([0.1 * (1 - total(u) / count)] if has_controller else [])])
+        return vectors.join(
+            [*fields, *([0.1 * (1 - vectors.total(u) / count)] if has_controller else [])]
+        )
 
     across, up = (each.ravel() for each in np.meshgrid(*[np.linspace(0, 1, cells)] * 2))
     start = np.concatenate([0.5 + up, 1 + 5 * across, np.zeros(int(has_controller))])
@@ -68,13 +79,13 @@ GRIDS = [
 ]
 
 
-def _van_der_pol(y, join, total):
-    return join([y[1], 1000 * (1 - y[0] * y[0]) * y[1] - y[0]])
+def _van_der_pol(y, vectors):
+    return vectors.join([y[1], 1000 * (1 - y[0] * y[0]) * y[1] - y[0]])
 
 
-def _hires(y, join, total):
+def _hires(y, vectors):
     binding = 280 * y[5] * y[7]
-    return join(
+    return vectors.join(
         [
             -1.71 * y[0] + 0.43 * y[1] + 8.32 * y[2] + 0.0007,
             1.71 * y[0] - 8.75 * y[1],
@@ -105,7 +116,8 @@ SMALL = [
 def model(problem):
     m = ss.Model("stiff")
     x = m.add("x", ss.blocks.Integrator(problem.start))
-    m.connect(problem.rates(x, np.hstack, np.sum), x)
+    vectors = Vectors(np.hstack, np.sum, lambda x, indices: np.hstack([x[i] for i in indices]))
+    m.connect(problem.rates(x, vectors), x)
     return m
 
 
@@ -123,40 +135,55 @@ def _symsim(problem, solver):
     return solve
 
 
-def _equations(problem):
+def _equations(problem, kind, order):
+    """With the states in this order."""
     import casadi
 
-    x = casadi.SX.sym("x", len(problem.start))
-    return x, problem.rates(x, casadi.vcat, casadi.sum1)
+    x, vectors = kind.sym("x", len(order)), Vectors(casadi.vcat, casadi.sum1, operator.getitem)
+    return {"x": x, "ode": problem.rates(x[np.argsort(order).tolist()], vectors)[order.tolist()]}
+
+
+def _sparse_order(problem):
+    """CasADi's sparse LU takes the states as they come, so it gets them by minimum degree."""
+    import casadi
+
+    equations = _equations(problem, casadi.SX, np.arange(len(problem.start)))
+    links = casadi.DM.ones(casadi.jacobian_sparsity(equations["ode"], equations["x"])).sparse()
+    dominant = links + links.T + 4 * links.shape[0] * sparse.eye(links.shape[0])
+    return np.argsort(splu(dominant.tocsc(), "MMD_AT_PLUS_A").perm_c)
 
 
 def _cvodes(problem, linear_solver, folder):
-    """The rates and their derivatives are compiled as C, once for all tolerances."""
+    """The rates and their tangent are compiled as C, with loops if there are many."""
     import casadi
 
-    x, rates = _equations(problem)
-    options = {"max_num_steps": 10**6, "disable_internal_warnings": True, **linear_solver}
-    build = functools.partial(
-        casadi.integrator, "stiff", "cvodes", {"x": x, "ode": rates}, 0.0, problem.times
-    )
-    names = ["daeF", "jacF", "jtimesF"]
-    draft, code = build(options), casadi.CodeGenerator("equations.c")
-    names = [name for name in names if draft.has_function(name)]
+    size = len(problem.start)
+    order = _sparse_order(problem) if linear_solver == "sparse LU" else np.arange(size)
+    options = {"max_num_steps": 10**6, "disable_internal_warnings": True}
+
+    def build(kind, **more):
+        equations, settings = _equations(problem, kind, order), LINEAR_SOLVERS[linear_solver]
+        return casadi.integrator(
+            "stiff", "cvodes", equations, 0.0, problem.times, options | settings | more
+        )
+
+    draft, code = build(casadi.MX if size > 20 else casadi.SX), casadi.CodeGenerator("equations.c")
+    # A large Jacobian is seldom needed, and is quickest as CasADi's own straight code.
+    wanted = ["daeF", "jtimesF", *(["jacF"] if size <= 20 else [])]
+    names = [name for name in wanted if draft.has_function(name)]
     for name in names:
         code.add(draft.get_function(name))
-    source = code.generate(folder + os.sep)
-    library = tempfile.mkstemp(".so", dir=folder)[1]
-    subprocess.run(
-        ["cc", "-O1", "-march=native", "-shared", "-fPIC", source, "-o", library], check=True
-    )
+    source, library = code.generate(folder + os.sep), tempfile.mkstemp(".so", dir=folder)[1]
+    subprocess.run([*COMPILER, source, "-o", library], check=True)
     compiled = {name: casadi.external(name, library) for name in names}
 
     @functools.cache
     def integrator(tolerance):
-        tolerances = {"reltol": tolerance, "abstol": _atol(problem, tolerance)}
-        function = build(options | tolerances | {"cache": compiled})
+        function = build(
+            casadi.SX, reltol=tolerance, abstol=_atol(problem, tolerance), cache=compiled
+        )
         buffer, call = function.buffer()
-        start, states = problem.start.copy(), np.zeros((len(problem.times), len(problem.start)))
+        start, states = problem.start[order], np.zeros((len(problem.times), size))
         buffer.set_arg(0, memoryview(start))
         buffer.set_res(0, memoryview(states))
         return function, buffer, start, call, states
@@ -164,7 +191,7 @@ def _cvodes(problem, linear_solver, folder):
     def solve(tolerance):
         *_, call, states = integrator(tolerance)
         call()
-        return states
+        return states[:, np.argsort(order)]
 
     return solve
 
@@ -175,7 +202,7 @@ def _lsoda(problem):
 
     # As source, so that numba sees plain arithmetic on the elements.
     symbols = sympy.IndexedBase("y")
-    rates = problem.rates([symbols[i] for i in range(len(problem.start))], list, sum)
+    rates = problem.rates([symbols[i] for i in range(len(problem.start))], Vectors(list, sum, None))
     lines = [f"    out[{i}] = {rate}" for i, rate in enumerate(rates)]
     module = import_source("\n".join(["def rates(t, y, out, data):", *lines]))
     function = numba.cfunc(numbalsoda.lsoda_sig, fastmath=True)(module.rates)
@@ -200,7 +227,7 @@ def _timing(name, solve, problem, exact):
 
 def _cvodes_timings(problem, exact, names):
     with tempfile.TemporaryDirectory() as folder:
-        solvers = {name: _cvodes(problem, LINEAR_SOLVERS[name], folder) for name in names}
+        solvers = {name: _cvodes(problem, name, folder) for name in names}
         return [_timing(f"CVODES, {name}", f, problem, exact) for name, f in solvers.items()]
 
 
@@ -211,7 +238,7 @@ def _ours(problem, exact, solvers):
 def _by_radau(problem):
     import casadi
 
-    x, rates = _equations(problem)
+    x, rates = _equations(problem, casadi.SX, np.arange(len(problem.start))).values()
     function, slopes = (casadi.Function("f", [x], [y]) for y in (rates, casadi.jacobian(rates, x)))
     return solve_ivp(
         lambda t, x: function(x).full().ravel(),
