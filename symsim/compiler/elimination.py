@@ -11,6 +11,7 @@ from collections.abc import Iterator
 import numpy as np
 
 SMALL = 16  # Unknowns. No order of so few is bad enough to repay the search for a good one.
+WIDEST, SHORTEST_TAIL = 4, 4  # Of a panel.
 
 
 class Elimination:
@@ -62,6 +63,37 @@ class Elimination:
     def owners(self) -> np.ndarray:
         """The pivot of each entry of `later`."""
         return np.repeat(np.arange(self.size), self.counts)
+
+    @functools.cached_property
+    def panels(self) -> np.ndarray:
+        """The first pivot, the end and the tail of each: see `runtime.solvers.sparse.Panel`."""
+        counts, nexts = self.counts.tolist(), np.append(self.later, -1)[self.starts[:-1]].tolist()
+        found, first = [[0, 0, 0]], 0
+        while first < self.size:
+            end = first + 1
+            while end < min(first + WIDEST, self.size) and (
+                nexts[end - 1] == end and counts[end - 1] == counts[end] + 1
+            ):
+                end += 1
+            tail = counts[end - 1] if end > first + 1 and counts[end - 1] >= SHORTEST_TAIL else 0
+            if tail or found[-1][2]:
+                found.append([first, end, tail])
+            found[-1][1] = first = end
+        return np.array(found, np.int64)
+
+    def updates(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where those of each pivot begin, and the columns of `runtime.solvers.sparse.Update`."""
+        firsts, ends, tails = np.repeat(self.panels, self.panels[:, 1] - self.panels[:, 0], 0).T
+        owners = self.owners
+        lengths = self.starts[owners + 1] - np.arange(len(owners))
+        is_shared = lengths <= tails[owners]
+        kept = np.flatnonzero(~is_shared | (owners == firsts[owners]))
+        kept = kept[np.argsort(self.later[kept], kind="stable")]
+        owners, lengths = owners[kept], lengths[kept]
+        counts = np.where(is_shared[kept], ends[owners] - owners, 1)
+        starts = [self.starts[owners + j * (j < counts) + 1] - lengths for j in range(WIDEST)]
+        bounds = np.searchsorted(self.later[kept], np.arange(self.size + 1))
+        return bounds, np.array([counts, lengths, *starts])
 
     def places(self) -> np.ndarray:
         """Of the matrix's own entries among the diagonal, the upper factor and the lower one."""

@@ -44,7 +44,7 @@ class Linearisation:
 
     def _words(self, width: int) -> float:
         """The factors, and the tables that say where their entries are."""
-        return self._elimination.entries * (width + 3.0)
+        return self._elimination.entries * (width + 4.0)
 
     def set_prices(self, run: Run) -> None:
         prices, work = run.prices, self.work
@@ -63,9 +63,7 @@ class Linearisation:
     @functools.cached_property
     def _tables(self) -> dict[str, Any]:
         jacobian, elimination = self._jacobian, self._elimination
-        starts, later = elimination.starts, elimination.later
-        by_pivot = np.argsort(later, kind="stable")
-        bounds = np.searchsorted(later[by_pivot], np.arange(elimination.size + 1))
+        starts, (bounds, updates) = elimination.starts, elimination.updates()
         pivots = elimination.order, starts[:-1], starts[1:], bounds[:-1], bounds[1:]
         return {
             "outputs": np.array(list(jacobian.slopes), np.int64),
@@ -73,8 +71,9 @@ class Linearisation:
             "entries": _records(sparse.Entry, *self._entries, elimination.places()),
             "hub_entries": sum(map(len, jacobian.rows[jacobian.states :])),
             "pivots": _records(sparse.Pivot, *pivots),
-            "updates": _records(sparse.Update, by_pivot, starts[1:][elimination.owners[by_pivot]]),
-            "unknowns": elimination.order[later].astype(np.int64),
+            "panels": _records(sparse.Panel, *elimination.panels.T),
+            "updates": _records(sparse.Update, *updates),
+            "unknowns": elimination.order[elimination.later].astype(np.int64),
         }
 
     def install(self, run: Run, width: int) -> sparse.Sparse:

@@ -5,6 +5,8 @@ of rows, since the matrix tends to I as the step gets shorter: a step that meets
 taken again. See `compiler/jacobian.py` for the hubs, and `compiler/elimination.py` for the pattern.
 """
 
+from typing import TypeAlias
+
 from codegen.native.lanes import Lanes, Mask, inf, maximum, multiply_add, spread, sqrt, where
 from codegen.native.memory import Ints, Record, Records, Rows, block, section, strips
 from codegen.native.routine import compiled
@@ -13,6 +15,8 @@ from symsim.runtime.state import Run, Solver
 
 # Those of a model that only dissipates are 1 or more. One this small has cost six digits.
 SMALLEST_PIVOT = 1e-6
+
+Four: TypeAlias = tuple[Lanes, Lanes, Lanes, Lanes]
 
 
 class Link(Record):
@@ -44,11 +48,24 @@ class Pivot(Record):
     end_update: int
 
 
-class Update(Record):
-    """What an earlier pivot takes from a later one: its entries from that one's to its last."""
+class Panel(Record):
+    """Neighbouring pivots. If `tail` is not 0, they are at most four, and the last that many
+    entries of each are for the same unknowns. Those are worked on together."""
 
     first: int
     end: int
+    tail: int
+
+
+class Update(Record):
+    """What earlier pivots take from a later one: by each's entry for it, and those after that."""
+
+    count: int  # Of the pivots, which are of one panel.
+    length: int
+    first: int  # Where the entries of each begin. One that is missing stands for the first.
+    second: int
+    third: int
+    fourth: int
 
 
 class Sparse(Solver):
@@ -57,6 +74,7 @@ class Sparse(Solver):
     entries: Records[Entry]  # Those of the hubs come first.
     hub_entries: int
     pivots: Records[Pivot]
+    panels: Records[Panel]
     updates: Records[Update]
     unknowns: Ints  # For each entry of a factor, the unknown that it links its pivot to.
     given: Rows  # By the model: the rates' derivatives by time, and then the slopes.
@@ -133,48 +151,120 @@ def _assemble(system: Sparse, jacobian: Rows, gamma: Lanes) -> None:
 
 
 @compiled
+def _upper(system: Sparse) -> Rows:
+    return section(system.factors, len(system.pivots), len(system.unknowns))
+
+
+@compiled
+def _lower(system: Sparse) -> Rows:
+    return section(system.factors, len(system.pivots) + len(system.unknowns), len(system.unknowns))
+
+
+@compiled
+def _four(rows: Rows, a: int, b: int, c: int, d: int, count: int) -> Four:
+    """The first `count` of these rows, and zeros."""
+    nothing = spread(0.0, rows[a])
+    return rows[a], rows[b], rows[c] if count > 2 else nothing, rows[d] if count > 3 else nothing
+
+
+@compiled
+def _add_products(weights: Four, rows: Rows, a: int, b: int, c: int, d: int, total: Lanes) -> Lanes:
+    total = multiply_add(weights[1], rows[b], multiply_add(weights[0], rows[a], total))
+    return multiply_add(weights[3], rows[d], multiply_add(weights[2], rows[c], total))
+
+
+@compiled
+def _take(system: Sparse, update: Update) -> Lanes:
+    """Gives what it takes from the pivot itself."""
+    upper, lower, across, down = _upper(system), _lower(system), system.across, system.down
+    a, b, c, d, unknowns = update.first, update.second, update.third, update.fourth, system.unknowns
+    if update.count == 1:
+        left, above = lower[a], upper[a]
+        for p in range(a + 1, a + update.length):
+            i = unknowns[p]
+            across[i] = multiply_add(left, upper[p], across[i])
+            down[i] = multiply_add(above, lower[p], down[i])
+        return left * above
+    lefts, aboves = _four(lower, a, b, c, d, update.count), _four(upper, a, b, c, d, update.count)
+    for q in range(1, update.length):
+        i = unknowns[a + q]
+        across[i] = _add_products(lefts, upper, a + q, b + q, c + q, d + q, across[i])
+        down[i] = _add_products(aboves, lower, a + q, b + q, c + q, d + q, down[i])
+    return _add_products(lefts, upper, a, b, c, d, spread(0.0, lefts[0]))
+
+
+@compiled
 def factorise(system: Sparse, jacobian: Rows, gamma: Lanes) -> Mask:
     """Says in which lanes all pivots are sound."""
     _assemble(system, jacobian, gamma)
-    size, unknowns, across, down = len(system.pivots), system.unknowns, system.across, system.down
-    upper = section(system.factors, size, len(unknowns))
-    lower = section(system.factors, size + len(unknowns), len(unknowns))
+    upper, lower, across, down = _upper(system), _lower(system), system.across, system.down
     smallest = spread(1.0, gamma)
-    for k in range(size):
+    for k in range(len(system.pivots)):
         pivot, diagonal = system.pivots[k], system.factors[k] + 1.0
         for number in range(pivot.first_update, pivot.end_update):
-            update = system.updates[number]
-            left, above = lower[update.first], upper[update.first]
-            diagonal = multiply_add(-left, above, diagonal)
-            for p in range(update.first + 1, update.end):
-                i = unknowns[p]
-                across[i] = multiply_add(left, upper[p], across[i])
-                down[i] = multiply_add(above, lower[p], down[i])
+            diagonal -= _take(system, system.updates[number])
         smallest = where(abs(diagonal) < smallest, abs(diagonal), smallest)
         inverse = system.factors[k] = 1.0 / diagonal
         for p in range(pivot.first, pivot.end):
-            i = unknowns[p]
+            i = system.unknowns[p]
             upper[p], lower[p] = upper[p] - across[i], (lower[p] - down[i]) * inverse
             across[i] = down[i] = 0.0
     return smallest > SMALLEST_PIVOT
 
 
 @compiled
-def solve(system: Sparse, x: Rows, n: int) -> None:
-    """Replace a right-hand side for `n` states by the solution. `x` has room for the hubs too."""
-    size, unknowns = len(system.pivots), system.unknowns
-    upper = section(system.factors, size, len(unknowns))
-    lower = section(system.factors, size + len(unknowns), len(unknowns))
-    for i in range(n, size):
-        x[i] = 0.0
-    for k in range(size):
+def _members(system: Sparse, panel: Panel) -> tuple[Pivot, Pivot, Pivot, Pivot]:
+    """One that is missing stands for the last."""
+    pivots, k, last = system.pivots, panel.first, panel.end - 1
+    return pivots[k], pivots[k + 1], pivots[min(k + 2, last)], pivots[last]
+
+
+@compiled
+def _go_forward(system: Sparse, panel: Panel, x: Rows) -> None:
+    lower, unknowns, tail = _lower(system), system.unknowns, panel.tail
+    for k in range(panel.first, panel.end):
         pivot = system.pivots[k]
         known = -x[pivot.unknown]
-        for p in range(pivot.first, pivot.end):
+        for p in range(pivot.first, pivot.end - tail):
             x[unknowns[p]] = multiply_add(lower[p], known, x[unknowns[p]])
-    for k in range(size - 1, -1, -1):
+    if tail:
+        a, b, c, d = _members(system, panel)
+        knowns = _four(x, a.unknown, b.unknown, c.unknown, d.unknown, panel.end - panel.first)
+        first, second, third, fourth = a.end, b.end, c.end, d.end
+        for q in range(-tail, 0):
+            i = unknowns[first + q]
+            x[i] = -_add_products(
+                knowns, lower, first + q, second + q, third + q, fourth + q, -x[i]
+            )
+
+
+@compiled
+def _go_back(system: Sparse, panel: Panel, x: Rows) -> None:
+    upper, unknowns, tail = _upper(system), system.unknowns, panel.tail
+    if tail:
+        a, b, c, d = _members(system, panel)
+        xa, xb, xc, xd = x[a.unknown], x[b.unknown], x[c.unknown], x[d.unknown]
+        for q in range(-1, -tail - 1, -1):
+            known = -x[unknowns[a.end + q]]
+            xa = multiply_add(upper[a.end + q], known, xa)
+            xb = multiply_add(upper[b.end + q], known, xb)
+            xc = multiply_add(upper[c.end + q], known, xc)
+            xd = multiply_add(upper[d.end + q], known, xd)
+        x[a.unknown], x[b.unknown], x[c.unknown], x[d.unknown] = xa, xb, xc, xd
+    for k in range(panel.end - 1, panel.first - 1, -1):
         pivot = system.pivots[k]
         total = x[pivot.unknown]
-        for p in range(pivot.end - 1, pivot.first - 1, -1):
+        for p in range(pivot.end - tail - 1, pivot.first - 1, -1):
             total = multiply_add(-upper[p], x[unknowns[p]], total)
         x[pivot.unknown] = total * system.factors[k]
+
+
+@compiled
+def solve(system: Sparse, x: Rows, n: int) -> None:
+    """Replace a right-hand side for `n` states by the solution. `x` has room for the hubs too."""
+    for i in range(n, len(x)):
+        x[i] = 0.0
+    for number in range(len(system.panels)):
+        _go_forward(system, system.panels[number], x)
+    for number in range(len(system.panels) - 1, -1, -1):
+        _go_back(system, system.panels[number], x)
