@@ -2,12 +2,21 @@
 
 import enum
 import functools
-from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
+from collections.abc import (
+    Callable,
+    Collection,
+    Container,
+    Iterator,
+    Mapping,
+    MutableMapping,
+    Sequence,
+)
 
 import sympy as sp
 
 from codegen.native.lanes import EPSILON
 from codegen.symbolic import functions as fn
+from codegen.symbolic.products import weights_and_operands
 from codegen.symbolic.terms import (
     Form,
     Slot,
@@ -49,6 +58,8 @@ def directional(
         if isinstance(node, fn.Component):
             return size(_implicit(node, rate))
         inner = [rate(arg) for arg in node.args]
+        if isinstance(node, fn.RowProduct):
+            return rate(node.written_out()) if bound else node.func(*node.args[:2], *inner[2:])
         if isinstance(node, fn.Where):
             return fn.Where(node.args[0], *inner[1:])
         if isinstance(node, fn.Smaller | fn.Larger):
@@ -133,9 +144,15 @@ def _partial_form(form: Form, number: int) -> Form:
     return form_of(directional(form.expr, {slot(number): sp.S.One}, huge=()))
 
 
-def slope(term: Term, number: int) -> Value:
-    """The derivative of a term by one of its arguments."""
-    return compose(_partial_form(term.form, number), term.args)
+def slopes(term: Term, moving: Container[Value]) -> Iterator[tuple[Value, Value]]:
+    """Those of a term's arguments that move, each with the term's derivative by it."""
+    if found := weights_and_operands(term):
+        pairs = zip(found[1], found[0].tolist(), strict=True)
+        yield from (pair for pair in pairs if pair[0] in moving)
+        return
+    for number, arg in enumerate(term.args):
+        if arg in moving:
+            yield arg, compose(_partial_form(term.form, number), term.args)
 
 
 class Propagation:
@@ -248,6 +265,7 @@ def expr_dependence(expr: sp.Expr, of: Callable[[sp.Expr], Dependence | None]) -
         inner: Sequence[Dependence] = [visit(arg) for arg in node.args]
         varying = [kind for kind in inner if kind > Dependence.HELD]
         adds = node.is_Add or (isinstance(node, fn.Where) and inner[0] <= Dependence.HELD)
+        adds |= isinstance(node, fn.RowProduct)
         if not varying or adds or (node.is_Mul and len(varying) == 1):
             return max(inner)
         return Dependence.GENERAL

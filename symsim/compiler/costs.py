@@ -16,6 +16,7 @@ MOST_OPERATIONS, MOST_OPERATIONS_IN_AUTO = 20_000, 2_000
 MOST_FOR_HIGH_ORDERS = 6_000
 USUAL_RTOL = 1e-7  # The order is chosen for this, so that other tolerances compile nothing.
 
+MANY_STATES = 16  # From so many on, a single run works on several at once.
 ENGINE = 200  # What any step needs beside its method.
 MARGIN = 1.2  # By which the series must win, since it has to be compiled.
 
@@ -70,7 +71,7 @@ class StiffWork(NamedTuple):
     @property
     def least_steps(self) -> float:
         """Fewer explicit steps than this are over before a stiff solver has been compiled."""
-        return min(3000.0, 1e7 / self.explicit)
+        return min(3000.0, 2.5e6 / self.explicit)
 
     @property
     def prefers_multistep(self) -> bool:
@@ -79,20 +80,24 @@ class StiffWork(NamedTuple):
 
 
 def stiff_work(states: int, rates: int, entries: int, elimination: Elimination) -> StiffWork:
-    """`entries` are those of the Jacobian."""
+    """`entries` are those of the Jacobian. The counts are a single run's, in a sweep too."""
     stages, per_state, *_ = EXPLICIT["dopri5"]
-    factorisation = rates + 10 * entries + 6 * elimination.entries + 2 * elimination.operations
-    stage = rates + 3 * elimination.entries + 20 * states
+    # Work along many states is done several at a time, which a factorisation's is not.
+    share = 0.25 if states >= MANY_STATES else 1.0
+    rates_once, each_state = share * rates, share * states
+    filling = rates_once + 8 * entries + 7 * elimination.entries
+    factorisation = filling + 0.75 * elimination.operations
+    stage = rates_once + 0.9 * elimination.entries + 15 * elimination.size
     return StiffWork(
-        explicit=stages * rates + per_state * states + ENGINE,
-        rosenbrock=factorisation + 9 * stage + 200 * states + 3 * ENGINE,
-        multistep=factorisation / 12 + 1.4 * stage + 80 * states + 4 * ENGINE,
+        explicit=stages * rates_once + per_state * each_state + ENGINE,
+        rosenbrock=factorisation + 9 * stage + 300 * each_state + 3 * ENGINE,
+        multistep=factorisation / 12 + 1.4 * stage + 100 * each_state + 2 * ENGINE,
     )
 
 
 def may_use_multistep(plan: Plan) -> bool:
     """It starts afresh at each tick, and for a few states a factorisation costs nothing."""
-    return len(plan.states) >= 16 and not plan.counts_ticks
+    return len(plan.states) >= MANY_STATES and not plan.counts_ticks
 
 
 def may_pay(plan: Plan) -> bool:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
-from codegen.symbolic.calculus import slope
+from codegen.symbolic.calculus import slopes
 from codegen.symbolic.terms import Term, Value, Variable, in_order, is_number, variables
 
 HUB_SIZE = 12  # A hub reads more unknowns than this, and more rates read it.
@@ -50,10 +50,11 @@ def make_jacobian(
         if len(gradient) > HUB_SIZE and variable in spreading:
             hubs.append(gradient)
             gradient = {len(states) + len(hubs) - 1: ONE}
-        chain.known[variable] = gradient
+        if gradient:
+            chain.known[variable] = gradient
     rows = [chain.gradient(rate) for rate in rates] + hubs
-    slopes = {row: value for value, row in chain.slopes.items()}
-    return Jacobian(slopes, chain.links, rows, len(states))
+    computed = {row: value for value, row in chain.slopes.items()}
+    return Jacobian(computed, chain.links, rows, len(states))
 
 
 def _spreading(
@@ -81,18 +82,17 @@ class _ChainRule:
     """Constant slopes are multiplied out here, and cost a run nothing."""
 
     def __init__(self, states: Sequence[Variable]) -> None:
-        self.known: dict[Variable, Gradient] = {x: {i: ONE} for i, x in enumerate(states)}
+        self.known: dict[Value, Gradient] = {x: {i: ONE} for i, x in enumerate(states)}
         self.slopes: dict[Value, int] = {}
         self.links: list[tuple[int, float, int, int, float, int]] = []
 
     def gradient(self, value: Value) -> Gradient:
         if not isinstance(value, Term):
-            return self.known.get(value, {}) if isinstance(value, Variable) else {}
+            return self.known.get(value, {})
         gradient: Gradient = {}
-        for number, arg in enumerate(value.args):
-            inner = self.known.get(arg) if isinstance(arg, Variable) else None
-            if inner and (outer := self._place(slope(value, number))).factor:
-                for column, entry in inner.items():
+        for arg, slope in slopes(value, self.known):
+            if (outer := self._place(slope)).factor:
+                for column, entry in self.known[arg].items():
                     gradient[column] = self._add_product(outer, entry, gradient.get(column, ZERO))
         return gradient
 

@@ -14,6 +14,7 @@ from codegen.native import library
 from codegen.native.module import import_source
 from codegen.native.picture import Picture
 from symsim import codes
+from symsim.compiler.costs import MANY_STATES
 from symsim.compiler.tasks.programs import Program
 from symsim.compiler.world import Realtime
 from symsim.host.tasks import LoweredTask, PlainTask, compile_task
@@ -79,7 +80,6 @@ PARTS: dict[str, Sequence[Any]] = {
 # With one lane and many states, these are compiled again, to work along the states.
 IN_STRIPS = {"main loop", "exact linear solver", "explicit solvers", "recording of signals"}
 IN_STRIPS |= {"stiff solver", "multistep solver"}
-MANY_STATES = 16
 LONG_SOURCE = 400  # Lines. Compiling more takes long enough to deserve a word.
 
 _SERVICES = {number: f"serve{name.lower()}" for name, number in REQUESTS.items()}
@@ -135,7 +135,9 @@ class MachineCode:
         self.has_many_states = states >= MANY_STATES
         self._name, self._source, self.jit = name, source, jit
         self.module, self.lines = import_source(source), source.count("\n")
-        self.has_strips = self.has_many_states or hasattr(self.module, "strips")
+        self.has_strips = self.has_many_states or bool(
+            {"short_strips", "multiply"} & vars(self.module).keys()
+        )
         self._tasks: list[Any] = []
         self._resumable: list[Any] = []
         self._loaded: dict[tuple[str, int], library.Entry] = {}
