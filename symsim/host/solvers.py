@@ -79,11 +79,11 @@ def _rosenbrock(plan: Plan, system: Sparse) -> Solver:
         nodes=padded([RODAS5P.nodes]),
         time_weights=padded([RODAS5P.time_weights]),
         state_weights=padded(RODAS5P.state_weights),
-        increment_weights=padded(RODAS5P.increment_weights),
+        increment_weights=RODAS5P.gamma * padded(RODAS5P.increment_weights),
         dense_weights=padded(RODAS5P.dense_weights),
         system=system,
         jacobian=Rows.zeros(len(system.entries), width),
-        increments=Rows.zeros(n * stages, width),
+        increments=Rows.zeros(n * (stages - 1) + len(system.pivots), width),
         drift=Rows.zeros(n, width),
         solution=Rows.zeros(len(system.pivots), width),
     )

@@ -30,7 +30,7 @@ class Rosenbrock(Solver):
     nodes: Floats
     time_weights: Floats
     state_weights: Floats
-    increment_weights: Floats
+    increment_weights: Floats  # Times gamma.
     dense_weights: Floats
     system: Sparse
     jacobian: Rows
@@ -66,24 +66,34 @@ def _combine(run: Run, stiff: Rosenbrock, weights: Floats, row: int, count: int,
 
 
 @compiled
+def _start_stage(run: Run, stiff: Rosenbrock, stage: int) -> None:
+    """Its state, and what the earlier stages add to its right-hand side."""
+    n, row, increments = len(run.x), stage * len(stiff.nodes), stiff.increments
+    by_time = stiff.time_weights[stage] * stiff.gamma * run.dt
+    for i in strips(n):
+        change, earlier = spread(0.0, run.x[i]), by_time * stiff.drift[i]
+        for j in range(stage):
+            increment = increments[j * n + i]
+            change = multiply_add(stiff.state_weights[row + j], increment, change)
+            earlier = multiply_add(stiff.increment_weights[row + j], increment, earlier)
+        run.stage[i], increments[stage * n + i] = run.x[i] + change, earlier
+
+
+@compiled
 def _take_stages(run: Run, stiff: Rosenbrock) -> None:
-    n, solution = len(run.x), stiff.solution
-    per_step, gamma = 1.0 / run.dt, stiff.gamma * run.dt
+    n, gamma, rates = len(run.x), stiff.gamma * run.dt, run.f
     for stage in range(len(stiff.nodes)):
-        increment = block(stiff.increments, stage, n)
+        _start_stage(run, stiff, stage)
         if stage:
-            for i in strips(n):
-                run.stage[i] = run.x[i] + _combine(run, stiff, stiff.state_weights, stage, stage, i)
-            t = minimum(run.t + stiff.nodes[stage] * run.dt, run.t_end)
-            derivatives(run, t, run.stage, increment)
+            rates = section(stiff.solution, 0, n)
+            derivatives(
+                run, minimum(run.t + stiff.nodes[stage] * run.dt, run.t_end), run.stage, rates
+            )
+        # The hubs lie where the next stage will.
+        increment = section(stiff.increments, stage * n, len(stiff.solution))
         for i in strips(n):
-            slope = increment[i] if stage else run.f[i]
-            earlier = _combine(run, stiff, stiff.increment_weights, stage, stage, i)
-            total = slope + earlier * per_step + stiff.time_weights[stage] * stiff.drift[i]
-            solution[i] = gamma * total
-        solve(stiff.system, solution, n)
-        for i in strips(n):
-            increment[i] = solution[i]
+            increment[i] = multiply_add(gamma, rates[i], increment[i])
+        solve(stiff.system, increment, n)
 
 
 @compiled
