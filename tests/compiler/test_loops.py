@@ -63,7 +63,7 @@ def test_loops_are_found_per_signal_not_per_subsystem():
     assert end(m, 1.0, "s.x") == approx(0.632120558828558, abs=1e-15)
 
 
-@pytest.mark.parametrize("solver", ["auto", "rodas5p"])
+@pytest.mark.parametrize("solver", ["auto", "rodas5p", "bdf"])
 def test_newton_loop_inside_dynamics_matches_scipy(solver):
     m = ss.Model()
     x, y, z = (

@@ -21,7 +21,7 @@ def test_pauses_change_no_bit(number):
     assert_same(run.result(), sim.run(2.0, **options))
 
 
-@pytest.mark.parametrize("solver", ["rk4", "rodas5p", "dop853"])
+@pytest.mark.parametrize("solver", ["rk4", "rodas5p", "bdf", "dop853"])
 def test_pauses_change_no_bit_with_any_solver(solver):
     sim, options = (
         mixed_model(1).compile(solver),

@@ -39,7 +39,7 @@ def test_delayed_step_is_a_true_jump():
 
 
 @pytest.mark.parametrize(("history", "expected"), [(0, 0), (1, -0.5)])
-@pytest.mark.parametrize("solver", ["auto", "dop853", "rodas5p"])
+@pytest.mark.parametrize("solver", ["auto", "dop853", "rodas5p", "bdf"])
 def test_delay_equation_uses_its_history(history, expected, solver):
     assert end(delayed_decay(history), 2.0, solver=solver) == approx(expected, abs=1e-12)
 

@@ -21,7 +21,7 @@ def uncompiled(m, stop, solver="auto", **options):
 
 @pytest.mark.parametrize(
     ("solver", "step", "error"),
-    [("auto", None, 1e-12), ("rodas5p", None, 1e-6), ("euler", 1e-4, 1e-3)],
+    [("auto", None, 1e-12), ("rodas5p", None, 1e-6), ("bdf", None, 1e-6), ("euler", 1e-4, 1e-3)],
 )
 def test_dry_friction_brings_a_mass_to_rest(solver, step, error):
     """Each half period takes 0.3 off the amplitude: 1, 0.7, 0.4, 0.1."""

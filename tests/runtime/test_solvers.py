@@ -40,7 +40,7 @@ def test_tableau_checks_itself():
         Tableau(order=2, nodes=(0, 0.5, 1), stages=[(0.4,), (0, 1)])
 
 
-@pytest.mark.parametrize("solver", ["auto", "dopri5", "dop853", "rodas5p"])
+@pytest.mark.parametrize("solver", ["auto", "dopri5", "dop853", "rodas5p", "bdf"])
 def test_defaults_are_accurate(solver):
     r = feedback().compile(solver).run(20.0)
     assert r["y"][-1] == approx(-0.17965569653863, rel=1e-6)
@@ -53,7 +53,7 @@ def test_reporting_never_changes_the_solution():
     assert len({(r.metrics["end"], r.metrics["energy"], r.steps) for r in runs}) == 1
 
 
-@pytest.mark.parametrize("solver", ["auto", "dop853", "rodas5p"])
+@pytest.mark.parametrize("solver", ["auto", "dop853", "rodas5p", "bdf"])
 def test_nothing_is_evaluated_past_the_stop_time(solver):
     m = ode(lambda m, x: sp.sqrt(1e-4 - ss.t), x=0)
     assert end(m, 1e-4, solver=solver) == approx(2e-6 / 3, rel=1e-4)
@@ -92,18 +92,18 @@ def van_der_pol():
     return ode(lambda m, y1, y2: [y2, m.param("mu", 1000) * (1 - y1**2) * y2 - y1], y1=2, y2=0)
 
 
-@pytest.mark.parametrize("solver", ["auto", "rodas5p"])
+@pytest.mark.parametrize("solver", ["auto", "rodas5p", "bdf"])
 def test_rober(solver):
     expected = [2.083340149701255e-8, 8.333360770334713e-14, 0.9999999791665050]
     sim = rober().compile(solver)
     r = sim.run(1e11)
     assert_allclose([r[name][-1] for name in ("y1", "y2", "y3")], expected, rtol=1e-6, atol=1e-11)
-    assert r.solver.endswith("rodas5p")
+    assert r.solver.endswith(solver.replace("auto", "rodas5p"))
     r = sim.run(1e11, atol=1e-22)
     assert_allclose([r[name][-1] for name in ("y1", "y2", "y3")], expected, rtol=1e-6)
 
 
-@pytest.mark.parametrize("solver", ["auto", "rodas5p"])
+@pytest.mark.parametrize("solver", ["auto", "rodas5p", "bdf"])
 def test_van_der_pol(solver):
     r = van_der_pol().compile(solver).run(2000.0)
     assert [r["y1"][-1], r["y2"][-1]] == approx(
@@ -126,7 +126,7 @@ def test_stiff_solver_is_right_between_its_steps():
     assert r.solver == "taylor, then rodas5p"
 
 
-def test_large_stiff_model_uses_a_narrow_band():
+def test_large_stiff_model_takes_few_steps():
     n, m = 400, ss.Model()
     grid = np.arange(1, n + 1) / (n + 1)
     u = m.add("u", blocks.Integrator(np.sin(np.pi * grid)))
