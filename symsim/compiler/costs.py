@@ -83,7 +83,7 @@ def stiff_work(states: int, rates: int, entries: int, elimination: Elimination) 
     """`entries` are those of the Jacobian. The counts are a single run's, in a sweep too."""
     stages, per_state, *_ = EXPLICIT["dopri5"]
     # Work along many states is done several at a time, which a factorisation's is not.
-    share = 0.25 if states >= MANY_STATES else 1.0
+    share = 0.15 if states >= MANY_STATES else 1.0
     rates_once, each_state = share * rates, share * states
     filling = rates_once + 8 * entries + 7 * elimination.entries
     factorisation = filling + 0.75 * elimination.operations
@@ -91,7 +91,7 @@ def stiff_work(states: int, rates: int, entries: int, elimination: Elimination) 
     return StiffWork(
         explicit=stages * rates_once + per_state * each_state + ENGINE,
         rosenbrock=factorisation + 9 * stage + 300 * each_state + 3 * ENGINE,
-        multistep=factorisation / 12 + 1.4 * stage + 100 * each_state + 2 * ENGINE,
+        multistep=factorisation / 12 + 1.4 * stage + 130 * each_state + 2 * ENGINE,
     )
 
 

@@ -169,6 +169,7 @@ class Past(Struct):
     order: State[Lanes]  # 0 if it has to start afresh.
     t: State[Lanes]  # Of the newest point.
     is_new: State[Mask]  # No step has been taken since it started.
+    is_rough: State[Mask]  # The differences hardly fall, as when a mode is on the edge of growing.
     steady: State[Lanes]  # Steps since the order or the step was changed.
     failures: State[Lanes]  # Of the present step.
     spans: Annotated[Rows, Special()]  # From the newest point to each.
@@ -435,6 +436,7 @@ class Run(Struct):
     calm: State[Lanes]  # What the stiff solver has lost of late, in explicit steps.
     gain: State[Lanes]  # What it has saved, less what it lost when it was tried before.
     low_orders: State[Lanes]  # Counts the steps in which the multistep solver does badly.
+    explicit_step: State[Lanes]  # The last before the run turned stiff.
     fastest_mode: State[Lanes]  # Roughly the largest eigenvalue, from the stiff solver.
     series_wait: State[Lanes]  # The explicit steps to take before the series is tried again.
     by_series: Scratch[Mask]

@@ -36,8 +36,8 @@ AIM = 0.2  # For the error, as a share of what is allowed.
 LEAST_GROWTH, MOST_GROWTH = 1.2, 6.0
 
 MOST_ROUNDS = 4  # Of Newton's method.
-LEFT_OVER = 0.1  # By it, as a share of the error that is allowed.
-MOST_MISMATCH = 0.15  # The rate at which it converges, if the step is not that of the matrix.
+LEFT_OVER = 0.03  # By it, as a share of the error that is allowed.
+MOST_MISMATCH = 0.2  # The rate at which it converges, if the step is not that of the matrix.
 OLDEST = 40.0  # Steps that a matrix may last.
 
 
@@ -95,7 +95,7 @@ def _start(run: Run, lanes: Mask) -> None:
             row[i] = where(lanes, value, row[i])
     past.t, past.order = where(lanes, run.t, past.t), where(lanes, 1.0, past.order)
     past.steady, past.age = where(lanes, 0.0, past.steady), where(lanes, inf, past.age)
-    past.is_new |= lanes
+    past.is_new, past.is_rough = past.is_new | lanes, past.is_rough & ~lanes
 
 
 @compiled
@@ -215,7 +215,9 @@ def _plan_next(run: Run, method: Multistep, lanes: Mask, error: Lanes) -> Lanes:
         return spread(1.0, error)
     may_fall = reviewing & (order > 1.0)
     may_rise = reviewing & is_settled & (order < ORDERS) & (error <= 1.0)
-    lower = _growth(_error_with(run, method, order, 1.0, may_fall) / order, order - 1.0)
+    below = _error_with(run, method, order, 1.0, may_fall) / order
+    past.is_rough = (may_fall & (below < 1.6 * error)) | (~reviewing & past.is_rough)
+    lower = _growth(below, order - 1.0)
     above = _error_with(run, method, order + 1.0, -1.0, may_rise) / (order + 2.0)
     higher = _growth(1.5 * above, order + 1.0)
     falls = may_fall & (lower > growth)

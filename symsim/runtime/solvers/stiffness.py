@@ -11,7 +11,8 @@ from symsim.runtime.state import Run
 
 STIFF_AFTER = 100  # Steps limited by stability, or more if a stiff step costs over a tenth of that.
 TRIAL = 50  # Stiff steps, which a try may lose.
-REACH = 3.3  # Of an explicit step, times the fastest mode.
+# An explicit step times the fastest mode: if that decays, and if it swings.
+REACH, LEAST_REACH = 3.3, 1.5
 LOW_ORDERS = 60  # Steps of the multistep solver.
 
 
@@ -66,13 +67,14 @@ def _turn_stiff(run: Run, turning: Mask) -> None:
     run.stiffness, run.calm = where(turning, 0.0, run.stiffness), where(turning, 0.0, run.calm)
     run.gain = where(starting, minimum(run.gain, 0.0), run.gain)
     run.fastest_mode = where(starting, REACH / run.dt, run.fastest_mode)
+    run.explicit_step = where(starting, run.dt, run.explicit_step)
     run.past.order = where(starting, 0.0, run.past.order)
 
 
 @compiled
 def _leave_low_orders(run: Run, stepped: Mask) -> None:
     """Frequent events keep the order low, and so do fast modes that are hardly damped."""
-    change = where(run.past.order < 3.0, 1.0, -0.25)
+    change = where((run.past.order < 3.0) | run.past.is_rough, 1.0, -0.5)
     run.low_orders = where(stepped, maximum(run.low_orders + change, 0.0), run.low_orders)
     ratio = run.prices.of_rosenbrock / run.prices.of_multistep
     leaving = stepped & (run.low_orders > max(LOW_ORDERS, 10.0 * ratio))
@@ -83,7 +85,9 @@ def _leave_low_orders(run: Run, stepped: Mask) -> None:
 def _go_back_if_calm(run: Run) -> None:
     """Each stiff step is set against the explicit steps that it has saved."""
     stepped, price = run.moving & run.is_stiff, _price(run, run.by_multistep)
-    saved = run.dt * run.fastest_mode * (1 / REACH) - price
+    seen = run.explicit_step * run.fastest_mode
+    reach = where(seen < REACH, maximum(seen, LEAST_REACH), REACH)
+    saved = run.dt * run.fastest_mode / reach - price
     run.gain = where(stepped, run.gain + where(saved < 1e9, saved, 1e9), run.gain)
     run.calm = where(stepped, where(run.calm > saved, run.calm - saved, 0.0), run.calm)
     leaving = stepped & (run.calm > maximum(TRIAL * price, run.prices.least_work / 3))
