@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence
 from codegen.symbolic.loops import FUNCTION, count_operations
 from codegen.symbolic.terms import Term, Value, Variable, in_order
@@ -19,6 +20,8 @@ USUAL_RTOL = 1e-7  # The order is chosen for this, so that other tolerances comp
 MANY_STATES = 16  # From so many on, a single run works on several at once.
 ENGINE = 200  # What any step needs beside its method.
 MARGIN = 1.2  # By which the series must win, since it has to be compiled.
+# From here on a single run works along its states, which the series of a step cannot.
+MANY_STATES = 16
 
 
 class Explicit(NamedTuple):
@@ -102,7 +105,16 @@ def may_use_multistep(plan: Plan) -> bool:
 
 def may_pay(plan: Plan) -> bool:
     """A series gains by long steps. Ticks and `max_step` cut them, and roots at zero have none."""
-    return not (plan.counts_ticks or plan.hides_features or plan.has_live_corners)
+    hybrid = plan.hybrid
+    if len(plan.states) - plan.linear_count >= MANY_STATES:
+        return False
+    # A waveform or a table in time makes instants as a clock does.
+    recurs = any(
+        isinstance(origin.node, fn.Floor | fn.Cell)
+        and hybrid.classify(origin.value) is Dependence.TIMED
+        for origin in hybrid.origins.values()
+    )
+    return not (recurs or plan.counts_ticks or plan.hides_features or plan.has_live_corners)
 
 
 def count_rates(plan: Plan, definitions: Mapping[Variable, Value]) -> int:
