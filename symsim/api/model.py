@@ -68,9 +68,9 @@ class Model(Diagram):
         Parameters
         ----------
         solver
-            ``"auto"`` advances linear parts exactly and the rest adaptively, and changes to the
+            ``"auto"`` advances linear parts exactly and the rest adaptively, and changes to a
             stiff solver when that pays. Or name one: ``"taylor"``, ``"dopri5"``, ``"dop853"``, the
-            stiff ``"rodas5p"``, or the fixed-step ``"euler"`` and ``"rk4"``.
+            stiff ``"rodas5p"`` and ``"bdf"``, or the fixed-step ``"euler"`` and ``"rk4"``.
         jit
             False runs the same code as plain Python, for a debugger.
         """

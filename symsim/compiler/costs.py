@@ -17,7 +17,6 @@ MOST_OPERATIONS, MOST_OPERATIONS_IN_AUTO = 20_000, 2_000
 MOST_FOR_HIGH_ORDERS = 6_000
 USUAL_RTOL = 1e-7  # The order is chosen for this, so that other tolerances compile nothing.
 
-MANY_STATES = 16  # From so many on, a single run works on several at once.
 ENGINE = 200  # What any step needs beside its method.
 MARGIN = 1.2  # By which the series must win, since it has to be compiled.
 # From here on a single run works along its states, which the series of a step cannot.
