@@ -66,7 +66,7 @@ def cheapest(works: Sequence[Work]) -> Work:
 class StiffWork(NamedTuple):
     """Of one step of each kind."""
 
-    explicit: float
+    explicit: float  # Of dopri5.
     rosenbrock: float
     multistep: float
 
@@ -79,6 +79,11 @@ class StiffWork(NamedTuple):
     def prefers_multistep(self) -> bool:
         """It takes some three times the steps, and must win well, since it is less stable."""
         return 4.5 * self.multistep < self.rosenbrock
+
+
+def dearness(method: str) -> float:
+    """Of an explicit method beside dopri5, where stability limits the steps of both."""
+    return 1.5 if method == "dop853" else 1.0
 
 
 def stiff_work(states: int, rates: int, entries: int, elimination: Elimination) -> StiffWork:

@@ -46,10 +46,11 @@ class Linearisation:
         """The factors, and the tables that say where their entries are."""
         return self._elimination.entries * (width + 4.0)
 
-    def set_prices(self, run: Run) -> None:
+    def set_prices(self, run: Run, method: str) -> None:
         prices, work = run.prices, self.work
-        prices.of_rosenbrock = work.rosenbrock / work.explicit
-        prices.of_multistep = work.multistep / work.explicit
+        explicit = work.explicit * costs.dearness(method)
+        prices.of_rosenbrock = work.rosenbrock / explicit
+        prices.of_multistep = work.multistep / explicit
         prices.prefers_multistep, prices.least_work = self.prefers_multistep, work.least_steps
         prices.are_known = True
         if (size := 8 * self._words(1)) > memory_limit():

@@ -156,7 +156,7 @@ class Workspace:
         run.f_end = block(self._slopes, method.last_slope, len(run.x))
         degree = series.degree if series else method.degree
         run.degree = run.linear_degree = max(degree, self._stiff_degree)
-        run.error_exponent = -1 / method.error_order
+        run.error_exponent, run.prices.are_known = -1 / method.error_order, False
         run.has_series, run.by_series, run.has_explicit_solver = bool(series), False, False
         if series:
             run.series_solver, functions = self._solver(solvers.taylor_method(series))
@@ -325,7 +325,7 @@ class Workspace:
         """Those that some lane has changed to, and what "auto" chooses them by."""
         run = self.run
         if self._may_turn_stiff and not run.prices.are_known:
-            self._linearisation().set_prices(run)
+            self._linearisation().set_prices(run, self._method)
         is_stiff, by_multistep = run.words("is_stiff"), run.words("by_multistep")
         if (is_stiff & by_multistep).any():
             self.add_multistep_solver()

@@ -55,7 +55,7 @@ def _start(run: Run) -> None:
     run.is_stiff = run.starts_stiff != 0
     run.by_multistep = run.had_multistep = run.starts_multistep != 0
     run.was_stiff = run.keeps_exact = False
-    run.calm = run.gain = run.low_orders = run.fastest_mode = run.explicit_step = 0.0
+    run.calm = run.gain = run.debt = run.low_orders = run.fastest_mode = run.explicit_step = 0.0
     run.past.order = run.past.failures = 0.0
     run.due = run.running & (run.has_instants != 0)
     run.model.initialise(frame, run.x, run.setup)

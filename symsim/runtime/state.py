@@ -433,8 +433,10 @@ class Run(Struct):
     stiffness: State[Lanes]
     by_multistep: State[Mask]  # Whenever it is stiff.
     had_multistep: State[Mask]
-    calm: State[Lanes]  # What the stiff solver has lost of late, in explicit steps.
+    # In explicit steps: what the stiff solver has lost of late, or the wait since it was left.
+    calm: State[Lanes]
     gain: State[Lanes]  # What it has saved, less what it lost when it was tried before.
+    debt: State[Lanes]  # What it had lost when this try began.
     low_orders: State[Lanes]  # Counts the steps in which the multistep solver does badly.
     explicit_step: State[Lanes]  # The last before the run turned stiff.
     fastest_mode: State[Lanes]  # Roughly the largest eigenvalue, from the stiff solver.

@@ -177,7 +177,7 @@ def test_auto_leaves_the_multistep_solver_where_fast_modes_hardly_decay():
         a * np.exp(1j * w * t) / (first - w * w + 20j * w) for a, w in [(0.75, 1), (-0.25, 3)]
     )
     assert_allclose(r["x"][5:], np.outer(swing.imag, shape), atol=1e-8)
-    assert r.steps < 3000
+    assert r.steps < 30_000  # An explicit solver needs 100,000.
 
 
 def test_factors_that_would_not_fit_are_refused_with_their_size(monkeypatch):

@@ -1,10 +1,11 @@
 """When a run changes to a stiff solver, to which one, and when it goes back.
 
 How long a stiff solver's steps would be shows only by trying it. So all is counted in explicit
-steps: a run tries when it has spent some, and goes back when the try has lost some.
+steps: a run tries when it has spent some, and goes back when the try has lost some. Both double
+with each try that fails: the ringing that an explicit solver leaves may take long to die away.
 """
 
-from codegen.native.lanes import Lanes, Mask, any_lane, inf, maximum, minimum, where
+from codegen.native.lanes import Lanes, Mask, any_lane, inf, maximum, where
 from codegen.native.routine import compiled
 from symsim.runtime import status
 from symsim.runtime.state import Run
@@ -42,15 +43,15 @@ def _worth_switching(run: Run, price: Lanes) -> Lanes:
 
 
 @compiled
-def _patience(run: Run, price: Lanes) -> Lanes:
-    return maximum(10.0 * price, STIFF_AFTER) + 2.0 * maximum(-run.gain, 0.0)
+def _patience(price: Lanes) -> Lanes:
+    return maximum(10.0 * price, STIFF_AFTER)
 
 
 @compiled
 def switch_hangs_on_stop(run: Run, left: Lanes, h: Lanes) -> Mask:
     """Whether a later stop might change the choice of solver after a step of `h`."""
     price = _price(run, _would_be_multistep(run))
-    may_switch = ~is_all_stiff(run) & (run.stiffness > _patience(run, price) - 1.0)
+    may_switch = ~is_all_stiff(run) & (run.stiffness > _patience(price) - 1.0)
     is_far = left > 2.0 * _worth_switching(run, price) * h
     return may_switch & (run.detects_stiffness != 0) & (price < inf) & ~is_far
 
@@ -65,7 +66,8 @@ def _turn_stiff(run: Run, turning: Mask) -> None:
     starting = turning & ~run.is_stiff
     run.is_stiff, run.stale = run.is_stiff | turning, run.stale | (starting & run.by_multistep)
     run.stiffness, run.calm = where(turning, 0.0, run.stiffness), where(turning, 0.0, run.calm)
-    run.gain = where(starting, minimum(run.gain, 0.0), run.gain)
+    run.debt = where(starting, maximum(-run.gain, 0.0), run.debt)
+    run.gain = where(starting, -run.debt, run.gain)
     run.fastest_mode = where(starting, REACH / run.dt, run.fastest_mode)
     run.explicit_step = where(starting, run.dt, run.explicit_step)
     run.past.order = where(starting, 0.0, run.past.order)
@@ -90,8 +92,8 @@ def _go_back_if_calm(run: Run) -> None:
     saved = run.dt * run.fastest_mode / reach - price
     run.gain = where(stepped, run.gain + where(saved < 1e9, saved, 1e9), run.gain)
     run.calm = where(stepped, where(run.calm > saved, run.calm - saved, 0.0), run.calm)
-    leaving = stepped & (run.calm > maximum(TRIAL * price, run.prices.least_work / 3))
-    run.stiffness = where(leaving, 0.0, run.stiffness)
+    leaving = stepped & (run.calm > run.debt + maximum(TRIAL * price, run.prices.least_work / 3))
+    run.stiffness, run.calm = where(leaving, 0.0, run.stiffness), where(leaving, 0.0, run.calm)
     run.was_stiff, run.stale = run.was_stiff | leaving, run.stale | leaving
     run.is_stiff &= ~leaving
     if any_lane(stepped & run.by_multistep):
@@ -115,11 +117,13 @@ def choose_solver(run: Run) -> None:
     counting = run.moving & ~is_all_stiff(run)
     change = where(run.linear_limited | (run.limited & ~run.is_stiff), 1.0, -0.25)
     run.stiffness = where(counting, maximum(run.stiffness + change, 0.0), run.stiffness)
+    run.calm += where(counting & ~run.is_stiff & (run.stiffness > 0.0), 1.0, 0.0)
     if any_lane(run.is_stiff):
         _go_back_if_calm(run)
     if any_lane(counting & (run.stiffness > STIFF_AFTER)):
         price = _price(run, _would_be_multistep(run))
         far = run.stop - run.t > _worth_switching(run, price) * run.dt
-        _turn_stiff(run, counting & far & (run.stiffness > _patience(run, price)))
+        has_waited = run.is_stiff | (run.calm > -1.5 * run.gain)
+        _turn_stiff(run, counting & far & has_waited & (run.stiffness > _patience(price)))
     if lacks_stiff_solver(run):
         run.request = status.STIFF_SOLVER
