@@ -15,6 +15,7 @@ from symsim.runtime.roles import Role
 LOOK_AFTER = 0.1  # Seconds of work, before the cache is asked.
 SHORTEST_CALL = 3e-4  # Seconds. For less, checking that the settings still hold would not pay.
 COMPILE_AFTER = 10.0  # Seconds of work, done or foreseen. Compiling takes a quarter of that.
+MOST_FORESEEN = 6.0  # Times the work done, since the first runs of a sweep may be unusual.
 LONGEST_SOURCE = 400  # Lines. In a larger model the engine's share of the time is small.
 
 _compiling = threading.Lock()
@@ -32,7 +33,9 @@ class Specialiser:
         self._run, self._code, self._general = run, code, general
         # The general engine works along the states of one run, which gains more.
         is_in_strips = run.x.values.shape[1] == 1 and code.has_strips
-        self._is_possible = code.jit and code.lines <= LONGEST_SOURCE and not is_in_strips
+        # With the code that shares schedules, it takes five times as long and gains nothing.
+        may_gain = not (is_in_strips or run.link.may_share)
+        self._is_possible = code.jit and code.lines <= LONGEST_SOURCE and may_gain
         self._picture: Picture | None = None
         self._special: Any = None
         self.spent = 0.0  # Seconds, in either loop.
@@ -48,7 +51,7 @@ class Specialiser:
             self._special = self._code.special(self._picture, may_compile=False)
         elif not self._picture.holds():
             self._picture, self._special, self._changed_at = None, None, self.spent
-        is_long = seconds + self._foreseen >= COMPILE_AFTER
+        is_long = seconds + min(self._foreseen, MOST_FORESEEN * seconds) >= COMPILE_AFTER
         # The other threads work on meanwhile.
         if self._picture and not self._special and is_long and _compiling.acquire(blocking=False):
             try:
