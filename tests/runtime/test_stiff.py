@@ -50,7 +50,7 @@ def test_a_controlled_plate_agrees_with_radau(plate):
         return [*(gaps @ heat - 0.1 * heat**4 + HEATERS * power), error]
 
     r, gaps = plate.run(STOP, every=0.25), 2000 * conduction(SIDE)
-    options = {"method": "Radau", "rtol": 1e-10, "atol": 1e-12, "dense_output": True}
+    options = {"method": "Radau", "rtol": 1e-9, "atol": 1e-10, "dense_output": True}
     first = solve_ivp(rates, (0, 5), [*np.ones(CELLS), 0], args=(1.2,), **options)
     second = solve_ivp(rates, (5, STOP), first.y[:, -1], args=(1.6,), **options)
     exact = np.hstack([first.sol(r.t[r.t < 5]), second.sol(r.t[r.t >= 5])])
