@@ -40,7 +40,8 @@ class Elimination:
         ends = np.sort([self.ranks[self._rows], self.ranks[self._columns]], axis=0)
         pairs = np.unique(ends[0] * self.size + ends[1])
         bounds = np.searchsorted(pairs, self.size * np.arange(self.size + 1)).tolist()
-        distances, inherited = (pairs % self.size - pairs // self.size).tolist(), {}
+        distances = (pairs % self.size - pairs // self.size).tolist()
+        inherited: dict[int, int] = {}
         for k in range(self.size):
             own = sum(1 << distance for distance in distances[bounds[k] : bounds[k + 1]])
             later = (own | inherited.pop(k, 0)) >> 1

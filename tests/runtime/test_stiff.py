@@ -32,14 +32,17 @@ def conduction(side):
 
 @pytest.fixture(scope="module")
 def plate():
-    """It radiates, and a PI controller with a limit holds its mean at a level that steps."""
+    """It radiates in a draught, and a PI controller with a limit has its mean follow a step."""
     m = ss.Model("plate")
     heat, total = m.add("heat", blocks.Integrator(np.ones(CELLS))), m.add("i", blocks.Integrator())
     error = m.output("error", sp.Piecewise((1.2, ss.t < 5), (1.6, True)) - np.sum(heat) / CELLS)
     power = m.output("power", sp.Min(3 * error + total, 1.0))
     m.connect(error, total)
     flow = m.param("conductance", 2000.0) * m.output("gaps", conduction(SIDE) @ heat)
-    m.connect(flow - 0.1 * heat**4 + HEATERS * power, heat)
+    draught, swing = m.add("draught", blocks.Integrator(0.1)), m.add("swing", blocks.Integrator())
+    m.connect(swing, draught)
+    m.connect(-draught, swing)
+    m.connect(flow - 0.1 * heat**4 + HEATERS * power + draught, heat)
     return m.compile()
 
 
@@ -47,7 +50,7 @@ def test_a_controlled_plate_agrees_with_radau(plate):
     def rates(t, x, level):
         heat, error = x[:-1], level - x[:-1].mean()
         power = min(3 * error + x[-1], 1.0)
-        return [*(gaps @ heat - 0.1 * heat**4 + HEATERS * power), error]
+        return [*(gaps @ heat - 0.1 * heat**4 + HEATERS * power + 0.1 * np.cos(t)), error]
 
     r, gaps = plate.run(STOP, every=0.25), 2000 * conduction(SIDE)
     options = {"method": "Radau", "rtol": 1e-9, "atol": 1e-10, "dense_output": True}
@@ -56,6 +59,7 @@ def test_a_controlled_plate_agrees_with_radau(plate):
     exact = np.hstack([first.sol(r.t[r.t < 5]), second.sol(r.t[r.t >= 5])])
     assert_allclose(r["heat"], exact[:-1].T, atol=1e-6)
     assert (r["power"] == 1).any()
+    assert_allclose(r["draught"], 0.1 * np.cos(r.t), atol=1e-9)
     assert r.solver.endswith("then bdf")
     assert r.steps < 1000  # An explicit solver needs 55,000.
 
@@ -73,6 +77,9 @@ def test_the_multistep_solver_is_the_same_in_lanes_and_after_pauses(plate, tmp_p
         run.save(tmp_path / "run.json")
         plate.run(1.0, params={"conductance": 1e5})  # Leaves other factors in the memory.
         run = plate.restore(tmp_path / "run.json")
+        if t == 0.7:
+            ds = plate.sweep(STOP, replicas=4, start=run, record=["heat"], every=1)
+            assert_allclose(ds["heat"][:, -1], [runs[2]["heat"][-1]] * 4, rtol=1e-7)
     assert_array_equal(run.result()["heat"], runs[2]["heat"])
     assert run.result().solver == runs[2].solver
 
