@@ -75,7 +75,7 @@ def test_the_multistep_solver_is_the_same_in_lanes_and_after_pauses(plate, tmp_p
     for t in (0.01, 0.021, 0.7, 4.99, 5, 5.0001, 8.3, STOP):
         run.advance(t)
         run.save(tmp_path / "run.json")
-        plate.run(1.0, params={"conductance": 1e5})  # Leaves other factors in the memory.
+        plate.start(params={"conductance": 1e5}).advance(1.0)  # Leaves other factors behind.
         run = plate.restore(tmp_path / "run.json")
         if t == 0.7:
             ds = plate.sweep(STOP, replicas=4, start=run, record=["heat"], every=1)
