@@ -21,6 +21,7 @@ from benchmarks import (
     scale,
     smooth,
     startup,
+    stiff,
     studies,
     wireless,
 )
@@ -41,6 +42,9 @@ BENCHMARKS = {
     "ball": hybrid.bouncing_ball,
     "stiction": hybrid.stiction,
     "stiff": hybrid.van_der_pol,
+    "stiff-small": stiff.small,
+    "stiff-grids": stiff.grids,
+    "stiff-large": stiff.large_grid,
     "chain": scale.chain,
     "equations": scale.equations,
     "servos": realtime.three_servos,

@@ -2,13 +2,22 @@
 
 import enum
 import functools
-from collections.abc import Callable, Collection, Mapping, MutableMapping, Sequence
+from collections.abc import (
+    Callable,
+    Collection,
+    Container,
+    Iterator,
+    Mapping,
+    MutableMapping,
+    Sequence,
+)
 
 import sympy as sp
 
 from codegen.native.lanes import EPSILON
 from codegen.symbolic import functions as fn
 from codegen.symbolic.memo import memoised
+from codegen.symbolic.products import weights_and_operands
 from codegen.symbolic.terms import (
     Form,
     Slot,
@@ -128,6 +137,22 @@ def _directional_form(
     count = len(moving)
     rates = {slot(i): slot(count + i) for i in range(count) if moving[i]}
     return form_of(directional(form.expr, rates, bound, from_zero, [*map(slot, huge)]))
+
+
+@memoised
+def _partial_form(form: Form, number: int) -> Form:
+    return form_of(directional(form.expr, {slot(number): sp.S.One}, huge=()))
+
+
+def slopes(term: Term, moving: Container[Value]) -> Iterator[tuple[Value, Value]]:
+    """Those of a term's arguments that move, each with the term's derivative by it."""
+    if found := weights_and_operands(term):
+        pairs = zip(found[1], found[0].tolist(), strict=True)
+        yield from (pair for pair in pairs if pair[0] in moving)
+        return
+    for number, arg in enumerate(term.args):
+        if arg in moving:
+            yield arg, compose(_partial_form(term.form, number), term.args)
 
 
 class Propagation:

@@ -59,6 +59,11 @@ class Data:
         self.loops: dict[fn.Loop, str] = {}
         self._starts: dict[bytes, int] = {}
 
+    def copy(self) -> "Data":
+        other = Data()
+        vars(other).update({name: held.copy() for name, held in vars(self).items()})
+        return other
+
     def start_of(self, values: np.ndarray) -> int:
         if (key := values.tobytes()) not in self._starts:
             self._starts[key] = len(self.numbers)

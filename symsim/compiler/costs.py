@@ -8,6 +8,7 @@ from codegen.symbolic import functions as fn
 from codegen.symbolic.calculus import Dependence
 from codegen.symbolic.loops import FUNCTION, count_operations
 from codegen.symbolic.terms import Term, Value, Variable, in_order
+from symsim.compiler.elimination import Elimination
 from symsim.compiler.plan import Plan
 
 ORDERS = (8, 12, 16)  # Of the Taylor solver.
@@ -60,6 +61,50 @@ class Work(NamedTuple):
 def cheapest(works: Sequence[Work]) -> Work:
     quick = [work for work in works if work.series <= MOST_FOR_HIGH_ORDERS]
     return min(quick or works[:1], key=lambda work: work.per_time(USUAL_RTOL))
+
+
+class StiffWork(NamedTuple):
+    """Of one step of each kind."""
+
+    explicit: float  # Of dopri5.
+    rosenbrock: float
+    multistep: float
+
+    @property
+    def least_steps(self) -> float:
+        """Fewer explicit steps than this are over before a stiff solver has been compiled."""
+        return min(3000.0, 2.5e6 / self.explicit)
+
+    @property
+    def prefers_multistep(self) -> bool:
+        """It takes some three times the steps, and must win well, since it is less stable."""
+        return 4.5 * self.multistep < self.rosenbrock
+
+
+def dearness(method: str) -> float:
+    """Of an explicit method beside dopri5, where stability limits the steps of both."""
+    return 1.5 if method == "dop853" else 1.0
+
+
+def stiff_work(states: int, rates: int, entries: int, elimination: Elimination) -> StiffWork:
+    """`entries` are those of the Jacobian. The counts are a single run's, in a sweep too."""
+    stages, per_state, *_ = EXPLICIT["dopri5"]
+    # Work along many states is done several at a time, which a factorisation's is not.
+    share = 0.15 if states >= MANY_STATES else 1.0
+    rates_once, each_state = share * rates, share * states
+    filling = rates_once + 8 * entries + 7 * elimination.entries
+    factorisation = filling + 0.75 * elimination.operations
+    stage = rates_once + 0.9 * elimination.entries + 15 * elimination.size
+    return StiffWork(
+        explicit=stages * rates_once + per_state * each_state + ENGINE,
+        rosenbrock=factorisation + 9 * stage + 300 * each_state + 3 * ENGINE,
+        multistep=factorisation / 12 + 1.4 * stage + 130 * each_state + 2 * ENGINE,
+    )
+
+
+def may_use_multistep(plan: Plan) -> bool:
+    """It starts afresh at each tick, and for a few states a factorisation costs nothing."""
+    return len(plan.states) >= MANY_STATES and not plan.counts_ticks
 
 
 def may_pay(plan: Plan) -> bool:

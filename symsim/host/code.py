@@ -79,6 +79,7 @@ PARTS: dict[str, Sequence[Any]] = {
 }
 # With one lane and many states, these are compiled again, to work along the states.
 IN_STRIPS = {"main loop", "exact linear solver", "explicit solvers", "recording of signals"}
+IN_STRIPS |= {"stiff solver", "multistep solver"}
 LONG_SOURCE = 400  # Lines. Compiling more takes long enough to deserve a word.
 
 _SERVICES = {number: f"serve{name.lower()}" for name, number in REQUESTS.items()}

@@ -1,94 +1,58 @@
-"""One step of the stiff solver. It needs no iteration, so all lanes do the same work."""
+"""One step of the stiff solver that keeps nothing from the step before, and needs no iteration."""
 
-from codegen.native.lanes import Lanes, Mask, inf, maximum, minimum, multiply_add, spread, where
-from codegen.native.memory import Floats, Ints, Rows, block
+from codegen.native.lanes import (
+    Lanes,
+    Mask,
+    any_lane,
+    floor,
+    inf,
+    maximum,
+    minimum,
+    multiply_add,
+    spread,
+    where,
+)
+from codegen.native.memory import Floats, Rows, block, section, strips
 from codegen.native.routine import compiled
-from symsim.runtime.common import derivatives, fill, set_time, slope_at, state_at, tolerance
-from symsim.runtime.solvers.banded import factorise, position, substitute
+from symsim.runtime.common import derivatives, slope_at, states_at, tolerance
+from symsim.runtime.solvers.sparse import Sparse, factorise, fastest_mode, finite, linearise, solve
 from symsim.runtime.solvers.stiffness import is_all_stiff
 from symsim.runtime.state import Run, Solver
 
+MODE_EVERY = 8  # Steps between two estimates of the fastest mode.
 DEGREE = 4
 
 
 class Rosenbrock(Solver):
-    """The tableau, and its linear systems in band storage."""
+    """The tableau, and room for its stages."""
 
     gamma: float
     nodes: Floats
     time_weights: Floats
     state_weights: Floats
-    increment_weights: Floats
+    increment_weights: Floats  # Times gamma.
     dense_weights: Floats
-    below: int
-    above: int
-    order: Ints  # The state at each position of the band matrix.
-    matrix: Rows
-    swaps: Rows
+    system: Sparse
+    jacobian: Rows
     increments: Rows
     drift: Rows
-    direction: Rows
-    response: Rows
-    ordered: Rows
+    solution: Rows
 
 
 @compiled
-def _bound_modes(run: Run, stiff: Rosenbrock) -> None:
-    """No eigenvalue exceeds a norm of the Jacobian. Weights take the states' units out of it."""
-    n, below, above, weights = len(run.x), stiff.below, stiff.above, stiff.ordered
-    for k in range(n):
-        i = stiff.order[k]
-        weights[k] = tolerance(run, run.x[i], run.f[i] * run.dt)
-    norm = spread(0.0, run.t)
-    for row in range(n):
-        total = spread(0.0, run.t)
-        for column in range(max(0, row - below), min(n, row + above + 1)):
-            entry = stiff.matrix[position(row, column, below, above)]
-            total = multiply_add(abs(entry), weights[column], total)
-        norm = maximum(norm, total / weights[row])
-    run.fastest_mode = norm
-
-
-@compiled
-def _linearise(run: Run, stiff: Rosenbrock) -> None:
-    """Factorise I / (gamma dt) - J. Columns that share no row come from one directional call."""
-    frame, n = run.frame, len(run.x)
-    below, above, order = stiff.below, stiff.above, stiff.order
-    set_time(run, run.t)
-    fill(stiff.direction, 0.0)
-    frame.time_rate = 1.0
-    run.model.tangent(frame, run.x, stiff.direction, stiff.drift)
-    frame.time_rate = 0.0
-    fill(stiff.matrix, 0.0)
-    period = min(n, below + above + 1)
-    for first in range(period):
-        for column in range(first, n, period):
-            stiff.direction[order[column]] = 1.0
-        run.model.tangent(frame, run.x, stiff.direction, stiff.response)
-        for column in range(first, n, period):
-            stiff.direction[order[column]] = 0.0
-            for row in range(max(0, column - above), min(n, column + below + 1)):
-                slope = stiff.response[order[row]]
-                # An infinite slope, as of a root at zero, is left to the error control.
-                entry = where(abs(slope) < inf, -slope, 0.0)
-                stiff.matrix[position(row, column, below, above)] = entry
+def _linearise(run: Run, stiff: Rosenbrock, lanes: Mask) -> Mask:
+    """Says in which lanes the matrix could be factorised."""
+    system = stiff.system
+    linearise(run, system, run.t, run.x, spread(True, run.t), stiff.jacobian)
+    for i in strips(len(run.x)):
+        stiff.drift[i] = finite(system.given[i]) * run.dt
     if run.detects_stiffness:
-        _bound_modes(run, stiff)
-    diagonal = 1.0 / (stiff.gamma * run.dt)
-    for i in range(n):
-        stiff.matrix[position(i, i, below, above)] += diagonal
-        stiff.drift[i] = where(abs(stiff.drift[i]) < inf, stiff.drift[i] * run.dt, 0.0)
-    factorise(stiff.matrix, stiff.swaps, n, below, above)
-
-
-@compiled
-def _solve(run: Run, stiff: Rosenbrock, x: Rows) -> None:
-    n = len(x)
-    for i in range(n):
-        stiff.ordered[i] = x[stiff.order[i]]
-    substitute(stiff.matrix, stiff.swaps, stiff.ordered, n, stiff.below, stiff.above)
-    for i in range(n):
-        x[stiff.order[i]] = stiff.ordered[i]
+        is_due = lanes & (floor(run.steps / MODE_EVERY) * MODE_EVERY == run.steps)
+        if any_lane(is_due):
+            mode = fastest_mode(run, system, stiff.jacobian)
+            run.fastest_mode = where(is_due, mode, run.fastest_mode)
+    run.past.is_factorised = 0
+    return factorise(system, stiff.jacobian, stiff.gamma * run.dt)
 
 
 @compiled
@@ -102,62 +66,82 @@ def _combine(run: Run, stiff: Rosenbrock, weights: Floats, row: int, count: int,
 
 
 @compiled
-def _take_stages(run: Run, stiff: Rosenbrock) -> None:
-    n = len(run.x)
-    per_step = 1.0 / run.dt
-    for stage in range(len(stiff.nodes)):
-        increment = block(stiff.increments, stage, n)
-        if stage:
-            for i in range(n):
-                run.stage[i] = run.x[i] + _combine(run, stiff, stiff.state_weights, stage, stage, i)
-            t = minimum(run.t + stiff.nodes[stage] * run.dt, run.t_end)
-            derivatives(run, t, run.stage, increment)
-        for i in range(n):
-            slope = increment[i] if stage else run.f[i]
-            earlier = _combine(run, stiff, stiff.increment_weights, stage, stage, i)
-            increment[i] = slope + earlier * per_step + stiff.time_weights[stage] * stiff.drift[i]
-        _solve(run, stiff, increment)
+def _start_stage(run: Run, stiff: Rosenbrock, stage: int) -> None:
+    """Its state, and what the earlier stages add to its right-hand side."""
+    n, row, increments = len(run.x), stage * len(stiff.nodes), stiff.increments
+    by_time = stiff.time_weights[stage] * stiff.gamma * run.dt
+    for i in strips(n):
+        change, earlier = spread(0.0, run.x[i]), by_time * stiff.drift[i]
+        for j in range(stage):
+            increment = increments[j * n + i]
+            change = multiply_add(stiff.state_weights[row + j], increment, change)
+            earlier = multiply_add(stiff.increment_weights[row + j], increment, earlier)
+        run.stage[i], increments[stage * n + i] = run.x[i] + change, earlier
 
 
 @compiled
-def _interpolate(run: Run, stiff: Rosenbrock, i: int, lanes: Mask) -> None:
+def _take_stages(run: Run, stiff: Rosenbrock) -> None:
+    n, gamma, rates = len(run.x), stiff.gamma * run.dt, run.f
+    for stage in range(len(stiff.nodes)):
+        _start_stage(run, stiff, stage)
+        if stage:
+            rates = section(stiff.solution, 0, n)
+            derivatives(
+                run, minimum(run.t + stiff.nodes[stage] * run.dt, run.t_end), run.stage, rates
+            )
+        # The hubs lie where the next stage will.
+        increment = section(stiff.increments, stage * n, len(stiff.solution))
+        for i in strips(n):
+            increment[i] = multiply_add(gamma, rates[i], increment[i])
+        solve(stiff.system, increment, n)
+
+
+@compiled
+def _hand_over(run: Run, stiff: Rosenbrock, first: int, end: int, degree: int, lanes: Mask) -> None:
+    """Give the engine the end of the step and the dense output for these states."""
     n, stages = len(run.x), len(stiff.nodes)
-    lower = run.x_end[i] - run.x[i]
-    top = run.linear_degree if i < run.linear_count else run.degree
-    for power in range(1, top + 1):
-        bend = spread(0.0, run.t)
-        if power < DEGREE:
-            bend = _combine(run, stiff, stiff.dense_weights, power - 1, stages, i)
-        run.dense[power * n + i] = where(lanes, lower + bend, run.dense[power * n + i])
-        lower = -bend
+    for i in strips(first, end):
+        x = run.stage[i] + stiff.increments[(stages - 1) * n + i]
+        run.x_end[i], lower = where(lanes, x, run.x_end[i]), x - run.x[i]
+        for power in range(1, degree + 1):
+            bend = spread(0.0, lower)
+            if power < DEGREE:
+                bend = _combine(run, stiff, stiff.dense_weights, power - 1, stages, i)
+            run.dense[power * n + i] = where(lanes, lower + bend, run.dense[power * n + i])
+            lower = -bend
+
+
+@compiled
+def _find_defect(run: Run, stiff: Rosenbrock) -> None:
+    """The ends of a long step can be right and its middle wrong, so the defect there counts too."""
+    n, half, defect = len(run.x), spread(0.5, run.t), stiff.solution
+    states_at(run, half, run.stage)
+    derivatives(run, run.t + 0.5 * run.dt, run.stage, section(defect, 0, n))
+    for i in range(n):
+        defect[i] = stiff.gamma * (defect[i] * run.dt - slope_at(run, i, half))
+    solve(stiff.system, defect, n)
+
+
+@compiled
+def _error(run: Run, stiff: Rosenbrock, first: int, end: int, lanes: Mask) -> Lanes:
+    error, last = spread(0.0, run.t), block(stiff.increments, len(stiff.nodes) - 1, len(run.x))
+    for i in strips(first, end):
+        own = maximum(abs(last[i]), abs(stiff.solution[i])) / tolerance(run, run.x[i], run.x_end[i])
+        run.errors[i] = where(lanes, own, run.errors[i])
+        error = maximum(error, own)
+    return error
 
 
 @compiled
 def step(run: Run, stiff: Rosenbrock) -> None:
-    n = len(run.x)
-    _linearise(run, stiff)
+    n, count, lanes = len(run.x), run.linear_count, run.is_stiff & ~run.by_multistep
+    is_sound = _linearise(run, stiff, run.moving & lanes)
     _take_stages(run, stiff)
-    last = block(stiff.increments, len(stiff.nodes) - 1, n)
-    half = spread(0.5, run.t)
-    for i in range(n):
-        # The stages have all the states, but one that has advanced exactly keeps that result.
-        lanes = is_all_stiff(run) if i < run.linear_count else run.is_stiff
-        run.x_end[i] = where(lanes, run.stage[i] + last[i], run.x_end[i])
-        _interpolate(run, stiff, i, lanes)
-        run.stage[i] = state_at(run, i, half)
-    if run.fixed_step != 0.0:
-        return
-
-    # The ends of a long step can be right and its middle wrong, so the defect there counts too.
-    defect = stiff.response
-    derivatives(run, run.t + 0.5 * run.dt, run.stage, defect)
-    for i in range(n):
-        defect[i] -= slope_at(run, i, half) / run.dt
-    _solve(run, stiff, defect)
-    error = spread(0.0, run.t)
-    for i in range(n):
-        own = maximum(abs(last[i]), abs(defect[i])) / tolerance(run, run.x[i], run.x_end[i])
-        lanes = is_all_stiff(run) if i < run.linear_count else run.is_stiff
-        run.errors[i] = where(lanes, own, run.errors[i])
-        error = maximum(error, own)
-    run.error = where(run.is_stiff, error, run.error)
+    # The stages have all the states, but one that has advanced exactly keeps that result.
+    linear = lanes & is_all_stiff(run)
+    _hand_over(run, stiff, 0, count, run.linear_degree, linear)
+    _hand_over(run, stiff, count, n, run.degree, lanes)
+    if run.fixed_step == 0.0:
+        _find_defect(run, stiff)
+        error = maximum(_error(run, stiff, 0, count, linear), _error(run, stiff, count, n, lanes))
+        run.error = where(lanes, where(is_sound, error, inf), run.error)
