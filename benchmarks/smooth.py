@@ -146,7 +146,7 @@ def _fast_ones(number, count):
 
 
 def long_sweeps():
-    """The fixed cost of a call, half a millisecond of Python, no longer counts in these."""
+    """The fixed cost of a call, half a millisecond of Python, hardly counts in these."""
     count = 65_536
     for number in range(3):
         (workload, exact), (ours, *peers) = _sized(number, count), _fast_ones(number, count)
