@@ -5,6 +5,7 @@ import time
 import warnings
 
 import numpy as np
+import sympy as sp
 from scipy.integrate import solve_ivp
 from scipy.linalg import expm
 
@@ -24,11 +25,11 @@ def _ring():
     angle = m.add("angle", ss.blocks.Integrator(START[:COUNT]))
     speed = m.add("speed", ss.blocks.Integrator(START[COUNT:]))
     neighbours = np.hstack([angle[-1], angle[:-1]]) + np.hstack([angle[1:], angle[0]])
-    torque = COUPLING * (neighbours - 2 * angle) + m.param("drives", DRIVES) * np.sin(
+    torque = COUPLING * (neighbours - 2 * angle) + m.param("drives", DRIVES) * sp.sin(
         FREQUENCY * ss.t
     )
     m.connect(speed, angle)
-    m.connect(torque - DAMPING * speed - np.sin(angle), speed)
+    m.connect(torque - DAMPING * speed - sp.sin(angle), speed)
     return m
 
 

@@ -82,7 +82,7 @@ def make_leaps(plan: Plan, width: int, is_wanted: bool) -> state.Leaps:
     count = plan.linear_count if is_wanted and plan.can_leap else 0
     integrals = len(plan.states) - count if count else 0
     nodes, weights = leggauss(matrices.NODES) if integrals else np.zeros((2, 0))
-    stride = count**2 * (2 + integrals if integrals else 1)
+    stride = count**2 * (3 + integrals if integrals else 2)
     return state.Leaps(
         width,
         stride=stride,

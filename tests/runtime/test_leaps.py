@@ -12,6 +12,7 @@ from scipy.linalg import expm
 import symsim as ss
 from symsim import blocks
 from symsim.api.simulator import compiled_of
+from symsim.host import special, workspace
 from tests.mixed import assert_same
 
 SIZE = 3
@@ -214,3 +215,54 @@ def test_a_stiff_plant_is_exact_between_the_writes_of_a_task_with_jitter():
     ends = r.jobs["finish"].dropna().to_numpy()
     assert (r.solver, len(ends)) == ("exact", 20)
     assert r["slow"][0] == pytest.approx((ends[1::2] - ends[::2]).sum(), rel=1e-12)
+
+
+@pytest.mark.parametrize("has_cost", [False, True])
+def test_a_slow_mode_that_is_a_difference_of_fast_rates_keeps_its_digits(has_cost):
+    m = ss.Model()
+    k, u = m.param("k", 1.0), m.add("u", blocks.SampleHold(0.1))
+    y = m.add("y", blocks.StateSpace([[-k, k], [k / 3, -k / 3 - 1]], [[k], [-k / 3]], [[0, 1]]))
+    m.connect(m.add("step", blocks.Step(1.95)), u)
+    m.connect(u, y)
+    m.metric("cost", ss.integral(y**2) if has_cost else ss.final(y))
+    sim = m.compile(jit=False)
+    for rate in (3e2, 3e6, 3e8):
+        r, trace = sim.run(2.1, params={"k": rate}, times=[2.1]), -(4 * rate / 3 + 1)
+        fast = (trace - np.sqrt(trace**2 - 4 * rate)) / 2
+        slow = rate / fast
+        size = -rate / 3 / (slow - fast)
+        cost = size**2 * (np.expm1(0.2 * slow) / (2 * slow) + 2 / trace - 1 / (2 * fast))
+        assert r[y][0] == pytest.approx(size * np.exp(0.1 * slow), rel=1e-7)
+        assert not has_cost or r.metrics["cost"] == pytest.approx(cost, rel=1e-7)
+
+
+def test_a_matrix_does_not_depend_on_how_many_terms_its_neighbours_need():
+    case, rates = random_case(0) | {"h": 0.01, "h2": 0.01, "late": 0.0}, -np.linspace(30, 110, 96)
+    case |= {f"a{i}{j}": 0.0 for i, j in np.ndindex(3, 3)}
+    del case["a00"]
+    rates = np.random.default_rng(0).permutation(rates)
+    swept = loop().sweep(0.45, grid={"a00": rates}, params=case)["end0"].values
+    alone = [
+        loop().run(0.45, params=case | {"a00": a}, times=[0.45]).metrics["end0"] for a in rates
+    ]
+    assert swept.tolist() == alone
+
+
+def test_a_long_run_stays_exact():
+    case = random_case(0) | {"h": 0.01, "h2": 0.01, "late": 0.0}
+    case |= {f"a{i}{j}": 20.0 * (j - i) * (i + j == 1) - (i == j == 2) for i, j in np.ndindex(3, 3)}
+    r = loop().run(3e4, params=case | {"K": 0.0}, times=[3e4], rtol=1e-3)
+    # With u = 0, the first two states circle about (1/40, -1/40).
+    exact = 1 / 40 + (39 / 40) * np.cos(6e5) + np.sin(6e5) / 40
+    assert r["x0"][0] == pytest.approx(exact, abs=1e-9)
+
+
+def test_a_loop_that_reports_at_each_tick_still_comes_back_to_python(monkeypatch):
+    m, calls = ss.Model(), []
+    x, u = m.add("x", blocks.Integrator()), m.add("u", blocks.SampleHold(0.01))
+    m.connect(1 - x, u)
+    m.connect(u, x)
+    monkeypatch.setattr(workspace, "CALL_SECONDS", 0.0)
+    monkeypatch.setattr(special.Specialiser, "spend", lambda self, seconds: calls.append(seconds))
+    m.compile(jit=False).run(4.0, every=0.01, progress=False)
+    assert len(calls) > 100

@@ -295,3 +295,23 @@ def test_a_situation_describes_all_the_state_that_a_schedule_depends_on(kind):
     left = (Role.SETTING, Role.SCRATCH, Role.DERIVED)
     fields = {field for field, role in roles(kind).items() if role not in left}
     assert fields - described - statistics <= NOT_DESCRIBED[kind]
+
+
+def test_a_segment_that_a_failed_run_chose_is_not_left_for_the_next_run():
+    m = ss.Model()
+    cpu = m.add("cpu", ss.Kernel())
+
+    @cpu.task(releases=[0], segments=True, args={"u": (u := cpu.output("u")), "p": m.param("p", 1)})
+    def task(rt, segment, u, p):
+        if segment == 1:
+            if p < 0:
+                rt.set_next_segment(3)
+                raise ValueError("p is negative")
+            return 0.1
+        if segment == 2:
+            rt.write(u, 1.0)
+        return ss.FINISHED
+
+    m.metric("end", ss.final(u))
+    ends = m.compile(jit=False).sweep(1.0, grid={"p": [-1, 1]}, threads=1)["end"].values
+    np.testing.assert_array_equal(ends, [np.nan, 1])

@@ -32,20 +32,47 @@ def _lay_lowest(run: Run, lanes: Mask) -> None:
 
 
 @compiled
+def _take_rung(run: Run, rung: int, lanes: Mask, dt: Lanes) -> None:
+    if any_lane(lanes):
+        apply_matrices(run, SLOTS + rung, dt)
+        copy_where(lanes, run.x_end, run.x)
+
+
+@compiled
+def _raise_to(run: Run, rung: int, lanes: Mask, dt: Lanes) -> None:
+    lacking = lanes & (run.leaps.height <= rung)
+    if any_lane(lacking):
+        double(run, SLOTS + rung - 1, SLOTS + rung, lacking, 0.5 * dt)
+        run.leaps.height += where(lacking, 1.0, 0.0)
+
+
+@compiled
+def _let_decay(run: Run, units: Lanes) -> Lanes:
+    """Take each rung in turn, as far as the units last, and give those that are left.
+
+    A form multiplies two rates, so over a long rung it would lose all digits to a fast transient.
+    """
+    dt, size = run.leaps.lowest, 1.0
+    for rung in range(RUNGS):
+        lanes = units >= size
+        if not any_lane(lanes):
+            break
+        _raise_to(run, rung, lanes, dt)
+        _take_rung(run, rung, lanes, dt)
+        units, dt, size = where(lanes, units - size, units), 2.0 * dt, 2.0 * size
+    return units
+
+
+@compiled
 def _climb(run: Run, units: Lanes) -> None:
     """Move the states on by whole multiples of the lowest rung."""
-    leaps, dt = run.leaps, run.leaps.lowest
+    dt = run.leaps.lowest
     for rung in range(RUNGS):
         if not any_lane(units > 0.0):
             break
-        lacking = (units > 0.0) & (leaps.height <= rung)
-        if any_lane(lacking):
-            double(run, SLOTS + rung - 1, SLOTS + rung, lacking, 0.5 * dt)
-            leaps.height += where(lacking, 1.0, 0.0)
         half = floor(0.5 * units)
-        if any_lane(units > 2.0 * half):
-            apply_matrices(run, SLOTS + rung, dt)
-            copy_where(units > 2.0 * half, run.x_end, run.x)
+        _raise_to(run, rung, units > 0.0, dt)
+        _take_rung(run, rung, units > 2.0 * half, dt)
         units, dt = half, 2.0 * dt
 
 
@@ -111,7 +138,8 @@ def climb_where_far(run: Run, lanes: Mask) -> None:
     units = floor((target - run.t) / leaps.lowest)
     lanes &= (units > 0.0) & (units < 2.0**RUNGS)
     copy(run.x, leaps.start)
-    _climb(run, where(lanes, units, 0.0))
+    taken = where(lanes, units, 0.0)
+    _climb(run, _let_decay(run, taken) if run.linear_count < len(run.x) else taken)
     copy(run.x, run.x_end)
     copy(leaps.start, run.x)
     end = run.t + units * leaps.lowest

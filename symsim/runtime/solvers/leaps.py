@@ -22,21 +22,29 @@ from codegen.native.routine import compiled
 from symsim.codes import NOBODY
 from symsim.runtime import status
 from symsim.runtime.common import are_finite, copy, fill, slack
-from symsim.runtime.events.clocks import fire_common_clocks, time_of
+from symsim.runtime.events.clocks import LAST_TICK, fire_common_clocks, time_of
 from symsim.runtime.events.instants import evaluate, plan_next, settle
 from symsim.runtime.solvers.ladder import arrive, climb_where_far
 from symsim.runtime.solvers.matrices import SLOTS, apply_matrices, double, halved, store_short
 from symsim.runtime.state import Run
 
-LAST_EXACT_TICK = 2.0**46  # Up to here, times in seconds tell each tick from the next.
+EXACT_TICKS = 2.0**48  # Up to here, the rounding of two times leaves no doubt of the ticks between.
+MOST_FORM_HALVINGS = 8.0  # A longer interval with integrals goes by the ladder.
+
+
+@compiled
+def _grain(last_tick: Lanes) -> Lanes:
+    """Late in a run, lengths can be told only to a multiple of this many ticks."""
+    coarse = where(last_tick < 1e3 * EXACT_TICKS, 1e3, 1e6)
+    return where(last_tick < EXACT_TICKS, 1.0, coarse)
 
 
 @compiled
 def _whole_ticks(run: Run, start: Lanes, end: Lanes) -> Lanes:
     """The ticks between two times. 0 if that is no whole number, or too long for a step."""
     rate = run.timeline.ticks_per_second
-    span = (end - start) * rate
-    ticks = floor(span + 0.5)
+    span, grain = (end - start) * rate, _grain(end * rate)
+    ticks = floor(span / grain + 0.5) * grain
     is_whole = abs(span - ticks) <= 4 * EPSILON * rate * end
     return where(is_whole & (ticks <= run.max_step * rate), ticks, 0.0)
 
@@ -59,9 +67,12 @@ def _store(run: Run, slot: int, lanes: Mask, dt: Lanes) -> None:
     leaps, halvings = run.leaps, store_short(run, slot, lanes, dt)
     if run.watch.count:  # Nothing bounds what a signal does in a longer one.
         halvings = where(halvings > 0.0, inf, halvings)
-    leaps.halvings[slot], dt = where(lanes, halvings, leaps.halvings[slot]), halved(dt, halvings)
-    lanes &= (halvings > 0.0) & (halvings < inf)
-    leaps.rung = where(lanes & (leaps.rung == 0.0), dt, leaps.rung)
+    dt, is_halved = halved(dt, halvings), (halvings > 0.0) & (halvings < inf)
+    leaps.rung = where(lanes & is_halved & (leaps.rung == 0.0), dt, leaps.rung)
+    if run.linear_count < len(run.x):
+        halvings = where(halvings > MOST_FORM_HALVINGS, inf, halvings)
+    leaps.halvings[slot] = where(lanes, halvings, leaps.halvings[slot])
+    lanes &= is_halved & (halvings < inf)
     while any_lane(lanes):
         double(run, slot, slot, lanes, dt)
         dt, halvings = 2.0 * dt, halvings - 1.0
@@ -125,14 +136,18 @@ def _keep_time(run: Run) -> None:
     frame, timeline, lanes, count = run.frame, run.timeline, run.running, 0
     t, tick = pick(run.t, timeline.common), timeline.next_tick[timeline.common]
     end = min(run.stop, pick(run.output.next_time[0], timeline.common))
-    last_tick = int(min(end * timeline.ticks_per_second, LAST_EXACT_TICK)) - 1
+    # It ends before the grain changes, or a period vanishes in the slack.
+    limit = min(end * timeline.ticks_per_second, 0.999999 * _grain(tick * 0.9999999) * EXACT_TICKS)
+    last_tick = int(min(limit, LAST_TICK)) - 1
     length, slot, is_settled = 0, NOBODY, False
     while True:
         frame.t, frame.horizon = t, t + slack(run, t)
         next_tick = fire_common_clocks(run)
         following = time_of(timeline, next_tick)
         if next_tick - tick != length:
-            length, slot = next_tick - tick, _common_slot(run, _whole_ticks(run, t, following))
+            length = next_tick - tick
+            is_told = _whole_ticks(run, t, following) == length and length * 2.0**46 > limit
+            slot = _common_slot(run, float(length)) if is_told else NOBODY
         if slot == NOBODY or count >= run.budget or next_tick > last_tick:
             break
         alarm = evaluate(run)
@@ -153,7 +168,7 @@ def _keep_time(run: Run) -> None:
     settle(run, lanes & (not is_settled))
     fill(frame.fired, 0.0)
     run.t, run.steps = where(lanes, t, run.t), where(lanes, run.steps + count, run.steps)
-    run.budget, run.last_ideal = run.budget - count, inf
+    run.budget, run.last_ideal = run.budget - count - 1, inf
     plan_next(run)
 
 

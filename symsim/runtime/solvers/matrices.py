@@ -5,6 +5,7 @@ the integral of exp(A s). The integral of a quadratic g(x) is the length times g
 plus a quadratic form of f for the spread about that mean. Neither needs b, which instants change.
 
 A matrix lies by columns. An interval has P at its end, the mean of P, and a form for each integral.
+Last comes A P, which is exp(A s) - 1.
 If signals are watched, `bends` bounds the second derivative of P, times the length squared.
 """
 
@@ -21,7 +22,7 @@ from codegen.native.lanes import (
 )
 from codegen.native.memory import Rows, block, section
 from codegen.native.routine import compiled
-from symsim.runtime.common import copy_where, fill
+from symsim.runtime.common import copy, copy_where, fill
 from symsim.runtime.solvers.linear import MOST_TERMS
 from symsim.runtime.state import Run
 
@@ -37,6 +38,11 @@ HUGE = 2.0**300
 def _matrix(run: Run, slot: int, number: int) -> Rows:
     own = block(run.leaps.matrices, slot, run.leaps.stride)
     return block(own, number, run.linear_count * run.linear_count)
+
+
+@compiled
+def _growth(run: Run, slot: int) -> Rows:
+    return _matrix(run, slot, run.leaps.stride // (run.linear_count * run.linear_count) - 1)
 
 
 @compiled
@@ -70,6 +76,8 @@ def _sum_column(run: Run, lanes: Mask, dt: Lanes, j: int) -> Mask:
         unfinished = where(too_long, 0.0, large)
         if not any_lane(unfinished > 0.0):
             break
+        for i in range(count):  # A lane that has finished adds no more than it would alone.
+            following[i] = where(unfinished > 0.0, following[i], 0.0)
     return too_long | (unfinished > 0.0)
 
 
@@ -122,6 +130,11 @@ def store_short(run: Run, slot: int, lanes: Mask, dt: Lanes) -> Lanes:
         if any_lane(lanes & ~too_long):
             at_end = block(leaps.at_nodes, len(leaps.nodes) - 1, size)
             copy_where(lanes & ~too_long, at_end, _matrix(run, slot, 0))
+            for j in range(run.linear_count):
+                run.model.linear(run.frame, run.x, block(at_end, j, run.linear_count), run.stage)
+                copy_where(
+                    lanes & ~too_long, run.stage, block(_growth(run, slot), j, run.linear_count)
+                )
             if len(leaps.bends):
                 summed = block(leaps.bends, SLOTS, size)
                 copy_where(lanes & ~too_long, summed, block(leaps.bends, slot, size))
@@ -176,17 +189,21 @@ def double(run: Run, short: int, long: int, lanes: Mask, dt: Lanes) -> None:
     """From the matrices for `dt` in one slot, those for twice that in another, or in the same."""
     leaps, count, change = run.leaps, run.linear_count, _matrix(run, short, 0)
     size, run.frame.time_rate = count * count, 0.0
-    # exp(A dt) = 1 + A P carries the rates to the start of the second half.
+    # exp(A dt) carries the rates to the start of the second half. It is doubled along with P, since
+    # a product of A with a long P would have rounding errors as large as A dt.
     carry, second = block(leaps.at_nodes, 0, size), block(leaps.at_nodes, 1, size)
-    for j in range(count):
-        run.model.linear(run.frame, run.x, block(change, j, count), block(carry, j, count))
-        carry[j * count + j] += 1.0
+    growth = _growth(run, short)
     if count < len(run.x):
+        copy(growth, carry)
+        for j in range(count):
+            carry[j * count + j] += 1.0
         _double_forms(run, short, long, lanes, dt)
-    _multiply(run, change, carry, second)
-    new_change = _matrix(run, long, 0)
+    new_change, new_growth = _matrix(run, long, 0), _growth(run, long)
+    _multiply(run, change, growth, second)
+    _multiply(run, growth, growth, carry)
     for entry in range(size):
-        new_change[entry] = where(lanes, change[entry] + second[entry], new_change[entry])
+        new_change[entry] = where(lanes, 2.0 * change[entry] + second[entry], new_change[entry])
+        new_growth[entry] = where(lanes, 2.0 * growth[entry] + carry[entry], new_growth[entry])
 
 
 @compiled
