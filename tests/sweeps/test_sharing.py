@@ -300,8 +300,9 @@ def test_a_situation_describes_all_the_state_that_a_schedule_depends_on(kind):
 def test_a_segment_that_a_failed_run_chose_is_not_left_for_the_next_run():
     m = ss.Model()
     cpu = m.add("cpu", ss.Kernel())
+    u = cpu.output("u")
 
-    @cpu.task(releases=[0], segments=True, args={"u": (u := cpu.output("u")), "p": m.param("p", 1)})
+    @cpu.task(releases=[0], segments=True, args={"u": u, "p": m.param("p", 1)})
     def task(rt, segment, u, p):
         if segment == 1:
             if p < 0:
