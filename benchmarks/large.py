@@ -24,7 +24,8 @@ def _ring():
     m = ss.Model("pendulums")
     angle = m.add("angle", ss.blocks.Integrator(START[:COUNT]))
     speed = m.add("speed", ss.blocks.Integrator(START[COUNT:]))
-    neighbours = np.hstack([angle[-1], angle[:-1]]) + np.hstack([angle[1:], angle[0]])
+    before = m.output("before", [angle[-1], angle[:-1]])
+    neighbours = before + m.output("after", [angle[1:], angle[0]])
     torque = COUPLING * (neighbours - 2 * angle) + m.param("drives", DRIVES) * sp.sin(
         FREQUENCY * ss.t
     )
