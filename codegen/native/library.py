@@ -86,7 +86,7 @@ def load(
     """
     names = [f"{routine.__module__}.{routine.__name__}" for routine in routines]
     strip = this_machine().register_width if in_strips and width == 1 else 0
-    key = hashlib.sha256(repr((_toolchain(), content, names, width, strip)).encode()).hexdigest()
+    key = _key(content, names, width, strip)
 
     def lowered() -> Job:
         try:
@@ -116,7 +116,7 @@ def load_special(
     picture: Picture, content: str, announce: Callable[[], None] | None
 ) -> Entry | None:
     """The picture's first routine, for such structs alone. It is compiled only with `announce`."""
-    key = hashlib.sha256(repr((_toolchain(), content, picture.description())).encode()).hexdigest()
+    key = _key(content, picture.description())
     if (stored := cache.read(key)) is None:
         if announce is None:
             return None
@@ -130,6 +130,10 @@ def load_special(
     with _lock:
         engine = _loaded(assembler.unpacked(stored)[1])
         return Entry(engine.get_function_address("entry_0"), engine, picture.routines[0], None)
+
+
+def _key(*parts: object) -> str:
+    return hashlib.sha256(repr((_toolchain(), *parts)).encode()).hexdigest()
 
 
 def _job(key: str, routines: Sequence[Any], width: int, strip: int) -> Job:

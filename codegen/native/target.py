@@ -56,6 +56,10 @@ def this_machine() -> Target:
     return Target(triple, llvm.get_host_cpu_name(), features)
 
 
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def checks_bounds() -> bool:
     """Whether every index in compiled code is checked, as numba's own variable asks."""
     return os.environ.get("NUMBA_BOUNDSCHECK", "0") not in ("", "0")

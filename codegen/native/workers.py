@@ -8,7 +8,6 @@ that imports nothing of the user's, and it ends when the pipe from this process 
 import collections
 import contextlib
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -18,6 +17,7 @@ from pathlib import Path
 import llvmlite
 
 from codegen.native import assembler, worker
+from codegen.native.target import usable_cores
 
 MOST_WORKERS = 3  # One process lowers no faster than these compile.
 IDLE_SECONDS = 3.0
@@ -39,8 +39,7 @@ class Job:
 
 
 def spare_cores() -> int:
-    has_affinity = hasattr(os, "sched_getaffinity")
-    return (len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1) - 1
+    return usable_cores() - 1
 
 
 def _command() -> list[str] | None:

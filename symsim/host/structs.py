@@ -102,11 +102,17 @@ def make_leaps(plan: Plan, width: int, is_wanted: bool) -> state.Leaps:
     )
 
 
+def ticks_per_second(resolution: float) -> float:
+    """A whole number if it is one but for rounding."""
+    rate = 1 / resolution
+    return round(rate) if abs(rate - round(rate)) < 1e-15 * rate else rate
+
+
 def make_timeline(plan: Plan, width: int) -> state.Timeline:
-    graph, rate = plan.graph, 1 / plan.graph.resolution
+    graph = plan.graph
     return state.Timeline(
         width,
-        ticks_per_second=round(rate) if abs(rate - round(rate)) < 1e-15 * rate else rate,
+        ticks_per_second=ticks_per_second(graph.resolution),
         slack=0.5 * graph.resolution if plan.counts_ticks else 0.0,
         clock_count=len(plan.clocks),
         clocks=Clock.zeros(len(plan.clocks) * width),

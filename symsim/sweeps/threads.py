@@ -1,12 +1,12 @@
 """A sweep's chunks on the threads of this process."""
 
 import contextlib
-import os
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from codegen.native.target import usable_cores
 from symsim.checks import whole
 from symsim.host.build import Build
 from symsim.host.workspace import Workspace
@@ -23,7 +23,7 @@ class _CancelledError(Exception):
 def thread_count(threads: Any) -> int:
     if threads is not None:
         return min(whole("threads", threads, 1), MOST_THREADS)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return usable_cores()
 
 
 class Team:

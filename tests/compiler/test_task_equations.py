@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose
 import symsim as ss
 from symsim import blocks, networks
 from symsim.compiler.tasks.symbolic.job import Opaque
+from tests.analysis.task_loops import integrating
 from tests.taskcode import test_controllers as controllers
 from tests.taskcode.random_equations import (
     SHOWN,
@@ -57,20 +58,8 @@ def test_random_tasks_give_what_python_and_a_run_give(tmp_path):
 
 
 def test_a_controller_with_its_period_and_its_delay():
-    m = ss.Model("loop")
-    K = m.param("K", 2.0)
-    wanted = m.add("wanted", blocks.Constant(1.0))
-    plant = m.add("plant", blocks.Integrator())
-    cpu = m.add("cpu", ss.Kernel())
-    m.connect(u := cpu.output("u"), plant)
-
-    @cpu.task(period=0.1, state={"total": 0.0})
-    def control(rt, s):
-        error = rt.read(wanted) - rt.read(plant)
-        s.total += 0.1 * error
-        yield rt.execute(0.04)
-        rt.write(u, K * error + s.total)
-
+    m, *_ = integrating()
+    K = m["K"]
     equations = m.equations()
     text = [line.strip() for line in str(equations).splitlines()]
     assert text[text.index("task cpu.control, every 0.1 s:") + 1 :] == [

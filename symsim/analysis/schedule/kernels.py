@@ -11,7 +11,7 @@ from symsim import codes
 from symsim.analysis.schedule.obstacles import COMMON_PERIOD, ObstacleError
 from symsim.codes import NOBODY
 from symsim.compiler.world import Realtime
-from symsim.host import worlds
+from symsim.host import structs, worlds
 from symsim.host.code import MachineCode
 from symsim.runs.file.world import chain
 from symsim.runtime.events.clocks import NEVER
@@ -36,7 +36,7 @@ class Kernels:
         program: Callable[[Any], None],
     ) -> None:
         self._realtime, self._tasks = realtime, sorted(tasks)
-        code, rate = MachineCode("", "", jit=False), 1 / resolution
+        code = MachineCode("", "", jit=False)
         records = worlds.make_records(realtime)
         for name in ("components", "ports"):
             records[name] = records[name][:0]
@@ -50,7 +50,7 @@ class Kernels:
             "services": Pointers(code.services(realtime.programs)),
             "triggered": np.flatnonzero(records["tasks"]["trigger"] != NOBODY),
             **dict.fromkeys(("supplied", "watched_ports"), np.zeros(0, np.int64)),
-            "ticks_per_second": round(rate) if abs(rate - round(rate)) < 1e-15 * rate else rate,
+            "ticks_per_second": structs.ticks_per_second(resolution),
             "in_step": 1,
             "allowance": worlds.ALLOWANCE,
         }
